@@ -1,0 +1,69 @@
+"""What the child asks of each compiler."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Mapping
+
+
+class Unsupported(Exception):
+    """This target cannot do what was asked. The check is skipped, with this reason."""
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str  # "hardware", "model" (the IPU Model), "offline", or "cpu" for PyTorch
+    architecture: str  # "ipu2", "ipu21", "ipu1" or "cpu"
+    threads: int | None = None
+
+
+class Adapter(ABC):
+    """Drives one described model on one device. Arrays may be numpy's or torch's."""
+
+    def __init__(self, model: Any, device: Device) -> None:
+        self.model = model
+        self.device = device
+
+    @abstractmethod
+    def compile_structure(self) -> str:
+        """The IR text, by the cheapest route: never from a cache, never holding a device."""
+
+    @abstractmethod
+    def compile_executable(self, cache: str | None) -> bool:
+        """Get ready to step, using the executable cache in that folder. True on a cache hit."""
+
+    @abstractmethod
+    def weights(self) -> dict[str, Any]:
+        """A copy of the current weights. Works before compiling too."""
+
+    @abstractmethod
+    def load_weights(self, weights: Mapping[str, Any]) -> None:
+        """Called before compiling. The names must be exactly those of `weights()`."""
+
+    @abstractmethod
+    def save_state(self, path: str) -> None:
+        """Write weights with optimiser and scheduler state, in a form that holds no code."""
+
+    @abstractmethod
+    def load_state(self, path: str) -> None:
+        """Called before compiling."""
+
+    @abstractmethod
+    def step(self, inputs: Any) -> Any:
+        """One call from the host, finished when it returns. Its outputs, nested as they come."""
+
+    @abstractmethod
+    def samples_per_step(self) -> int:
+        """Micro batch x accumulation x local replicas x device iterations."""
+
+    def cycles(self) -> int | None:
+        """The last step's cycle count, where the device gives one."""
+        return None
+
+    def detach(self) -> None:  # noqa: B027
+        """Free the device and keep the executable. The next step attaches again."""
+
+    def failure_kind(self, error: BaseException) -> str | None:
+        """Name an error "out_of_memory", "busy" or "recoverable", if it is one of those."""
+        return None

@@ -1,0 +1,55 @@
+"""What a model function returns: a model that is described, but not yet compiled."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any, Callable, Mapping, Sequence
+
+COMPILER_VARIABLE = "IR_HARNESS_COMPILER"
+
+
+def compiler() -> str:
+    """Inside a model function, who will compile its result: "poplar" or "torch"."""
+    return os.environ.get(COMPILER_VARIABLE, "torch")
+
+
+@dataclass
+class TorchModel:
+    """A torch module, for PopTorch or for `torch.compile`."""
+
+    module: Any
+    #: The arguments of one call from the host, or a function from the step number to them.
+    inputs: Sequence[Any] | Callable[[int], Sequence[Any]]
+    #: With an optimizer the model trains, and its loss is its output, or its last output.
+    optimizer: Any = None
+    scheduler: Any = None
+    #: A `poptorch.Options`. The target chooses the device. `torch.compile` ignores it.
+    options: Any = None
+    #: Shared libraries of custom ops, loaded before compiling.
+    libraries: Sequence[str] = ()
+
+    def inputs_at(self, step: int) -> Sequence[Any]:
+        return self.inputs(step) if callable(self.inputs) else self.inputs
+
+
+@dataclass
+class PopartModel:
+    """A PopART graph, with everything that a session takes but its device."""
+
+    #: A `popart.Builder`, ONNX bytes, or the path of an ONNX file.
+    builder: Any
+    #: The tensor ids to return.
+    outputs: Sequence[str]
+    #: Tensor id to the data of one call from the host, or a function from the step number to that.
+    inputs: Mapping[str, Any] | Callable[[int], Mapping[str, Any]]
+    loss: str | None = None
+    optimizer: Any = None
+    options: Any = None
+    patterns: Any = None
+    ipus: int = 1
+    device_iterations: int = 1
+    libraries: Sequence[str] = ()
+
+    def inputs_at(self, step: int) -> Mapping[str, Any]:
+        return self.inputs(step) if callable(self.inputs) else self.inputs

@@ -1,0 +1,9 @@
+"""The errors that users see."""
+
+
+class HarnessError(Exception):
+    """The job could not be done. The message names the cause, and the cure where there is one."""
+
+
+class CorruptFile(HarnessError):
+    """A stored baseline or capture is not what was written."""

@@ -1,0 +1,74 @@
+"""The `[tool.ir-harness]` table of `pyproject.toml`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any, Dict, List, Optional, TypeVar
+
+import msgspec
+
+from harness.errors import HarnessError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+T = TypeVar("T")
+
+
+class Settings(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """Folders are relative to `root`. Tables are checked by the code that gives them meaning."""
+
+    root: Path
+    cases: str = "cases"
+    baselines: str = "baselines"
+    reports: str = "reports"
+    timeout: float = 3600.0
+    retries: int = 2
+    ipus: Optional[int] = None
+    custom_ops: List[str] = []
+    default_targets: List[str] = []
+    targets: Dict[str, Dict[str, Any]] = {}
+    diff: Dict[str, Any] = {}
+    health: Dict[str, Any] = {}
+
+    @property
+    def baselines_folder(self) -> Path:
+        return self.root / self.baselines
+
+    @property
+    def reports_folder(self) -> Path:
+        return self.root / self.reports
+
+
+def find_settings(start: Path | None = None) -> Settings:
+    """The nearest project with our table, else the defaults, rooted at `start`."""
+    start = (start or Path.cwd()).resolve()
+    for folder in (start, *start.parents):
+        table = _table(folder / "pyproject.toml")
+        if table is not None:
+            return convert_table({**table, "root": folder}, Settings)
+    return Settings(start)
+
+
+def convert_table(table: Any, kind: type[T], name: str = "") -> T:
+    """Check a table, `[tool.ir-harness.<name>]`, against the record that it should fill."""
+    try:
+        return msgspec.convert(table, kind, dec_hook=lambda _, value: value)
+    except msgspec.ValidationError as error:
+        heading = f"tool.ir-harness.{name}".rstrip(".")
+        raise HarnessError(f"pyproject.toml, [{heading}]: {error}") from None
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    if not path.is_file():
+        return None
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("ir-harness")
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise HarnessError(f"{path}: {error}") from None
+    if table is not None and not isinstance(table, dict):
+        raise HarnessError(f"{path}: tool.ir-harness must be a table")
+    return table

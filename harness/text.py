@@ -1,0 +1,39 @@
+"""Names and quantities, spelt for people."""
+
+from __future__ import annotations
+
+from difflib import get_close_matches
+from typing import Iterable
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, so that a name cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def size(count: float) -> str:
+    return _scaled(count, 1024, (" B", " KiB", " MiB", " GiB", " TiB"))
+
+
+def quantity(count: float) -> str:
+    return _scaled(count, 1000, ("", "k", "M", "G", "T", "P"))
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing when no known word is close."""
+    spelling = {name.lower(): name for name in sorted(known)}
+    close = get_close_matches(word.lower(), spelling, n=3)
+    return f" Did you mean {' or '.join(repr(spelling[c]) for c in close)}?" if close else ""
+
+
+def _scaled(count: float, step: int, units: tuple[str, ...]) -> str:
+    power = 0
+    while abs(count) >= step and power < len(units) - 1:
+        count, power = count / step, power + 1
+    return f"{count:.{1 if power else 0}f}{units[power]}"

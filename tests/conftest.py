@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "ir").is_dir():
+        pytest.skip("needs the reference material in ../shared, which is not in this repository")
+    return folder
+
+
+@pytest.fixture
+def cli():
+    """Run the command in this process: `cli("stats", path)` has `.exit_code` and `.output`."""
+    from harness.cli import main
+
+    def run(*arguments, stdin=None):
+        return CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
+
+    return run
