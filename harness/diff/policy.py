@@ -1,0 +1,151 @@
+"""Which findings fail: the `[tool.ir-harness.diff]` table."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any, Dict, List, Literal, Mapping, Union
+
+import msgspec
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from harness.diff.results import KINDS, MAJOR, Cost, Diff, Finding
+from harness.errors import HarnessError
+from harness.settings import convert_table
+from harness.text import printable, suggestion
+
+MEASURES = ("stash_bytes", "copied_bytes", "all_reduced_bytes", "remote_bytes", "flops")
+
+# These change what is computed or where. That they are cheap says nothing for them.
+_NEVER_CHEAP = frozenset({"attribute changed", "dtype changed", "moved", "rewired"})
+_LIMIT = re.compile(r"(\d+(?:\.\d+)?(?:e\d+)?) *(%|[kmgt]i?|)b?", re.IGNORECASE)
+
+
+class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Accepts the findings that meet every condition given."""
+
+    reason: str
+    finding: str = ""
+    kind: str = ""
+    #: Text that the finding's summary holds.
+    summary: str = ""
+    #: A glob over case ids.
+    case: str = ""
+    compiler: str = ""
+    #: The versions under test that it holds for, such as ">=3.1,<3.4".
+    versions: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError("a waiver needs a reason")
+        if not (self.finding or self.kind or self.summary):
+            raise ValueError("a waiver needs `finding`, `kind` or `summary`")
+        if self.kind and self.kind not in KINDS:
+            raise ValueError(f"no finding has the kind {self.kind!r}.{suggestion(self.kind, KINDS)}")
+        try:
+            SpecifierSet(self.versions)
+        except InvalidSpecifier:
+            raise ValueError(f"{self.versions!r} is not a range such as '>=3.1,<3.4'") from None
+
+    @property
+    def label(self) -> str:
+        conditions = msgspec.structs.asdict(self)
+        reason = conditions.pop("reason")
+        given = ", ".join(f"{name} {value}" for name, value in conditions.items() if value)
+        return printable(f"{given} ({reason})")
+
+    def applies(self, *, case: str = "", compiler: str = "", version: str = "") -> bool:
+        """A condition on something unknown, such as the version of a loose file, is not met."""
+        return (
+            (not self.case or case == self.case or (bool(case) and fnmatchcase(case, self.case)))
+            and self.compiler in ("", compiler)
+            and (not self.versions or _in_range(version, self.versions))
+        )
+
+    def covers(self, finding: Finding) -> bool:
+        return (
+            self.finding in ("", finding.id)
+            and self.kind in ("", finding.kind)
+            and self.summary in finding.summary
+        )
+
+
+class Judgement(msgspec.Struct, frozen=True):
+    failing: tuple[Finding, ...]
+    #: Below `fail-on`, or within the thresholds.
+    tolerated: tuple[Finding, ...]
+    waived: tuple[tuple[Finding, Waiver], ...]
+
+
+class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """By default every finding fails."""
+
+    fail_on: Literal["any", "major", "never"] = "any"
+    #: A measure, and the change in it that is too small to fail: 4096, "4 KiB" or "0.5%".
+    thresholds: Dict[str, Union[int, float, str]] = {}
+    waivers: List[Waiver] = []
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> Policy:
+        return convert_table(table, cls, "diff")
+
+    def __post_init__(self) -> None:
+        for name, limit in self.thresholds.items():
+            if name.replace("-", "_") not in MEASURES:
+                known = ", ".join(measure.replace("_", "-") for measure in MEASURES)
+                raise HarnessError(f"no cost is called {name!r}: thresholds are for {known}")
+            _parse_limit(limit)
+
+    def judge(
+        self, diff: Diff, *, case: str = "", compiler: str = "", version: str = ""
+    ) -> Judgement:
+        """`version` is that of the compiler which made `diff.after`."""
+        compiler = compiler or diff.after.compiler
+        waivers = [
+            waiver
+            for waiver in self.waivers
+            if waiver.applies(case=case, compiler=compiler, version=version)
+        ]
+        failing, tolerated, waived = [], [], []
+        for finding in diff.findings:
+            waiver = next((waiver for waiver in waivers if waiver.covers(finding)), None)
+            if waiver:
+                waived.append((finding, waiver))
+            elif self._tolerates(finding):
+                tolerated.append(finding)
+            else:
+                failing.append(finding)
+        return Judgement(tuple(failing), tuple(tolerated), tuple(waived))
+
+    def _tolerates(self, finding: Finding) -> bool:
+        if self.fail_on == "never" or (self.fail_on == "major" and finding.severity != MAJOR):
+            return True
+        priced = bool(finding.costs) and finding.kind not in _NEVER_CHEAP
+        return priced and all(map(self._is_small, finding.costs))
+
+    def _is_small(self, cost: Cost) -> bool:
+        for name, limit in self.thresholds.items():
+            if name.replace("-", "_") == cost.measure:
+                amount, is_share = _parse_limit(limit)
+                return (cost.share if is_share else abs(cost.change)) <= amount
+        return False
+
+
+def _parse_limit(limit: float | str) -> tuple[float, bool]:
+    """The amount, and whether it is a share of the total."""
+    match = _LIMIT.fullmatch(str(limit).strip().replace("e+", "e"))
+    if not match:
+        raise HarnessError(f"the threshold {limit!r} is not like 4096, '4 KiB', '2G' or '0.5%'")
+    number, unit = float(match[1]), match[2].lower()
+    if unit == "%":
+        return number / 100, True
+    step = 1024 if unit.endswith("i") else 1000
+    return number * step ** ("kmgt".index(unit[0]) + 1 if unit else 0), False
+
+
+def _in_range(version: str, versions: str) -> bool:
+    try:
+        return Version(Version(version).base_version) in SpecifierSet(versions)
+    except InvalidVersion:
+        return False
