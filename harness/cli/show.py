@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Callable
+
+import click
+
+from harness.cli.files import read_program
+from harness.errors import HarnessError
+from harness.ir import Op, Program
+from harness.ir.printing import op_line
+from harness.text import printable, suggestion
+
+
+@click.command("show")
+@click.argument("file")
+@click.option("--type", "types", multiple=True, help="An op type or family. Repeats.")
+@click.option("--name", help="Text, or a glob, in the op's name or scope.")
+@click.option("--ipu", type=int)
+@click.option("--stage", type=int)
+@click.option("--phase", type=int)
+@click.option("--recomputed", is_flag=True, help="Only ops that are recomputed.")
+@click.option("--no-views", is_flag=True, help="Leave out ops that only change a view.")
+@click.option("--attributes", is_flag=True, help="Print attributes too.")
+@click.option("--dot", is_flag=True, help="Print Graphviz DOT.")
+@click.option("--html", type=click.Path(path_type=Path), help="Write a page of the whole program.")
+def command(
+    file: str,
+    types: tuple[str, ...],
+    name: str | None,
+    recomputed: bool,
+    no_views: bool,
+    attributes: bool,
+    dot: bool,
+    html: Path | None,
+    **placement: int | None,
+) -> None:
+    """Print a program, one op a line, with calls inlined."""
+    program = read_program(file)
+    if html:
+        from harness.report.pages import program_page
+        from harness.store.files import write_atomically
+
+        write_atomically(html, program_page(program, title=file).encode())
+        click.echo(printable(f"Wrote {html}"), err=True)
+        return
+    ops = [
+        op
+        for op in filter(_of_type(program, types), program.ops)
+        if all(wanted in (None, getattr(op, field)) for field, wanted in placement.items())
+        and (name is None or any(name in t or fnmatchcase(t, name) for t in (op.name, op.scope)))
+        and (op.recomputed or not recomputed)
+        and not (no_views and op.family == "view")
+    ]
+    if dot:
+        from harness.report.dot import to_dot
+
+        click.echo(to_dot(ops))
+    elif ops:
+        click.echo("\n".join(op_line(op, attributes=attributes) for op in ops))
+    else:
+        click.echo(f"None of the {len(program.ops):,} ops fits.", err=True)
+
+
+def _of_type(program: Program, types: tuple[str, ...]) -> Callable[[Op], bool]:
+    present = {name for op in program.ops for name in (op.type, op.base_type, op.family)}
+    for name in types:
+        if name not in present:
+            raise HarnessError(f"no op here has the type {name!r}.{suggestion(name, present)}")
+    return lambda op: not types or not {op.type, op.base_type, op.family}.isdisjoint(types)

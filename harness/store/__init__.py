@@ -1,0 +1,22 @@
+"""Captures, baselines, runs and history: the only code that knows the formats on disk."""
+
+from harness.store.baselines import Baselines
+from harness.store.identity import identify
+from harness.store.records import FORMAT, Case, Check, Entry, Manifest, Origin, TestResult
+from harness.store.runs import Run, shelves_in
+from harness.store.shelf import Shelf
+
+__all__ = [
+    "FORMAT",
+    "Baselines",
+    "Case",
+    "Check",
+    "Entry",
+    "Manifest",
+    "Origin",
+    "Run",
+    "Shelf",
+    "TestResult",
+    "identify",
+    "shelves_in",
+]

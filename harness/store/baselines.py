@@ -1,0 +1,107 @@
+"""Accepted entries, in one set for each compiler, version and device architecture."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from harness.errors import HarnessError
+from harness.store.files import write_atomically
+from harness.store.records import Acceptance, Entry, Origin
+from harness.store.shelf import Shelf
+from harness.text import suggestion
+
+PARTS = ("ir", "numerics", "timing")
+_SET_NAME = re.compile(r"([a-z]+)-(\d+(?:\.\d+)*)-(\w+)")
+
+
+class SetName(NamedTuple):
+    compiler: str
+    version: str
+    architecture: str
+
+    @classmethod
+    def parse(cls, name: str) -> SetName | None:
+        match = _SET_NAME.fullmatch(name)
+        return cls(*match.groups()) if match else None
+
+    def __str__(self) -> str:
+        return "-".join(self)
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+class Baselines:
+    def __init__(self, folder: Path) -> None:
+        self.folder = Path(folder)
+
+    def shelf(self, name: str) -> Shelf:
+        return Shelf(self.folder / name)
+
+    def sets(self) -> list[str]:
+        """Those that hold any IR, oldest version first."""
+        return list(map(str, self._names()))
+
+    def nearest(self, origin: Origin) -> str | None:
+        """The set to show a version that has none: the latest before it, else the first after."""
+        kin = [name for name in self._names() if name.compiler == origin.compiler]
+        kin = [name for name in kin if name.architecture == origin.architecture] or kin
+        earlier = [n for n in kin if version_key(n.version) <= version_key(origin.version)]
+        return str(earlier[-1] if earlier else kin[0]) if kin else None
+
+    def against(self, origin: Origin, wanted: str) -> str | None:
+        """The set that a version or a set's name means. None if it is another compiler's."""
+        names = [name for name in self._names() if wanted in (str(name), name.version)]
+        if not names:
+            known = self.sets()
+            raise HarnessError(
+                f"there are no baselines for {wanted!r} in {self.folder}, which has "
+                f"{', '.join(known) or 'none'}.{suggestion(wanted, known)}"
+            )
+        names = [name for name in names if name.compiler == origin.compiler]
+        names.sort(key=lambda name: name.architecture != origin.architecture)
+        return str(names[0]) if names else None
+
+    def accept(self, entry: Entry, source: Shelf, reason: str) -> Entry:
+        if entry.replayed:
+            raise HarnessError(f"{entry.case.id} was replayed from a recording, not compiled")
+        if not reason.strip():
+            raise HarnessError("accepting needs a reason, for whoever reads the baseline next")
+        today = datetime.now(timezone.utc).date().isoformat()
+        # Compile times differ on every run, and would clutter each pull request.
+        data = {k: v for k, v in entry.data.items() if entry.part != "ir" or "seconds" not in k}
+        entry = msgspec.structs.replace(entry, accepted=Acceptance(reason, today), data=data)
+        summary = _summary(entry, source)
+        shelf = self.shelf(entry.origin.baseline_set)
+        entry = shelf.copy(entry, source)
+        write_atomically(shelf.path_of(entry).with_suffix(".txt"), summary.encode())
+        return entry
+
+    def renew(self, entry: Entry, source_digest: str, *, unverified: str = "") -> Entry:
+        """Tie a baseline to its case's present source: by an equal compile, or on someone's word."""
+        accepted = entry.accepted or Acceptance("", "")
+        renewed = msgspec.structs.replace(
+            entry,
+            case=msgspec.structs.replace(entry.case, source_digest=source_digest),
+            accepted=msgspec.structs.replace(accepted, unverified=unverified),
+        )
+        return self.shelf(entry.origin.baseline_set).put(renewed)
+
+    def _names(self) -> list[SetName]:
+        folders = [folder for folder in self.folder.glob("*") if any(folder.glob("*/ir.json"))]
+        names = filter(None, (SetName.parse(folder.name) for folder in folders))
+        return sorted(names, key=lambda n: (n.compiler, version_key(n.version), n.architecture))
+
+
+def _summary(entry: Entry, source: Shelf) -> str:
+    if entry.part != "ir":
+        return f"{entry.data.get('summary', entry.part)}".rstrip() + "\n"
+    from harness.ir.summary import summary
+
+    return summary(source.program(entry))

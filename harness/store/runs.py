@@ -1,0 +1,79 @@
+"""A run's folder: its captures and every result. Reports, accepting and history need no more."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness.errors import HarnessError
+from harness.store.files import read_record, write_record
+from harness.store.records import Manifest, TestResult
+from harness.store.shelf import Shelf, file_name
+
+MANIFEST = "run.json"
+#: Shown, but a failure only under --strict.
+DOUBTFUL = ("warning", "inconclusive", "no_baseline")
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = Path(folder)
+        if not (self.folder / MANIFEST).is_file():
+            raise HarnessError(f"{folder} is not a run folder: it has no {MANIFEST}")
+
+    @classmethod
+    def create(cls, folder: Path, manifest: Manifest) -> Run:
+        write_record(Path(folder) / MANIFEST, manifest)
+        return cls(folder)
+
+    @property
+    def manifest(self) -> Manifest:
+        """Read afresh each time: another process may own the run."""
+        return read_record(self.folder / MANIFEST, Manifest)
+
+    def update(self, **fields: Any) -> None:
+        write_record(self.folder / MANIFEST, msgspec.structs.replace(self.manifest, **fields))
+
+    def captures(self, target: str) -> Shelf:
+        return Shelf(self.folder / "captures" / file_name(target))
+
+    def baselines(self, set_name: str) -> Shelf:
+        """Copies of the baselines that were compared against, as they were then."""
+        return Shelf(self.folder / "baselines" / file_name(set_name))
+
+    def put_result(self, result: TestResult) -> None:
+        name = hashlib.sha256(result.test.encode(errors="replace")).hexdigest()[:20]
+        write_record(self.folder / "results" / f"{name}.json", result)
+
+    def results(self) -> list[TestResult]:
+        """In the order in which the tests were collected."""
+        order = {test: position for position, test in enumerate(self.manifest.planned)}
+        results = [read_record(path, TestResult) for path in self.folder.glob("results/*.json")]
+        return sorted(results, key=lambda result: (order.get(result.test, len(order)), result.test))
+
+    def exit_code(self) -> int:
+        """1 for a difference or failed check, else 2 if the job was not wholly done, else 0."""
+        manifest, results = self.manifest, self.results()
+        outcomes = {result.outcome for result in results}
+        if "failed" in outcomes or (manifest.strict and manifest.warnings):
+            return 1
+        unfinished = set(manifest.planned) - {result.test for result in results}
+        return 2 * bool(
+            "broken" in outcomes or manifest.errors or unfinished or not manifest.finished
+        )
+
+
+def shelves_in(path: Path) -> dict[str, Shelf]:
+    """A set of baselines is one shelf; a run has one for each target."""
+    path = Path(path)
+    if (path / MANIFEST).is_file():
+        run = Run(path)
+        return {target.name: run.captures(target.name) for target in run.manifest.targets}
+    if not Shelf(path).paths("ir"):
+        sets = sorted({record.parents[1].name for record in path.glob("*/*/ir.json")})
+        hint = f". Choose one of its sets: {', '.join(sets)}" if sets else ""
+        raise HarnessError(f"{path} is neither a run nor a set of baselines{hint}")
+    return {path.resolve().name: Shelf(path)}

@@ -1,0 +1,166 @@
+"""Reads a model function's source without importing it: its framework may not be installed."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import sys
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Iterator
+
+from harness.errors import HarnessError
+from harness.text import suggestion
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# Fields that only some Pythons have, or that only record spelling.
+_IGNORED_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}
+
+
+class Module:
+    """A module's top-level statements, by the name that each binds."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        self.name, self.path = name, path
+        self.package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+        try:
+            body = ast.parse(path.read_bytes(), str(path)).body
+        except (SyntaxError, ValueError) as error:
+            raise HarnessError(f"cannot read {path}: {error}") from None
+        self.bindings: dict[str, list[ast.stmt]] = {}
+        #: Statements that act on import, whatever is used.
+        self.effects: list[ast.stmt] = []
+        for statement in body:
+            names = _bound_names(statement)
+            for bound in names:
+                self.bindings.setdefault(bound, []).append(statement)
+            if (not names and not _is_docstring(statement)) or "*" in names:
+                self.effects.append(statement)
+
+
+def find_module(root: Path, name: str) -> Module | None:
+    """Only the project's own modules: a library's version is part of a capture's origin."""
+    if name.split(".")[0] == "harness":
+        return None
+    for folder in (root, root / "src"):
+        stem = folder.joinpath(*name.split("."))
+        for path in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
+            if name and path.is_file():
+                status = path.stat()
+                return _module(name, path, status.st_mtime_ns, status.st_size)
+    return None
+
+
+@lru_cache(maxsize=None)
+def _module(name: str, path: Path, *_version: int) -> Module:
+    return Module(name, path)
+
+
+def find_function(root: Path, function: str) -> tuple[Module, str]:
+    module_name, _, name = function.partition(":")
+    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
+        raise HarnessError(f"{function!r} should read 'package.module:function'")
+    module = find_module(root, module_name)
+    if module is None:
+        raise HarnessError(f"{function}: there is no {module_name.replace('.', '/')}.py in {root}")
+    if name not in module.bindings and "*" not in module.bindings:
+        raise HarnessError(f"{module.path} has no {name!r}.{suggestion(name, module.bindings)}")
+    return module, name
+
+
+@lru_cache(maxsize=256)
+def _tokens(statement: ast.stmt) -> str:
+    return "\0".join(_spell(statement))
+
+
+def source_digest(root: Path, module: Module, name: str) -> str:
+    """A digest of the function and of all that it names in the project, in any module.
+
+    Comments, docstrings, layout and unrelated functions do not count, nor does the Python version.
+    """
+    reached: dict[ast.stmt, None] = {}
+    asked: set[tuple[Path, str]] = set()
+    pending: list[tuple[Module, str]] = [(module, name)]
+    while pending:
+        module, name = pending.pop()
+        if (module.path, name) in asked:
+            continue
+        asked.add((module.path, name))
+        named = module.bindings.values() if name == "*" else [module.bindings.get(name, [])]
+        for statement in [s for statements in named for s in statements] + module.effects:
+            if isinstance(statement, (ast.Import, ast.ImportFrom)):
+                pending += _imported(root, module, statement, name)
+            elif statement not in reached:
+                reached[statement] = None
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.Name):
+                        pending.append((module, node.id))
+                    elif isinstance(node, (ast.Import, ast.ImportFrom)):
+                        pending += _imported(root, module, node, "*")
+    spelt = sorted(map(_tokens, reached))
+    return hashlib.sha256("\n".join(spelt).encode()).hexdigest()[:16]
+
+
+def _imported(
+    root: Path, module: Module, statement: ast.Import | ast.ImportFrom, wanted: str
+) -> Iterator[tuple[Module, str]]:
+    for alias in statement.names:
+        if wanted not in ("*", _alias_name(alias)) and alias.name != "*":
+            continue
+        if isinstance(statement, ast.Import):
+            places = [(alias.name, "*")]
+        else:
+            parents = module.package.split(".")
+            anchor = parents[: len(parents) + 1 - statement.level] if statement.level else []
+            source = ".".join(filter(None, [*anchor, statement.module]))
+            places = [(source, alias.name), (f"{source}.{alias.name}", "*")]
+        for module_name, name in places:
+            if found := find_module(root, module_name):
+                yield found, name
+
+
+def _alias_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.split(".")[0]
+
+
+def _bound_names(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, _DEFINITIONS):
+        return [statement.name]
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return list(map(_alias_name, statement.names))
+    if isinstance(statement, ast.Assign) and all(type(t) is ast.Name for t in statement.targets):
+        return [target.id for target in statement.targets]  # type: ignore[attr-defined]
+    return []
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _spell(node: Any) -> Iterator[str]:
+    """Like `ast.dump`, but the same on every Python."""
+    if sys.version_info < (3, 9):
+        if isinstance(node, ast.ExtSlice):
+            node = ast.Tuple(elts=node.dims)
+        elif isinstance(node, ast.Index):
+            node = node.value
+    if isinstance(node, ast.AST):
+        yield type(node).__name__
+        for field, value in ast.iter_fields(node):
+            if isinstance(value, list):
+                value = [item for item in value if not _is_padding(item, node)]
+            if field not in _IGNORED_FIELDS and value is not None and value != []:
+                yield field
+                yield from _spell(value)
+        yield ")"
+    elif isinstance(node, list):
+        for item in node:
+            yield from _spell(item)
+    else:
+        yield ascii(node)
+
+
+def _is_padding(item: Any, parent: ast.AST) -> bool:
+    # Some releases of 3.12 put empty strings into f-strings.
+    empty = isinstance(parent, ast.JoinedStr) and getattr(item, "value", None) == ""
+    return empty or _is_docstring(item)
