@@ -1,0 +1,48 @@
+"""Comparing two models' weights through a mapping."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from harness.numerics.mapping import WeightMap
+from harness.numerics.pairing import translate, without
+from harness.numerics.readers import read_weights
+from harness.numerics.results import Comparison
+from harness.numerics.tensors import Tolerance, compare_arrays, gather
+from harness.text import plural
+
+SHOWN_NAMES = 4
+
+
+def compare_weights(
+    a: Any,
+    b: Any,
+    mapping: WeightMap | None = None,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    margin: float | None = None,
+    check_dtype: bool = True,
+    allow_nonfinite: bool = False,
+) -> Comparison:
+    """Compare anything that `read_weights` reads; `a` is what is expected.
+
+    A weight with no partner fails, on either side, unless the mapping names it. The options are
+    those of `compare_tensors`.
+    """
+    tolerance = Tolerance(rtol, atol, margin, check_dtype, allow_nonfinite)
+    mapping = mapping or WeightMap()
+    all_a, all_b = read_weights(a), read_weights(b)
+    kept_a, kept_b = without(all_a, mapping.only_a), without(all_b, mapping.only_b)
+    translation = translate(kept_a, mapping.rules)
+    results = translation.problems + translation.unmatched(kept_b)
+    for name, array in translation.weights.items():
+        if name in kept_b:
+            results.append(compare_arrays(translation.label(name), array, kept_b[name], tolerance))
+    left_out = {"A": all_a.keys() - kept_a.keys(), "B": all_b.keys() - kept_b.keys()}
+    return gather(results, [_left_out(side, sorted(x)) for side, x in left_out.items() if x])
+
+
+def _left_out(side: str, names: list[str]) -> str:
+    shown = ", ".join(names[:SHOWN_NAMES]) + (", ..." if len(names) > SHOWN_NAMES else "")
+    return f"{plural(len(names), 'weight')} of {side} left out by name: {shown}"
