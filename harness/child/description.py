@@ -39,7 +39,7 @@ class PopartModel:
 
     #: A `popart.Builder`, ONNX bytes, or the path of an ONNX file.
     builder: Any
-    #: The tensor ids to return.
+    #: The tensor ids to return. A step gives their values as a list, in this order.
     outputs: Sequence[str]
     #: Tensor id to the data of one call from the host, or a function from the step number to that.
     inputs: Mapping[str, Any] | Callable[[int], Mapping[str, Any]]
@@ -47,9 +47,19 @@ class PopartModel:
     optimizer: Any = None
     options: Any = None
     patterns: Any = None
+    #: The IPUs of one replica.
     ipus: int = 1
     device_iterations: int = 1
+    #: The samples in one micro batch. By default, the leading dimension of the first input.
+    micro_batch: int | None = None
+    #: Shared libraries of custom ops, loaded before compiling.
     libraries: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if (self.loss is None) != (self.optimizer is None):
+            raise ValueError("a PopartModel that trains needs both a loss and an optimizer")
+        if isinstance(self.outputs, str):
+            raise TypeError(f"outputs is a list of tensor ids: write [{self.outputs!r}]")
 
     def inputs_at(self, step: int) -> Mapping[str, Any]:
         return self.inputs(step) if callable(self.inputs) else self.inputs

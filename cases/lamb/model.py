@@ -1,0 +1,13 @@
+"""LAMB on a serialised weight: its norms must still be taken over the whole weight."""
+
+from __future__ import annotations
+
+from cases.popart_net import Net, accumulating, lamb
+from harness import PopartModel
+
+
+def serialised(splits: int) -> PopartModel:
+    net = Net()
+    y = net.onnx.matmul([net.input("x", [4, 20]), net.weight("weight", 20, 8)])
+    net.serialise(y, splits)
+    return net.model(net.l1(y), lamb(), options=accumulating(2, outline=False))

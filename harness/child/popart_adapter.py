@@ -1,0 +1,207 @@
+"""Drives a `PopartModel` through PopART sessions."""
+
+from __future__ import annotations
+
+import errno
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Mapping
+
+import numpy as np
+import popart
+
+from harness.child import wire
+from harness.child.adapter import Device, Unsupported
+from harness.child.description import PopartModel
+from harness.child.popart_weights import read_weights, replace_weights
+from harness.child.poplar_adapter import PoplarAdapter, kind_from_message
+
+#: The IPU Model would otherwise have four tiles, too few for most models.
+_TILES = {"ipu1": 1216, "ipu2": 1472, "ipu21": 1472}
+
+
+class PopartAdapter(PoplarAdapter):
+    def __init__(self, model: PopartModel, device: Device) -> None:
+        super().__init__(model, device)
+        self._options = model.options or popart.SessionOptions()
+        self._proto = _proto_of(model.builder)
+        # PopART would seed its random ops from the clock.
+        self._seed = int(np.random.randint(2**31))
+        self._state: bytes | None = None
+        self._session: Any = None
+        self._device_info: Any = None
+        self._anchors: dict[str, Any] = {}
+        self._attached = False
+
+    def compile_structure(self) -> str:
+        # The constructor runs every IR pass. Poplar is only reached by `prepareDevice`.
+        session = self._new_session(self._offline_device(), cache=None)
+        return session._serializeIr(popart.IrSerializationFormat.JSON)
+
+    def compile_executable(self, cache: str | None) -> bool:
+        cache = self.usable_cache(cache)
+        self._device_info = self._acquire_device()
+        self._options.instrumentWithHardwareCycleCounter = self.on_hardware
+        self._session = session = self._new_session(self._device_info, cache)
+        session.prepareDevice(loadEngine=False)
+        self._anchors = session.initAnchorArrays()
+        if self._state:
+            session.resetHostWeights(self._state)
+        if self.device.kind != "offline":
+            self._attach()
+        return bool(cache) and not session._serializeIr(popart.IrSerializationFormat.JSON)
+
+    def weights(self) -> dict[str, Any]:
+        initial = read_weights(self._proto)
+        current = read_weights(self._current_proto())
+        return {name: current[name] for name in initial}  # Without the optimiser's tensors.
+
+    def load_weights(self, weights: Mapping[str, Any]) -> None:
+        # Into the model, not the session: inference folds weights into constants by default.
+        self._proto = replace_weights(self._proto, _like(read_weights(self._proto), weights))
+
+    def save_state(self, path: str) -> None:
+        read_weights(self._proto)  # Refuses weights that are kept in a file of the user's.
+        Path(path).write_bytes(wire.pack({"popart": self._current_proto()}))
+
+    def load_state(self, path: str) -> None:
+        saved = Path(path).read_bytes()
+        state = wire.unpack(saved).get("popart") if saved.startswith(b"IRHV") else None
+        if state is None:
+            raise Unsupported("PopART cannot resume from another framework's optimiser state")
+        tensors = read_weights(state)
+        self.load_weights({n: tensors[n] for n in read_weights(self._proto) if n in tensors})
+        if self.model.optimizer is not None:
+            self._state = state
+
+    def step(self, inputs: Mapping[str, Any]) -> list[Any]:
+        self.require_device()
+        if not self._attached:
+            self._attach()
+        arrays = {name: np.asarray(value, order="C") for name, value in inputs.items()}
+        self._session.run(popart.PyStepIO(arrays, self._anchors))
+        return [self._anchors[name] for name in self.model.outputs]
+
+    def samples_per_step(self) -> int:
+        session, rows = self._session, self.model.micro_batch
+        if rows is None:
+            shapes = (session.getInfo(name).shape() for name in self.model.inputs_at(0))
+            rows = next((shape[0] for shape in shapes if shape), 1)
+        batches = session.accumulationFactor * session.replicationFactor
+        return rows * batches * self.model.device_iterations
+
+    def cycles(self) -> int | None:
+        return self._session.getCycleCount() if self.on_hardware else None
+
+    def detach(self) -> None:
+        if not (self._attached and self.on_hardware):
+            return
+        if self.model.optimizer is not None:
+            # This also renews the session's host copy, from which `_attach` uploads.
+            self._state = self._current_proto()
+        self._device_info.detach()
+        self._attached = False
+
+    def failure_kind(self, error: BaseException) -> str | None:
+        if isinstance(error, popart.OutOfMemoryException):
+            return "out_of_memory"
+        if isinstance(error, popart.poplar_recoverable_runtime_error):
+            return "recoverable"
+        if isinstance(error, popart.poplar_system_runtime_error):
+            return "machine"
+        if isinstance(error, (popart.popart_exception, popart.poplar_exception)):
+            return kind_from_message(error)
+        return None
+
+    def _new_session(self, device_info: Any, cache: str | None) -> Any:
+        model, options = self.model, self._options
+        options.enableEngineCaching = cache is not None
+        if cache is not None:
+            options.cachePath = cache
+        anchors = {name: popart.AnchorReturnType("All") for name in model.outputs}
+        flow = popart.DataFlow(model.device_iterations, anchors)
+        if model.optimizer is None:
+            return popart.InferenceSession(
+                fnModel=self._proto,
+                dataFlow=flow,
+                deviceInfo=device_info,
+                patterns=model.patterns,
+                userOptions=options,
+            )
+        return popart.TrainingSession(
+            fnModel=self._proto,
+            dataFlow=flow,
+            loss=model.loss,
+            optimizer=model.optimizer,
+            deviceInfo=device_info,
+            patterns=model.patterns,
+            userOptions=options,
+        )
+
+    @property
+    def _ipus(self) -> int:
+        options = self._options
+        replicas = options.replicatedGraphCount if options.enableReplicatedGraphs else 1
+        return self.model.ipus * replicas
+
+    def _offline_device(self) -> Any:
+        wanted = {"numIPUs": self._ipus, "ipuVersion": self.device.architecture}
+        return popart.DeviceManager().createOfflineIPUDevice(wanted)
+
+    def _acquire_device(self) -> Any:
+        architecture = self.device.architecture
+        if self.device.kind == "offline":
+            return self._offline_device()
+        if self.device.kind == "model":
+            return popart.DeviceManager().createIpuModelDevice(
+                {
+                    "numIPUs": self._ipus,
+                    "ipuVersion": architecture,
+                    "tilesPerIPU": _TILES[architecture],
+                }
+            )
+        if self._options.enableDistributedReplicatedGraphs:
+            from popdist.popart import getDevice  # poprun has chosen each instance's device.
+
+            return getDevice()
+        # Attached at once. On demand, every worker would wait for the same first device.
+        return popart.DeviceManager().acquireAvailableDevice(self._ipus)
+
+    def _attach(self) -> None:
+        device_info, session = self._device_info, self._session
+        if not (device_info.isAttached or device_info.attach()):
+            raise OSError(errno.EBUSY, f"another process holds IPU device {device_info.id}")
+        session.loadEngineAndConnectStreams()
+        session.setRandomSeed(self._seed)
+        session.weightsFromHost()
+        self._attached = True
+
+    def _current_proto(self) -> bytes:
+        """The model as trained so far, with the optimiser's tensors among its initializers."""
+        if self.model.optimizer is None or not self._attached:
+            return self._state or self._proto
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "model.onnx")
+            self._session.modelToHost(str(path))
+            return path.read_bytes()
+
+
+def _proto_of(builder: Any) -> bytes:
+    if isinstance(builder, (str, os.PathLike)):
+        return Path(builder).read_bytes()
+    return builder if isinstance(builder, bytes) else builder.getModelProto()
+
+
+def _like(current: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given weights in the model's dtypes, after checking their names and shapes."""
+    if current.keys() != given.keys():
+        raise ValueError(
+            f"the weights do not fit the model: missing {sorted(current.keys() - given.keys())}, "
+            f"unexpected {sorted(given.keys() - current.keys())}"
+        )
+    arrays = {name: np.asarray(given[name], old.dtype) for name, old in current.items()}
+    for name, old in current.items():
+        if arrays[name].shape != old.shape:
+            raise ValueError(f"weight {name} needs shape {old.shape}, not {arrays[name].shape}")
+    return arrays

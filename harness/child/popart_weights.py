@@ -1,0 +1,144 @@
+"""Read and replace the initializers of an ONNX model.
+
+PopART has no call that does so before a device is attached. The `onnx` package is no help: an
+SDK's Python need not have it, and PopART packs narrow types into their fields in its own way.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Iterator, Mapping, NamedTuple
+
+import numpy as np
+
+from harness.child.adapter import Unsupported
+
+# Field numbers and element types, from onnx.proto.
+_GRAPH, _INITIALIZER = 7, 5
+_DIMS, _DATA_TYPE, _NAME, _RAW_DATA, _EXTERNAL_DATA = 1, 2, 8, 9, 13
+_FLOATS = (4, 10)
+_INTEGERS = {5: "<u4", 7: "<u8", 11: "<u8"}
+_DATA = (_RAW_DATA, *_FLOATS, *_INTEGERS)
+_DTYPES = {
+    1: "float32",
+    2: "uint8",
+    3: "int8",
+    4: "uint16",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    9: "bool",
+    10: "float16",
+    11: "float64",
+    12: "uint32",
+    13: "uint64",
+}
+_VARINT, _DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+class _Field(NamedTuple):
+    number: int
+    content: memoryview
+    encoded: memoryview
+
+
+def read_weights(model: bytes) -> dict[str, Any]:
+    graphs = (field for field in _fields(memoryview(model)) if field.number == _GRAPH)
+    members = (member for graph in graphs for member in _fields(graph.content))
+    tensors = (list(_fields(m.content)) for m in members if m.number == _INITIALIZER)
+    return {_name(tensor): _array(tensor) for tensor in tensors}
+
+
+def replace_weights(model: bytes, weights: Mapping[str, Any]) -> bytes:
+    """Each new value must have the shape and dtype of the one that it replaces."""
+
+    def tensor(message: memoryview) -> bytes:
+        fields = list(_fields(message))
+        kept = b"".join(field.encoded for field in fields if field.number not in _DATA)
+        return kept + _delimited(_RAW_DATA, weights[_name(fields)].tobytes())
+
+    def graph(message: memoryview) -> bytes:
+        return b"".join(
+            _delimited(f.number, tensor(f.content)) if f.number == _INITIALIZER else f.encoded
+            for f in _fields(message)
+        )
+
+    return b"".join(
+        _delimited(f.number, graph(f.content)) if f.number == _GRAPH else f.encoded
+        for f in _fields(memoryview(model))
+    )
+
+
+def _name(tensor: list[_Field]) -> str:
+    return _joined(tensor, _NAME).decode()
+
+
+def _array(tensor: list[_Field]) -> Any:
+    present = {field.number for field in tensor}
+    if _EXTERNAL_DATA in present:
+        # Asking PopART for trained weights would overwrite the file that they came from.
+        raise Unsupported(f"weight {_name(tensor)} is stored outside the ONNX model")
+    (code,) = _varints(_joined(tensor, _DATA_TYPE))
+    if code not in _DTYPES:
+        raise Unsupported(f"weight {_name(tensor)} has ONNX type {code}, which numpy lacks")
+    number = next((number for number in _DATA if number in present), _RAW_DATA)
+    data = _joined(tensor, number)
+    if number in _INTEGERS:
+        # PopART takes the field's memory as it lies: two float16 values to an int32, say.
+        data = _varints(data).astype(_INTEGERS[number]).tobytes()
+    shape = _varints(_joined(tensor, _DIMS)).tolist()
+    return np.frombuffer(data, _DTYPES[code], int(np.prod(shape))).reshape(shape).copy()
+
+
+def _joined(fields: list[_Field], number: int) -> bytes:
+    """A repeated field reads the same this way whether or not it was packed."""
+    return b"".join(field.content for field in fields if field.number == number)
+
+
+def _fields(message: memoryview) -> Iterator[_Field]:
+    end = 0
+    while end < len(message):
+        first = end
+        key, start = _varint(message, first)
+        number, kind = divmod(key, 8)
+        if kind == _VARINT:
+            _, end = _varint(message, start)
+        elif kind == _DELIMITED:
+            size, start = _varint(message, start)
+            end = start + size
+        elif kind in _FIXED_SIZES:
+            end = start + _FIXED_SIZES[kind]
+        else:
+            raise ValueError("not an ONNX model")
+        if end > len(message):
+            raise ValueError("the ONNX model is cut short")
+        yield _Field(number, message[start:end], message[first:end])
+
+
+def _varint(message: memoryview, start: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(message[start : start + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, start + index + 1
+    raise ValueError("the ONNX model is cut short")
+
+
+def _varints(data: bytes) -> Any:
+    """All at once, because a float16 model holds millions."""
+    octets = np.frombuffer(data, np.uint8)
+    lasts = np.flatnonzero(octets < 0x80)
+    sizes = np.diff(lasts, prepend=-1)
+    values = np.zeros(len(lasts), np.uint64)
+    for back in range(sizes.max(initial=0)):
+        longer = sizes > back
+        values[longer] = values[longer] << np.uint64(7) | octets[lasts[longer] - back] & 0x7F
+    return values
+
+
+def _delimited(number: int, content: bytes) -> bytes:
+    header, size = bytearray([number * 8 + _DELIMITED]), len(content)
+    while size >= 0x80:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    return b"".join([header, bytes([size]), content])
