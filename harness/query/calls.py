@@ -1,0 +1,43 @@
+"""How the compiler outlined a program: the `Call` ops that inlining has replaced."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Callable, Hashable, Iterator
+
+from harness.ir.model import Program
+from harness.query.found import Found
+from harness.text import plural
+
+
+@dataclass(frozen=True)
+class Call:
+    """One `Call` op, written in `graph`. The callee holds `size` ops."""
+
+    graph: str
+    callee: str
+    size: int
+
+
+class Calls(Found[Call]):
+    _NOUNS = ("call", "calls")
+
+    def _fields(self) -> dict[str, Callable[[Call], Any]]:
+        return {name: attrgetter(name) for name in ("graph", "callee", "size")}
+
+    def _describe(self, call: Call) -> tuple[str, str]:
+        return f"{call.callee}, {plural(call.size, 'op')}", f"from {call.graph}"
+
+    def _likeness(self, call: Call) -> tuple[Hashable, Hashable]:
+        # Graph numbers change from one compile to the next.
+        body = tuple(op.type for op in self._program.graphs[call.callee])
+        return body, (call.graph, call.callee)
+
+
+def find_calls(program: Program) -> Iterator[Call]:
+    for graph, ops in program.graphs.items():
+        for op in ops:
+            if op.type == "Call":
+                callee = str(op.attributes["callee"])
+                yield Call(graph, callee, len(program.graphs[callee]))

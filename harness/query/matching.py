@@ -1,0 +1,420 @@
+"""Finds a pattern's matches, or the nearest miss.
+
+A search starts at each op that could end the pattern and walks backwards, since a value has one
+producer, backtracking over alternatives and operand orders. The work at one op depends on the
+pattern, not on the program, so a search is linear in the program's size. Python's stack grows
+only with the pattern's depth: chains and long operand lists are walked in loops.
+"""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterable, Iterator, NamedTuple, Union
+
+from harness.ir.model import Op, Tensor
+from harness.query import patterns as p
+from harness.query.criteria import Criteria, Test, dtype_test, plain_dtype, shape_test
+from harness.query.flow import depends_on, earlier_forms, later_forms
+from harness.query.found import Found, joined
+from harness.query.near_miss import Miss, NearMisses
+from harness.query.selection import Ops, in_order, op_fields
+from harness.query.vocabulary import QueryError, check_choice
+from harness.query.wording import place, placement
+
+if TYPE_CHECKING:
+    from harness.query.program import QueryableProgram
+
+COMMUTATIVE = {
+    *("Add", "Mul", "Sum", "Max", "Min", "Mean", "And", "Or", "Equal"),
+    *("aten.add", "aten.mul", "aten.maximum", "aten.minimum", "aten.eq", "aten.logical_and"),
+}
+
+Thing = Union[Op, Tensor]
+
+
+class Match:
+    """One place where a pattern matched."""
+
+    def __init__(
+        self, root: Op, ops: Iterable[Op], captures: dict[str, list[Thing]] | None = None
+    ) -> None:
+        #: The last op, whose result is the pattern's.
+        self.root = root
+        #: Every op that the pattern names, in order. Views that it looked through are left out.
+        self.ops = tuple(in_order(ops))
+        self._captures = captures or {}
+
+    def __getitem__(self, name: str) -> Any:
+        """The op or tensor captured as `name`. None if that part of the pattern was not used."""
+        check_choice("capture", name, self._captures)
+        things = self._captures[name]
+        if len(things) > 1:
+            raise QueryError(f"{name!r} captured {len(things)} things. Use matches.ops({name!r}).")
+        return things[0] if things else None
+
+    def __repr__(self) -> str:
+        return f"<Match of {len(self.ops)} ops, ending at {self.root!r}>"
+
+
+class Matches(Found[Match]):
+    """One match for each op at which the pattern ends."""
+
+    _NOUNS = ("match", "matches")
+    _search: Search | None = None
+
+    def ops(self, capture: str | None = None) -> Ops:
+        """The ops of all the matches, or only those captured under one name."""
+        __tracebackhide__ = True
+        if capture is None:
+            ops = [op for match in self for op in match.ops]
+        else:
+            check_choice("capture", capture, self[0]._captures)
+            things = [thing for match in self for thing in match._captures[capture]]
+            ops = [thing for thing in things if isinstance(thing, Op)]
+            if len(ops) < len(things):
+                raise QueryError(f"{capture!r} captures a tensor. Use match[{capture!r}].")
+        return Ops(
+            self._program,
+            in_order(ops),
+            f"{capture or 'ops'} of ({self._question})",
+            lambda program: self._ask(program).ops(capture),  # type: ignore[attr-defined]
+            self,
+        )
+
+    def _fields(self) -> dict[str, Callable[[Match], Any]]:
+        def of_root(read: Callable[[Op], Any]) -> Callable[[Match], Any]:
+            return lambda match: read(match.root)
+
+        return {name: of_root(read) for name, read in op_fields(self._program).items()}
+
+    def _describe(self, match: Match) -> tuple[str, str]:
+        root = match.root
+        what = f"{len(match.ops)} ops ending in {root.type}"
+        return joined(what, placement(root.ipu, root.stage, root.phase)), place(root)
+
+    def _likeness(self, match: Match) -> tuple[Hashable, Hashable]:
+        root = match.root
+        return (root.base_type, root.ipu, root.stage), root.scope
+
+    def _advice(self, before: Found[Match] | None) -> list[str]:
+        if self._search is None or (self.items and before is not None and len(before) <= len(self)):
+            return []
+        return self._search.nearest_miss(self.items)
+
+
+class State(NamedTuple):
+    """What has been matched so far. Never changed, so that backtracking has nothing to undo."""
+
+    #: Ops and values, by the part of the pattern that must see the same one again.
+    bound: dict[p.Pattern, Thing]
+    #: Everything matched, as a linked list: (part of the pattern, op or tensor, earlier trail).
+    trail: tuple[p.Pattern, Thing, Any] | None
+    op_count: int
+
+    def noting(self, node: p.Pattern, thing: Thing) -> State:
+        return State(self.bound, (node, thing, self.trail), self.op_count)
+
+    def binding(self, node: p.Pattern, thing: Thing) -> State:
+        count = self.op_count + isinstance(thing, Op)
+        return State({**self.bound, node: thing}, (node, thing, self.trail), count)
+
+    def afresh(self, start: State) -> State:
+        """Ready for another repetition: forget the ops bound since `start`, keep the values."""
+        bound = {n: t for n, t in self.bound.items() if n in start.bound or isinstance(t, Tensor)}
+        return State(bound, self.trail, self.op_count)
+
+    def steps(self) -> list[tuple[p.Pattern, Thing]]:
+        steps, trail = [], self.trail
+        while trail is not None:
+            node, thing, trail = trail
+            steps.append((node, thing))
+        return steps[::-1]
+
+    def ops(self) -> list[Op]:
+        return [op for node, op in self.steps() if isinstance(op, Op) and isinstance(node, p.Call)]
+
+
+_START = State({}, None, 0)
+
+
+class Site(NamedTuple):
+    """Where a part of the pattern is tried: at an operand of `reader`, or at one op exactly."""
+
+    thing: Thing
+    reader: Op | None = None
+
+
+class Search:
+    """One pattern, spell-checked against one program."""
+
+    def __init__(
+        self,
+        program: QueryableProgram,
+        pattern: p.Pattern,
+        name: str,
+        through: frozenset[str],
+        criteria: Criteria,
+    ) -> None:
+        self.program, self.pattern, self.through, self.criteria = (
+            program,
+            pattern,
+            through,
+            criteria,
+        )
+        nodes = list(p.nodes(pattern))
+        #: Parts written for the other compiler are left out, and never match.
+        self.op_tests = {
+            node: node.criteria.tests(program)
+            for node in nodes
+            if isinstance(node, p.Call) and node.criteria.fits(program)
+        }
+        self.value_tests = {n: self._value_tests(n) for n in nodes if isinstance(n, p.Value)}
+        self.names = [n.name for n in nodes if isinstance(n, (p.Named, p.Value)) and n.name]
+        if not self._possible(pattern):
+            raise QueryError(f"The pattern {name} has no form for {program.compiler} programs.")
+        self.last_parts = [node for node in p.last_ops(pattern) if node in self.op_tests]
+        self.misses: NearMisses | None = None
+
+    def matches(self, question: str, ask: Callable[[QueryableProgram], Matches]) -> Matches:
+        found, inside = [], set()
+        for root in reversed(self._roots()):
+            state = None if root in inside else self._first(root)
+            if state is not None:
+                # A chain is one match, not one for each link.
+                inside.update(op for node, op in state.steps() if node in self.last_parts)
+                found.append(self._match_of(state))
+        matches = Matches(self.program, reversed(found), question, ask)
+        matches._search = self
+        return matches
+
+    def nearest_miss(self, found: Iterable[Match]) -> list[str]:
+        """Search again, this time listening to the failures, and even past a wrong last op."""
+        self.misses = misses = NearMisses(self.program)
+        taken = {op for match in found for op in match.ops}
+        try:
+            for op in self.criteria.filter(self.program, self.program.ops):
+                if op not in taken and self._first(op) is None:
+                    self._try_all_but_the_last(op)
+        finally:
+            self.misses = None
+        return misses.lines(self.last_parts, any_found=bool(taken))
+
+    def _roots(self) -> list[Op]:
+        ops = self.criteria.filter(self.program, self.program.ops)
+        type_tests = [self.op_tests[node].get("type") for node in self.last_parts]
+        if not all(type_tests):
+            return ops
+        examples = {op.type: op for op in ops}
+        types = {name for name, op in examples.items() if any(t and t(op) for t in type_tests)}
+        return [op for op in ops if op.type in types]
+
+    def _first(self, root: Op) -> State | None:
+        return next(self._match(self.pattern, Site(root), _START), None)
+
+    def _try_all_but_the_last(self, op: Op) -> None:
+        for node in self.last_parts:
+            tests, misses = self.op_tests[node], self.misses
+            if misses and not tests.get("type", bool)(op) and op.family not in self.through:
+                self.misses = None
+                state = next(self._operands(node, op, _START), None)
+                self.misses = misses
+                if state is not None and state.op_count:
+                    self._miss(state, node, Site(op), "type", op)
+
+    def _match(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
+        if isinstance(node, p.Call):
+            for op, matched in self._call(node, site, state):
+                yield from self._operands(node, op, matched) if matched is not state else [state]
+        elif isinstance(node, p.Value):
+            yield from self._value(node, site, state)
+        elif isinstance(node, p.Either):
+            for option in node._parts:
+                yield from self._match(option, site, state)
+        elif isinstance(node, p.Repeated):
+            yield from self._chain(node, site, state)
+        elif isinstance(node, p.Wrapper):
+            for matched in self._match(node.inner, site, state):
+                yield from self._wrapped(node, site, matched)
+        else:
+            yield state
+
+    def _call(self, node: p.Call, site: Site, state: State) -> Iterator[tuple[Op, State]]:
+        """The ops at the site that fit the node itself. One seen before leaves `state` as it is."""
+        tests = self.op_tests.get(node)
+        if tests is None:
+            return
+        ops = self._producers(site)
+        if node in state.bound:
+            if state.bound[node] in ops:
+                yield state.bound[node], state  # type: ignore[misc]
+            else:
+                self._miss(state, node, site, "same", state.bound[node])
+            return
+        closest: tuple[str, Op | None] | None = ("type", None)
+        for op in ops:
+            failed = next((key for key, test in tests.items() if not test(op)), None)
+            if failed is None and op in state.bound.values():
+                failed = "other"
+            if failed is None:
+                closest = None
+                yield op, state.binding(node, op)
+            elif closest and failed != "type":
+                closest = failed, op
+        if closest:
+            self._miss(state, node, site, *closest)
+
+    def _operands(self, node: p.Call, op: Op, state: State) -> Iterator[State]:
+        parts = node._parts
+        if parts and isinstance(parts[0], p.Each):
+            yield from self._each(parts[0], op, state)
+            return
+        for inputs in self._orders(node, op, state):
+            yield from self._in_turn(parts, inputs, op, state)
+
+    def _orders(self, node: p.Call, op: Op, state: State) -> Iterable[tuple[Tensor, ...]]:
+        count = len(node._parts)
+        if len(op.inputs) < count:
+            self._miss(state, node, Site(op), "inputs", op)
+            return ()
+        commutative = op.base_type in COMMUTATIVE if node.commutative is None else node.commutative
+        return permutations(op.inputs, count) if commutative else [op.inputs[:count]]
+
+    def _in_turn(
+        self, parts: tuple[p.Pattern, ...], inputs: tuple[Tensor, ...], op: Op, state: State
+    ) -> Iterator[State]:
+        if not parts:
+            yield state
+            return
+        for matched in self._match(parts[0], Site(inputs[0], op), state):
+            yield from self._in_turn(parts[1:], inputs[1:], op, matched)
+
+    def _each(self, node: p.Each, op: Op, start: State) -> Iterable[State]:
+        states = [start] if op.inputs else []
+        for tensor in op.inputs:
+            distinct: dict[Hashable, State] = {}
+            for state in states:
+                for matched in self._match(node.inner, Site(tensor, op), state):
+                    matched = matched.afresh(start)
+                    distinct.setdefault(frozenset(matched.bound.items()), matched)
+            states = list(distinct.values())
+        return states
+
+    def _chain(self, node: p.Repeated, site: Site, start: State) -> Iterator[State]:
+        """Grow the chain a link at a time, then try what precedes it, longest chain first."""
+        levels = [[(site, start)]]
+        seen: set[Hashable] = set()
+        while levels[-1] and len(levels) - 1 != node.at_most:
+            # Past the least length, a place reached before has nothing new to offer.
+            length = min(len(levels), node.at_least)
+            level = []
+            for link in (link for end in levels[-1] for link in self._links(node.step, *end)):
+                state = link[1] if node.at_most == 1 else link[1].afresh(start)
+                key = (link[0].thing, length, frozenset(state.bound.items()))
+                if key not in seen:
+                    seen.add(key)
+                    level.append((link[0], state))
+            levels.append(level)
+        for level in reversed(levels[node.at_least :]):
+            for end, state in level:
+                yield from self._match(node.start, end, state)
+
+    def _links(self, step: p.Call, site: Site, state: State) -> Iterator[tuple[Site, State]]:
+        for op, entered in self._call(step, site, state):
+            for inputs in self._orders(step, op, entered):
+                for matched in self._in_turn(step._parts[1:], inputs[1:], op, entered):
+                    yield Site(inputs[0], op), matched
+
+    def _value(self, node: p.Value, site: Site, state: State) -> Iterator[State]:
+        assert isinstance(site.thing, Tensor)
+        forms = earlier_forms(site.thing, self.through)
+        if node in state.bound:
+            if state.bound[node] is forms[-1]:
+                yield state
+            else:
+                self._miss(state, node, site, "same", state.bound[node])
+        elif all(test(forms) for test in self.value_tests[node]) and (
+            node.after is None or depends_on(site.thing, self._earlier(node.after, state))
+        ):
+            yield state.binding(node, forms[-1])
+        else:
+            self._miss(state, node, site, "value", None)
+
+    def _wrapped(self, node: p.Wrapper, site: Site, state: State) -> Iterator[State]:
+        if isinstance(node, p.Named):
+            yield state.noting(node, self._thing_at(node.inner, site, state))
+        elif isinstance(node, p.Guarded):
+            if node.condition(self._match_of(state, site)):
+                yield state
+            else:
+                self._miss(state, node, site, "guard", None)
+        elif isinstance(node, p.Feeding):
+            thing = site.thing
+            values = [self._original(thing)] if isinstance(thing, Tensor) else thing.outputs
+            forms = [form for tensor in values for form in later_forms(tensor, self.through)]
+            for user in dict.fromkeys(op for form in forms for op in form.consumers):
+                yield from self._match(node.user, Site(user), state)
+            self._miss(state, node, site, "feeding", None)
+
+    def _thing_at(self, node: p.Pattern, site: Site, state: State) -> Thing:
+        """What `node` has just matched at the site: an op, or failing that the value."""
+        if isinstance(site.thing, Op):
+            return site.thing
+        while isinstance(node, p.Wrapper):
+            node = node.inner
+        if node in state.bound:
+            return state.bound[node]
+        matched = [] if isinstance(node, p.Anything) else state.ops()
+        ops = (op for op in self._producers(site) if op in matched)
+        return next(ops, self._original(site.thing))
+
+    def _producers(self, site: Site) -> list[Op]:
+        if isinstance(site.thing, Op):
+            return [site.thing]
+        return [form.producer for form in earlier_forms(site.thing, self.through) if form.producer]
+
+    def _original(self, tensor: Tensor) -> Tensor:
+        return earlier_forms(tensor, self.through)[-1]
+
+    def _earlier(self, node: p.Pattern, state: State) -> Any:
+        if node not in state.bound:
+            raise QueryError(f"after={node!r} must name a value that is matched further left.")
+        return state.bound[node]
+
+    def _match_of(self, state: State, site: Site | None = None) -> Match:
+        captures: dict[str, dict[Thing, None]] = {name: {} for name in self.names}
+        for node, thing in state.steps():
+            if isinstance(node, (p.Named, p.Value)) and node.name:
+                captures[node.name][thing] = None
+        ops = state.ops()
+        root = (site and self._producers(site)[-1:]) or ops
+        return Match(root[0], ops, {name: list(things) for name, things in captures.items()})
+
+    def _miss(self, state: State, node: p.Pattern, site: Site, why: str, culprit: Any) -> None:
+        if self.misses is not None:
+            found = site.thing if isinstance(site.thing, Op) else self._original(site.thing)
+            miss = Miss(state.ops, node, why, culprit, site.reader, site.thing, found)
+            self.misses.add(state.op_count, miss)
+
+    def _value_tests(self, node: p.Value) -> list[Test]:
+        """Tests of a value's forms, from the operand back to the original."""
+        tests: list[Test] = []
+        wanted = node.conditions
+        if "shape" in wanted:
+            has_shape = shape_test(wanted["shape"])
+            tests.append(lambda forms: any(has_shape(form.shape) for form in forms))
+        if "dtype" in wanted:
+            has_dtype = dtype_test(self.program, wanted["dtype"])
+            tests.append(lambda forms: has_dtype(plain_dtype(forms[0].dtype)))
+        if "computed" in wanted:
+            tests.append(lambda forms: (forms[-1].producer is not None) == wanted["computed"])
+        return tests
+
+    def _possible(self, node: p.Pattern) -> bool:
+        """Whether some choice among the alternatives uses only this compiler's op types."""
+        if isinstance(node, p.Either):
+            return any(map(self._possible, node._parts))
+        if isinstance(node, p.Repeated) and node.at_least == 0:
+            return self._possible(node.start)
+        if isinstance(node, p.Call) and node not in self.op_tests:
+            return False
+        return all(map(self._possible, node._parts))
