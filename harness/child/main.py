@@ -1,0 +1,37 @@
+"""The child process: `python main.py SOCKET PROJECT`, in an SDK's own Python.
+
+It is started by path, so that nothing is installed beside the SDK, and it answers on a socket of
+its own, so that nothing a compiler prints can be taken for an answer.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+
+
+def register_package() -> None:
+    """Make `import harness` work, without exposing the packages installed next to it."""
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    spec = importlib.util.spec_from_file_location("harness", os.path.join(package, "__init__.py"))
+    assert spec and spec.loader
+    sys.modules["harness"] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def main() -> None:
+    address, project = sys.argv[1:]
+    del sys.argv[1:]  # A model's own argument parser must not see ours.
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    from harness.child.server import serve
+
+    sys.path.insert(0, project)
+    serve(address)
+
+
+if __name__ in ("__main__", "__mp_main__"):  # The second is a data loader's spawned worker.
+    register_package()
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""What a child can be asked. Each public method is a request."""
+
+from __future__ import annotations
+
+import random
+import sys
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Callable, Mapping, Sequence
+
+from harness.child import wire
+from harness.child.adapter import Adapter, Device, Unsupported
+from harness.child.description import PopartModel, TorchModel, compiler
+from harness.child.failures import NotAModel
+
+_ADAPTERS = {
+    ("poplar", PopartModel): "harness.child.popart_adapter:PopartAdapter",
+    ("poplar", TorchModel): "harness.child.poptorch_adapter:PoptorchAdapter",
+    ("torch", TorchModel): "harness.child.torch_adapter:TorchAdapter",
+}
+
+
+class Requests:
+    def __init__(self) -> None:
+        self.adapter: Adapter | None = None
+        self._function = ""
+        self._returned: Any = None
+        self._seed = 0
+        self._step = 0
+
+    def origin(self, device: Mapping[str, Any]) -> Any:
+        return _find(f"harness.child.{compiler()}_origin:describe")(Device(**device))
+
+    def call(self, function: str, parameters: Mapping[str, Any] | None = None) -> Any:
+        target = _find(function)
+        _seed_libraries(self._seed)
+        return target(**(parameters or {}))
+
+    def build(
+        self, function: str, parameters: Mapping[str, Any], device: Mapping[str, Any], seed: int
+    ) -> dict[str, bool]:
+        """Call the case's function. It gives a description, IR text of its own, or a loader."""
+        self._function, self._seed = function, seed
+        describe = _find(function)
+        seeded = _seed_libraries(seed)
+        model = describe(**parameters)
+        if _seed_libraries(seed) != seeded:  # It imported one itself, too late to be seeded.
+            model = describe(**parameters)
+        self._returned = model
+        if isinstance(model, (PopartModel, TorchModel)):
+            self.adapter = _adapter_for(model, function)(model, Device(**device))
+        return {"attaches_to_compile": getattr(self.adapter, "attaches_to_compile", True)}
+
+    def structure(self) -> dict[str, Any]:
+        start = perf_counter()
+        ir = self._returned if isinstance(self._returned, str) else self._model.compile_structure()
+        return {"ir": ir.encode(), "seconds": perf_counter() - start}
+
+    def compile(self, cache: str | None = None) -> dict[str, Any]:
+        start = perf_counter()
+        cached = self._model.compile_executable(cache)
+        return {"cached": cached, "seconds": perf_counter() - start}
+
+    def weights(self) -> dict[str, Any]:
+        return self._model.weights()
+
+    def load_weights(self, weights: Mapping[str, Any]) -> None:
+        self._model.load_weights(weights)
+
+    def save_state(self) -> bytes:
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "state")
+            self._model.save_state(str(path))
+            return wire.pack({"step": self._step, "state": path.read_bytes()})
+
+    def load_state(self, state: bytes) -> None:
+        from tempfile import TemporaryDirectory
+
+        saved = wire.unpack(state)
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "state")
+            path.write_bytes(saved["state"])
+            self._model.load_state(str(path))
+        self._step = saved["step"]
+
+    def run(self, steps: int = 1, inputs: Sequence[Any] | None = None) -> list[Any]:
+        outputs = []
+        for index in range(steps):
+            # Each step has its own seed, so a resumed run draws what an unbroken one would.
+            _seed_libraries(hash((self._seed, self._step)))
+            given = self._model.model.inputs_at(self._step) if inputs is None else inputs[index]
+            # Copied now, because a compiler may write each step into the same buffers.
+            outputs.append(wire.unpack(wire.pack(self._model.step(given)), wire.as_torch))
+            self._step += 1
+        return outputs
+
+    def time(self, **arguments: Any) -> Any:
+        return _find("harness.child.timing:time_steps")(self._model, **arguments)
+
+    def time_loader(self, **arguments: Any) -> Any:
+        return _find("harness.child.timing:time_loader")(self._returned, **arguments)
+
+    def detach(self) -> None:
+        if self.adapter:
+            self.adapter.detach()
+
+    @property
+    def _model(self) -> Adapter:
+        if self.adapter:
+            return self.adapter
+        if isinstance(self._returned, str):
+            raise Unsupported(f"{self._function} gives IR text, which cannot be run")
+        raise NotAModel(
+            f"{self._function} returned {type(self._returned).__name__}. A model function "
+            "returns a harness.TorchModel, a harness.PopartModel, or IR text."
+        )
+
+
+def _find(function: str) -> Callable[..., Any]:
+    module, _, name = function.partition(":")
+    found: Any = import_module(module)
+    for part in name.split("."):
+        found = getattr(found, part)
+    return found
+
+
+def _adapter_for(model: Any, function: str) -> Callable[..., Adapter]:
+    for (name, kind), adapter in _ADAPTERS.items():
+        if name == compiler() and isinstance(model, kind):
+            return _find(adapter)
+    raise Unsupported(f"{function} gives a PopART model, which only a Poplar SDK compiles")
+
+
+def _seed_libraries(seed: int) -> list[str]:
+    """Seed those already imported, and name them. We import none: order matters to PopART."""
+    seed %= 2**32
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+    return [name for name in ("numpy", "torch") if name in sys.modules]

@@ -1,0 +1,266 @@
+"""Compiles and runs cases, each in a fresh child, and each once however many tests ask.
+
+What a run has finished is in its folder, under a lock while it is being made. That is how workers
+share it, and how a resumed run finds it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Callable, Iterator, Mapping, TypeVar
+from weakref import WeakSet
+
+import msgspec
+
+from harness.errors import HarnessError
+from harness.runner.child import Child
+from harness.runner.failures import CaptureFailed, DeviceUnavailable
+from harness.runner.leases import Leases, ipu_budget
+from harness.runner.recipes import Execution, Recipe
+from harness.runner.targets import Target
+from harness.settings import Settings
+from harness.store import Baselines, Run
+from harness.store.arrays import pack, unpack
+from harness.store.files import write_atomically
+from harness.store.locks import locked
+from harness.store.records import FORMAT, Case, Entry, Origin
+from harness.store.shelf import file_name
+from harness.text import plural
+
+T = TypeVar("T")
+
+#: In a run's folder: locks, and what workers share but no report needs.
+WORK = "work"
+
+
+class Runner:
+    """One for each worker. It is not for use from several threads."""
+
+    def __init__(
+        self, run: Run, settings: Settings, progress: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self._run, self._settings, self._progress = run, settings, progress
+        self._leases = Leases(ipu_budget(settings), progress)
+        self._origins: dict[Target, Origin] = {}
+        self._children: WeakSet[Child] = WeakSet()
+
+    def origin(self, target: Target) -> Origin:
+        """Who compiles for this target. Its Python is asked once a run."""
+        if target.replayed:
+            return Origin(target.compiler, target.version, target.architecture, "offline")
+        if target not in self._origins:
+            found = self._once(target, ["origin"], lambda: self._probe(target), group="origins")
+            self._origins[target] = msgspec.convert(found, Origin)
+        return self._origins[target]
+
+    def capture(self, target: Target, case: Case, *, ipus: int = 1) -> Entry:
+        """The case's IR, kept in `run.captures(target.name)`. No IPU is leased for it."""
+        with _blaming_the_machine():
+            if target.replayed:
+                return self._replay(target, case)
+            made = self._once(target, ["ir", case], lambda: self._compile(target, case))
+        return msgspec.convert(made, Entry)
+
+    def execute(self, target: Target, case: Case, recipe: Recipe, *, ipus: int = 1) -> Execution:
+        """With no steps this is a full compile, which shows even offline that the model fits."""
+        if target.replayed or (target.device == "offline" and recipe.steps):
+            raise CaptureFailed("unsupported", f"{target.name} has no device to run {case.id} on")
+        key = ["execution", case, recipe.digest, recipe.save_state]
+        made = self._once(target, key, lambda: self._execute(target, case, recipe, ipus))
+        return Execution(case, self.origin(target), recipe.digest, **made)
+
+    def call(
+        self,
+        target: Target,
+        function: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        ipus: int = 0,
+        env: Mapping[str, str] | None = None,
+    ) -> Any:
+        """What any function returns in the target's Python. It is called anew each time."""
+        if not re.fullmatch(r"[\w.]+:[\w.]+", function):
+            raise HarnessError(f"name a function as 'package.module:function', not {function!r}")
+        log = self._log(target, function)
+        leased = ipus if target.device == "hardware" else 0
+
+        def attempt() -> Any:
+            # The function may attach by itself, so the lease lasts until its process is gone.
+            with self._leases.share(leased), self._start(target, function, log, env=env) as child:
+                return child.request("call", function=function, parameters=parameters)
+
+        return self.retrying(attempt)
+
+    def open(
+        self,
+        target: Target,
+        case: Case | None = None,
+        *,
+        ipus: int = 1,
+        seed: int = 0,
+        env: Mapping[str, str] | None = None,
+    ) -> Child:
+        """A child that stays alive, under the target's launcher, with the case's model built."""
+        label = case.id if case else "python"
+        with _blaming_the_machine(), ExitStack() as on_failure:
+            log = self._log(target, label)
+            child = self._start(target, label, log, ipus=ipus, env=env, launch=True)
+            on_failure.enter_context(child)
+            if case:
+                child.build(case, seed)
+            on_failure.pop_all()
+        return child
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Wait for every other worker's and run's children to be idle, and keep them so."""
+        outermost = not self._leases.has_devices
+        with self._leases.exclusive():
+            try:
+                yield
+            finally:
+                for child in list(self._children) if outermost else ():
+                    child.release()
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        """Try again, after a pause that doubles, while the device is busy or may recover."""
+        retries = max(0, self._settings.retries)
+        tried = 0
+        while True:
+            try:
+                with _blaming_the_machine():
+                    return attempt()
+            except DeviceUnavailable as failure:
+                headline, _, rest = failure.message.partition("\n")
+                pause = self._settings.retry_delay * 2**tried
+                tried += 1
+                if tried > retries:
+                    verdict = f"Gave up after {plural(tried, 'attempt')}: the machine is at fault."
+                    raise CaptureFailed("machine", f"{headline} {verdict}\n{rest}") from None
+                self._progress(f"{headline} Retry {tried} of {retries} in {pause:g} s.")
+                time.sleep(pause)
+
+    def _once(
+        self, target: Target, key: list[Any], make: Callable[[], Any], group: str = "captures"
+    ) -> Any:
+        """A failure is kept too, unless it was the machine's, which may be mended."""
+        name = msgspec.json.encode([target, *key], order="sorted")
+        path = self._run.folder / WORK / group / hashlib.sha256(name).hexdigest()[:32]
+        with _blaming_the_machine():
+            if not path.exists():
+                # The machine's lock comes first, or timed work could wait on a worker it blocks.
+                with self._leases.share(), locked(path.with_suffix(".lock")):
+                    if not path.exists():
+                        write_atomically(path, pack(self._outcome(make)))
+            outcome = unpack(path.read_bytes())
+        if "failure" in outcome:
+            raise CaptureFailed(*outcome["failure"])
+        return outcome["value"]
+
+    def _outcome(self, make: Callable[[], Any]) -> dict[str, Any]:
+        try:
+            return {"value": self.retrying(make)}
+        except CaptureFailed as failure:
+            if failure.kind == "machine":
+                raise
+            return {"failure": [failure.kind, failure.message]}
+
+    def _probe(self, target: Target) -> dict[str, Any]:
+        with self._start(target, "python", self._log(target, "origin")) as child:
+            found = child.request("origin", device=child.device)
+        fixed = {"compiler": target.compiler, "device": target.device}
+        return {"architecture": target.architecture, **found, **fixed}
+
+    def _replay(self, target: Target, case: Case) -> Entry:
+        name = self.origin(target).baseline_set
+        recordings = Baselines(self._settings.baselines_folder).shelf(name)
+        entry = recordings.get(case.id)
+        if entry is None:
+            raise CaptureFailed(
+                "unsupported",
+                f"{name} has no recording of {case.id}; `harness record` makes one on a live SDK",
+            )
+        captures = self._run.captures(target.name)
+        copy = captures.get(case.id)
+        if copy and copy.sha256 == entry.sha256:
+            return copy
+        replayed = msgspec.structs.replace(entry, replayed=True)
+        return captures.put(replayed, recordings.blob(entry))
+
+    def _compile(self, target: Target, case: Case) -> Any:
+        captures = self._run.captures(target.name)
+        finished = captures.get(case.id)
+        if finished and finished.case == case and finished.origin == self.origin(target):
+            return msgspec.to_builtins(finished)
+        with self._start(target, case.id, captures.log(case.id)) as child:
+            child.build(case)
+            made = child.request("structure")
+        data = {"compile_seconds": round(made["seconds"], 3)}
+        entry = Entry(format=FORMAT, part="ir", case=case, origin=self.origin(target), data=data)
+        return msgspec.to_builtins(captures.put(entry, made["ir"]))
+
+    def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
+        with self._start(target, case.id, self._log(target, case.id), ipus=ipus) as child:
+            child.build(case, recipe.seed)
+            if recipe.weights is not None:
+                child.request("load_weights", weights=recipe.weights)
+            if recipe.state is not None:
+                child.request("load_state", state=recipe.state)
+            made = {"initial_weights": child.request("weights")}
+            if not child.attaches_to_compile:
+                child.request("compile")
+            with child.on_device():
+                if child.attaches_to_compile:
+                    child.request("compile")
+                inputs = None if recipe.inputs is None else list(recipe.inputs)
+                made["outputs"] = child.request("run", steps=recipe.steps, inputs=inputs)
+                made["weights"] = child.request("weights")
+                made["state"] = child.request("save_state") if recipe.save_state else None
+        return made
+
+    def _start(
+        self,
+        target: Target,
+        label: str,
+        log: Path,
+        *,
+        ipus: int = 0,
+        env: Mapping[str, str] | None = None,
+        launch: bool = False,
+    ) -> Child:
+        if target.replayed:
+            raise CaptureFailed("unsupported", f"{target.name} is a recording, and runs nothing")
+        child = Child(
+            target if launch else msgspec.structs.replace(target, launcher=(), instances=1),
+            label,
+            log,
+            settings=self._settings,
+            leases=self._leases,
+            progress=self._progress,
+            ipus=ipus,
+            env=env,
+        )
+        self._children.add(child)
+        return child
+
+    def _log(self, target: Target, label: str) -> Path:
+        name = file_name(f"{label.replace(':', '.')}-{os.urandom(3).hex()}")
+        return self._run.folder.absolute() / "logs" / file_name(target.name) / f"{name}.txt"
+
+
+@contextmanager
+def _blaming_the_machine() -> Iterator[None]:
+    """A full disk, or no more processes or files, is no fault of the model's."""
+    try:
+        yield
+    except OSError as error:
+        raise CaptureFailed("machine", f"the machine is at fault: {error}") from None
+    except HarnessError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        raise CaptureFailed("machine", f"the machine is at fault: {error}") from None

@@ -1,0 +1,66 @@
+"""Locks on files. The kernel frees one when its holder dies, so none is ever stale."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Callable, Iterator
+
+#: Locks are polled, so that a waiter can report progress and be interrupted.
+POLL_SECONDS = 0.02
+
+
+class Lock:
+    """Held until it is closed. filelock would do, but it has no shared locks on Python 3.8."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._file = os.fdopen(descriptor, "rb", buffering=0)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
+    import fcntl
+
+    descriptor = _open(path)
+    lock = Lock(descriptor)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except OSError as error:
+        lock.close()
+        if not isinstance(error, BlockingIOError):
+            raise
+        return None
+    return lock
+
+
+@contextmanager
+def locked(
+    path: Path, waiting: Callable[[], object] = lambda: None, *, shared: bool = False
+) -> Iterator[None]:
+    while not (lock := try_lock(path, shared=shared)):
+        waiting()
+        time.sleep(POLL_SECONDS)
+    try:
+        yield
+    finally:
+        lock.close()
+
+
+def _open(path: Path) -> int:
+    """For writing, which NFS needs of a lock, and open to all, for other users' runs."""
+    flags = os.O_RDWR | os.O_NOFOLLOW
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        try:
+            return os.open(path, flags)
+        except PermissionError:
+            return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    with suppress(OSError):
+        os.fchmod(descriptor, 0o666)
+    return descriptor
