@@ -205,6 +205,9 @@ class Runner:
         return msgspec.to_builtins(captures.put(entry, made["ir"]))
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
+        # Inductor's kernels serve many models. A Poplar executable is large, and serves one.
+        kernels = self._run.folder.absolute() / WORK / "kernels" / file_name(target.name)
+        cache = kernels if target.compiler == "torch" else None
         with self._start(target, case.id, self._log(target, case.id), ipus=ipus) as child:
             child.build(case, recipe.seed)
             if recipe.weights is not None:
@@ -213,10 +216,10 @@ class Runner:
                 child.request("load_state", state=recipe.state)
             made = {"initial_weights": child.request("weights")}
             if not child.attaches_to_compile:
-                child.request("compile")
+                child.request("compile", cache=cache)
             with child.on_device():
                 if child.attaches_to_compile:
-                    child.request("compile")
+                    child.request("compile", cache=cache)
                 inputs = None if recipe.inputs is None else list(recipe.inputs)
                 made["outputs"] = child.request("run", steps=recipe.steps, inputs=inputs)
                 made["weights"] = child.request("weights")
