@@ -1,0 +1,27 @@
+"""Reports for people and for CI, built from a run folder and nothing else."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harness.store import Run
+
+__all__ = ["write_reports"]
+
+
+def write_reports(run: Run) -> None:
+    """Write `junit.xml`, `summary.md` and `index.html` into the run's folder.
+
+    The run need not have finished. The page, which has most to read, is written last.
+    """
+    from harness.report.junit import junit
+    from harness.report.outcome import outcome_of
+    from harness.report.run_page import run_page
+    from harness.report.summary import summary
+    from harness.store.files import write_atomically
+
+    outcome = outcome_of(run.manifest, run.results(), exit_code=run.exit_code())
+    write_atomically(run.folder / "junit.xml", junit(outcome))
+    write_atomically(run.folder / "summary.md", summary(outcome).encode())
+    write_atomically(run.folder / "index.html", run_page(run, outcome).encode())

@@ -1,0 +1,98 @@
+// The page of one case on one side (`on`), compared with another (`from`).
+
+async function caseView(address) {
+  const record = await unpack(CASES.get(address.case));
+  const on = record.tabs.includes(address.on) ? address.on : record.first;
+  const diffs = record.diffs.filter((diff) => diff.after === on);
+  const diff = diffs.find((one) => one.before === address.from) ?? diffs[0];
+  const side = record.sides[on];
+  const was = diff && record.sides[diff.before];
+  const result = record.results[on];
+  const tests = result?.tests ?? [];
+
+  const scene = side?.program && (await loadScene(record, [on]));
+  const paired = diff?.findings.length > 0 && (await loadScene(record, [diff.before, on], diff.pairs));
+  const unchanged = diff && h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`);
+  const sections = Object.entries({
+    Tests: testsView(tests),
+    Findings: paired ? findingsView(diff, paired, address) : unchanged,
+    Numerics: measurementsView(tests, 'numerics', ({ tensors }) => tensors?.length > 0 && errorChart(tensors)),
+    Speed: measurementsView(tests, 'timing', timingChart),
+    Commands: result?.commands.map(([purpose, text]) => command(purpose, text)),
+    Pipeline: scene && side.pipeline.cells.length > 0 && pipelineView(side.pipeline, was?.pipeline),
+    Program: scene && programView(scene, changeMarks(diff, paired), address),
+    History: result?.history.length > 0 && historyView(result.history),
+    Origin: originsView(record, diff ? [diff.before, on] : [on]),
+    Log: result?.log && h('pre.log', result.log),
+  })
+    .filter(([, body]) => body && body.length !== 0)
+    .map(([title, body]) => h(`section.${title.toLowerCase()}`, { tabindex: -1 }, h('h2', title), body));
+
+  const jump = (section) => {
+    const onclick = () => {
+      section.scrollIntoView();
+      section.focus({ preventScroll: true });
+    };
+    return h('button.link', { onclick }, section.firstChild.textContent);
+  };
+  return [
+    caseHeading(address.case, record),
+    h('div.toolbar.sides', sideTabs(address.case, record, on), diff && comparedWith(address.case, diffs, diff)),
+    SIDES.get(on).replayed &&
+      h('p.notice', mark('replayed'), ' Replayed from a recording: nothing was compiled or run, and it cannot be accepted.'),
+    record.problems.map((problem) => h('p.notice.problem', mark('warning'), ' ', problem)),
+    scene && totalsView(side.totals, was?.totals),
+    sections.length > 2 && h('nav.contents', { 'aria-label': 'Sections' }, sections.map(jump)),
+    sections,
+  ];
+}
+
+function caseHeading(name, record) {
+  const names = [...CASES.keys()];
+  const neighbour = (step, key, text) => {
+    const other = names[names.indexOf(name) + step];
+    const { on, from } = currentAddress();
+    return other !== undefined && h('a', { href: addressOf({ case: other, on, from }), 'data-key': key, title: other }, text);
+  };
+  return h(
+    'header.heading',
+    h('div', h('h1', name), record.call && h('code.quiet', record.call)),
+    h('nav', { 'aria-label': 'Cases' }, neighbour(-1, '[', '← Previous case'), neighbour(1, ']', 'Next case →')),
+  );
+}
+
+function sideTabs(name, record, on) {
+  const tab = (side) =>
+    h(
+      'a',
+      { href: addressOf({ case: name, on: side }), 'aria-current': side === on },
+      SIDES.get(side).label,
+      record.results[side]?.states.map(mark),
+    );
+  return record.tabs.length + record.diffs.length + Object.keys(record.results).length > 1 && h('nav.tabs', record.tabs.map(tab));
+}
+
+function comparedWith(name, diffs, diff) {
+  const onchange = ({ target }) => (location.hash = addressOf({ case: name, on: diff.after, from: target.value }));
+  const option = ({ before, findings }) =>
+    h('option', { value: before, selected: before === diff.before }, `${SIDES.get(before).label}: ${plural(findings.length, 'finding')}`);
+  return h('label', 'compared with ', h('select', { onchange }, diffs.map(option)));
+}
+
+function totalsView(now, was) {
+  const total = ([key, title]) => {
+    const spell = key.includes('bytes') ? size : key.includes('flops') ? quantity : number;
+    const difference = was ? now[key] - was[key] : 0;
+    const share = difference !== 0 && was[key] > 0 && ` (${percent(Math.abs(difference / was[key]))})`;
+    return h('div', h('dt', title), h('dd', spell(now[key]), difference !== 0 && h('span.differs', signed(difference, spell), share)));
+  };
+  return h('dl.totals', INDEX.totals.filter(([key]) => now[key] || was?.[key]).map(total));
+}
+
+function changeMarks(diff, scene) {
+  const marks = new Map();
+  for (const index of diff?.findings.flatMap((finding) => finding.places.flatMap((place) => place.after)) ?? []) {
+    marks.set(index, scene.across(1, scene.sides[1][index])[0] ? 'changed' : 'added');
+  }
+  return marks;
+}

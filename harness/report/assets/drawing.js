@@ -1,0 +1,177 @@
+// A neighbourhood as SVG: one panel for each side of a scene, sharing a layout and a scroll position.
+
+const FIRST_OPS = 8;
+const MAX_OPS = 64;
+const LINE_HEIGHT = 14;
+const LINE_LENGTH = 30;
+const CHARACTER_WIDTH = 6.4;
+const SMALLEST_SCALE = 0.75;
+const SIGNS = { added: '+', removed: '−', changed: '~' };
+
+/** `onChoose(ops)` is told of each op that is clicked. */
+function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) {
+  const graph = neighbourhood(scene, focus, limit);
+  for (const node of graph.nodes) measure(node);
+  const extent = layOut(graph);
+
+  const choose = (node) => {
+    (node.kind === 'op' ? inspectOp : inspectTensor)(scene, node.items);
+    for (const shape of $$('.chosen')) shape.classList.remove('chosen');
+    for (const shape of node.shapes) shape.classList.add('chosen');
+    if (node.kind === 'op') onChoose(node.items);
+  };
+  const panels = scene.sides.map((_, side) => {
+    const picture = svg(
+      'svg',
+      { viewBox: `0 0 ${extent.width} ${extent.height}`, role: 'group', 'aria-label': scene.labels[side] },
+      graph.edges.map((edge) => edgeShape(edge, side)),
+      graph.edges.map((edge) => foldedViews(scene, edge, side)),
+      [...graph.nodes].sort((a, b) => a.y - b.y || a.x - b.x).map((node) => nodeShape(node, side, choose)),
+    );
+    picture.style.maxWidth = `${extent.width}px`;
+    picture.style.minWidth = `${extent.width * SMALLEST_SCALE}px`;
+    return h('div.canvas', picture);
+  });
+  for (const panel of panels) {
+    panel.onscroll = () => panels.forEach((other) => (other.scrollLeft = panel.scrollLeft));
+  }
+
+  const wider = () => whole.replaceWith(drawing(scene, focus, { limit: limit * 2, onChoose }));
+  const captions = scene.labels.map((label, side) => [h('b', ['Before', 'After'][side]), label]);
+  const whole = h(
+    'div.drawing',
+    h('div.panels', panels.map((panel, side) => h('figure', panels.length > 1 && h('figcaption', captions[side]), panel))),
+    graph.omitted > 0 &&
+      h(
+        'p.quiet',
+        `${plural(graph.omitted, 'more op')} at this place. `,
+        limit < MAX_OPS && h('button.link', { onclick: wider }, 'Draw more'),
+      ),
+  );
+  return whole;
+}
+
+/** Gives a node its state, its lines of text for each side, and room for the longest. */
+function measure(node) {
+  const [before, after] = node.items;
+  const paired = node.items.length === 2;
+  node.state = '';
+  if (paired && !(before && after)) node.state = before ? 'removed' : 'added';
+  else if (node.focused) node.state = paired ? 'changed' : 'centre';
+  node.lines = node.items.map((item, side) => (item ? linesOf(node, item, side) : []));
+  const lengths = node.lines.flatMap((lines) => lines.map(({ text }, at) => text.length * (at ? 1 : 1.12)));
+  node.width = Math.ceil(largest(lengths) * CHARACTER_WIDTH) + 20;
+  node.height = largest(node.lines.map((lines) => lines.length)) * LINE_HEIGHT + 12;
+  node.shapes = [];
+}
+
+function linesOf(node, item, side) {
+  const other = node.items[1 - side];
+  const line = (spell, length = LINE_LENGTH) => ({
+    text: clip(printable(spell(item)), length),
+    differs: Boolean(other) && spell(other) !== spell(item),
+  });
+  if (node.kind === 'tensor') {
+    return [{ text: clipStart(printable(item.name), 18) }, line(briefLayout)];
+  }
+  const title = line((op) => op.type);
+  if (node.state in SIGNS) title.text = `${SIGNS[node.state]} ${title.text}`;
+  const lines = [
+    title,
+    line((op) => briefLayout(op.outputs[0])),
+    line((op) => placement(op) + ('recomputed' in op.facts ? ' ↻' : '')),
+  ];
+  if (node.state === 'changed') lines.push(...changedAttributes(item, other));
+  if (node.undrawn?.[side]) lines.push({ text: `${plural(node.undrawn[side], 'neighbour')} not drawn` });
+  return lines.filter(({ text }) => text);
+}
+
+function changedAttributes(op, other) {
+  const MAX_LINES = 3;
+  const keys = Object.keys({ ...op.attributes, ...other.attributes }).sort();
+  return keys
+    .filter((key) => op.attributes[key] !== other.attributes[key])
+    .slice(0, MAX_LINES)
+    .map((key) => (key in op.attributes ? `${key} = ${op.attributes[key]}` : `no ${key}`))
+    .map((text) => ({ text: clip(printable(text), LINE_LENGTH + 8), differs: true }));
+}
+
+/** `FLOAT16[1, 128, 32]` as `f16[1,128,32]`. */
+function briefLayout(tensor) {
+  if (!tensor?.shape) return '';
+  const dtype = String(tensor.dtype).toLowerCase().replace(/^float$/, 'f32');
+  return `${dtype.replace('float', 'f').replace('uint', 'u').replace(/^int/, 'i')}[${tensor.shape}]`;
+}
+
+function nodeShape(node, side, choose) {
+  const { width, height } = node;
+  const item = node.items[side];
+  const transform = `translate(${node.x - width / 2} ${node.y - height / 2})`;
+  const box = svg('rect', { width, height, rx: node.kind === 'tensor' ? 14 : 5 });
+  if (!item) return svg('g.ghost', { transform }, box);
+  const lines = node.lines[side];
+  const top = (height - lines.length * LINE_HEIGHT) / 2 + 10.5;
+  const label = [node.state in SIGNS && node.state, item.type, item.name].filter(Boolean).join(' ');
+  const shape = svg(
+    `g.node.${node.kind}.${node.state}.${node.focused ? '' : 'context'}`,
+    { transform, ...pressable(label, () => choose(node)) },
+    svg('title', label),
+    box,
+    lines.map(({ text, differs }, at) =>
+      svg(`text.${at ? '' : 'title'}.${differs ? 'differs' : ''}`, { x: width / 2, y: top + at * LINE_HEIGHT }, text),
+    ),
+  );
+  node.shapes.push(shape);
+  return shape;
+}
+
+/** Where an edge leaves and enters each layer. Ends lean towards where they are going. */
+function route({ from, to, bends }) {
+  const lean = (node, towards) => {
+    const reach = node.width / 2 - 16;
+    return node.x + Math.max(-reach, Math.min(reach, (towards.x - node.x) * 0.3));
+  };
+  const stops = bends.map((bend) => [bend.x, bend.y - bend.layerHeight / 2, bend.y + bend.layerHeight / 2]);
+  return [
+    [lean(from, bends[0] ?? to), from.y + from.height / 2, from.y + from.layerHeight / 2],
+    ...stops,
+    [lean(to, bends.at(-1) ?? from), to.y - to.layerHeight / 2, to.y - to.height / 2],
+  ];
+}
+
+function edgeShape(edge, side) {
+  const flow = edge.flows[side];
+  if (!flow) return null;
+  const stops = route(edge);
+  const path = stops.map(([x, enter, leave], at) => {
+    if (!at) return `M${x} ${enter}V${leave}`;
+    const [lastX, , lastY] = stops[at - 1];
+    const middle = (lastY + enter) / 2;
+    return `C${lastX} ${middle} ${x} ${middle - 4} ${x} ${enter - 4}V${leave}`;
+  });
+  const [tipX, , tipY] = stops.at(-1);
+  const state = edge.flows.includes(undefined) ? ['removed', 'added'][side] : '';
+  return svg(
+    `g.edge.${state}`,
+    svg('title', `${flow.tensor.name} ${flow.tensor.layout}`),
+    svg('path', { d: path.join('') }),
+    svg('path.tip', { d: `M${tipX} ${tipY}l-3.5 -6h7z` }),
+  );
+}
+
+function foldedViews(scene, edge, side) {
+  const views = edge.flows[side]?.views;
+  if (!views?.length) return null;
+  const [[fromX, , fromY], [toX, toY]] = route(edge).slice(-2);
+  const label = plural(views.length, 'view');
+  return svg(
+    'g.views',
+    {
+      transform: `translate(${(fromX + toX) / 2} ${(fromY + toY) / 2 - 2})`,
+      ...pressable(`${label}, folded`, () => inspectViews(scene, side, views)),
+    },
+    svg('title', views.map((op) => op.type).join(' → ')),
+    svg('rect', { x: -23, y: -7.5, width: 46, height: 15, rx: 7.5 }),
+    svg('text', { y: 3.2 }, label),
+  );
+}

@@ -1,0 +1,58 @@
+// What a run knows of one case on one target: tests, measurements, commands and surroundings.
+
+function testsView(tests) {
+  const urgent = (test) => ['failed', 'broken'].includes(test.state);
+  const check = ({ status, kind, summary, explanation }, test) =>
+    h(
+      'li',
+      mark(status),
+      h('span.quiet', kind),
+      h('div', summary, explanation && !test.message.includes(explanation) && h('pre', explanation)),
+    );
+  return [...tests]
+    .sort((a, b) => urgent(b) - urgent(a))
+    .map((test) => {
+      const heading = [mark(test.state), h('code.says', test.id), h('span.quiet', `${test.seconds.toFixed(1)} s`)];
+      const body = () =>
+        h(
+          'div.body',
+          test.checks.length > 0 && h('ul.checks', test.checks.map((one) => check(one, test))),
+          test.message && h('pre', test.message),
+          !test.message && !test.checks.length && h('p.quiet', 'Its assertions held.'),
+        );
+      const doubtful = test.checks.some(({ status }) => !['passed', 'replayed', 'skipped'].includes(status));
+      // A changed graph is told better by the drawings that follow.
+      const drawn = test.checks.some(({ kind, status, details }) => kind === 'ir' && status === 'failed' && details.findings);
+      const details = fold('.test', heading, body, (urgent(test) || doubtful) && !drawn);
+      details.firstChild.dataset.step = '';
+      return details;
+    });
+}
+
+/** Each check of one kind that has something to chart. */
+function measurementsView(tests, kind, chart) {
+  return tests
+    .flatMap((test) => test.checks.filter((check) => check.kind === kind))
+    .map((check) => h('div.measurement', h('p', mark(check.status), ' ', check.summary), chart(check.details)));
+}
+
+function historyView(series) {
+  const varies = ({ points }) => points.some((point) => point[3] !== points[0][3]);
+  const steady = series.filter((one) => !varies(one));
+  const charts = (list) => h('div.histories', list.map(historyChart));
+  return [
+    series.some(varies) && charts(series.filter(varies).sort((a, b) => b.steps.length - a.steps.length)),
+    steady.length > 0 && fold('', `${plural(steady.length, 'metric')} never moved`, () => charts(steady)),
+  ];
+}
+
+/** Versions and hardware of each side, with what differs marked. */
+function originsView(record, names) {
+  const origins = names.map((name) => record.sides[name]?.origin ?? SIDES.get(name).origin);
+  if (!origins.some(Boolean)) return null;
+  const rows = (table) => Object.entries(table).map(([key, value]) => [key, value, value]);
+  return sideBySide({ labels: names.map((name) => SIDES.get(name).label) }, origins, {
+    Versions: ({ compiler, version, details }) => rows({ compiler, version, ...details }),
+    Hardware: ({ architecture, device, hardware }) => rows({ architecture, device, ...hardware }),
+  });
+}

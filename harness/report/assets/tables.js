@@ -1,0 +1,62 @@
+// Filters and export for the tables that come ready in the page.
+
+const QUIET_ROWS = 8;
+
+/** Rows have `data-name` and `data-state`; the view has a search box, and perhaps a menu of states. */
+function enableFilters(view) {
+  const [search, menu] = [$('input[type=search]', view), $('select.states', view)];
+  const groups = $$('tbody[data-group]', view);
+  const apply = () => {
+    const matches = matcher(search.value);
+    const wanted = menu?.value.split(' ').filter(Boolean) ?? [];
+    const filtering = search.value.trim() !== '' || wanted.length > 0;
+    const rows = $$('[data-name]', view);
+    for (const row of rows) {
+      const states = row.dataset.state?.split(' ');
+      const inState = !wanted.length || !states || states.some((state) => wanted.includes(state));
+      row.hidden = !(inState && matches(row.dataset.name));
+    }
+    for (const group of groups) {
+      group.hidden = !$('[data-name]:not([hidden])', group);
+      if (filtering) setFolded(group, false);
+    }
+    $('.no-match', view).hidden = !filtering || Boolean($('tr[data-name]:not([hidden])', view));
+  };
+  search?.addEventListener('input', apply);
+  menu?.addEventListener('change', apply);
+
+  for (const [at, group] of groups.entries()) {
+    setFolded(group, at > 0 && group.rows.length > QUIET_ROWS);
+    $('button', group).onclick = () => setFolded(group, !group.classList.contains('folded'));
+  }
+}
+
+function setFolded(group, folded) {
+  group.classList.toggle('folded', folded);
+  $('button', group).ariaExpanded = !folded;
+}
+
+/** The sign-off table, with exact figures. */
+function downloadCsv(view) {
+  const { before, after } = view.dataset;
+  const titles = $$('th[data-total]', view).flatMap(({ dataset }) => [`${dataset.total} before`, `${dataset.total} after`]);
+  const rows = $$('tr[data-name]', view).map((row) => [
+    row.dataset.name,
+    ...[before, after].map((side) => SIDES.get(side).label),
+    row.dataset.state,
+    $('.why', row).textContent.trim(),
+    ...$$('td[data-values]', row).flatMap((cell) => JSON.parse(cell.dataset.values)),
+    $('.unchecked', row).textContent.trim(),
+  ]);
+  const table = [['case', 'before', 'after', 'verdict', 'why', ...titles, 'not checked'], ...rows];
+  const text = table.map((row) => `${row.map(csvField).join(',')}\r\n`).join('');
+  const href = URL.createObjectURL(new Blob(['\ufeff', text], { type: 'text/csv' }));
+  h('a', { href, download: 'sign-off.csv' }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function csvField(value) {
+  if (typeof value !== 'string') return value ?? '';
+  // A spreadsheet would run a cell that starts like a formula.
+  return `"${value.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
+}

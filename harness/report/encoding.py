@@ -1,0 +1,126 @@
+"""Programs and diffs as the page's scripts read them. `assets/data.js` is the other half."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Iterable
+
+from harness.ir.costs import copy_sources, home_ipu
+from harness.ir.model import Op, Program, Tensor
+from harness.text import quantity, size
+
+if TYPE_CHECKING:
+    from harness.diff import Cost, Finding
+
+_CADENCES = {"update": "once a weight update", "ramp": "filling or draining the pipeline"}
+_COSTS = {
+    "stash_bytes": "stashed",
+    "copied_bytes": "copied between IPUs",
+    "all_reduced_bytes": "all-reduced",
+    "remote_bytes": "to remote buffers",
+    "flops": "FLOPs",
+}
+
+
+def encode_program(program: Program) -> dict[str, Any]:
+    """Ops and tensors as rows. Ops repeat themselves, so their tables of facts are shared."""
+    positions = {tensor: position for position, tensor in enumerate(program.tensors)}
+    tables: dict[tuple[tuple[str, str], ...], int] = {}
+    # The reader gives equal attributes one mapping, which the program keeps alive.
+    known_attributes: dict[int, int] = {}
+
+    def table(items: Iterable[tuple[str, Any]]) -> int:
+        return tables.setdefault(tuple((key, _spelt(value)) for key, value in items), len(tables))
+
+    ops = []
+    for op in program.ops:
+        if id(op.attributes) not in known_attributes:
+            known_attributes[id(op.attributes)] = table(op.attributes.items())
+        ops.append(
+            (
+                op.type,
+                op.name,
+                op.scope,
+                int(op.family == "view"),
+                table(_facts(op)),
+                known_attributes[id(op.attributes)],
+                op.input_indices,
+                [positions[tensor] for tensor in op.inputs],
+                [positions[tensor] for tensor in op.outputs],
+            )
+        )
+    return {
+        "ops": ops,
+        "tensors": [(t.name, t.dtype, t.shape, _notes(t)) for t in program.tensors],
+        "tables": [dict(items) for items in tables],
+    }
+
+
+def encode_finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "id": finding.id,
+        "severity": finding.severity,
+        "summary": finding.summary,
+        "consequences": finding.consequences,
+        "costs": [describe_cost(cost) for cost in finding.costs],
+        "places": [
+            {"before": p.before, "after": p.after, "where": p.where} for p in finding.places
+        ],
+    }
+
+
+def encode_pairs(pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """Runs of [before, after, length]: a schedule seldom changes much."""
+    runs: list[list[int]] = []
+    for before, after in pairs:
+        if runs and before - runs[-1][0] == after - runs[-1][1] == runs[-1][2]:
+            runs[-1][2] += 1
+        else:
+            runs.append([before, after, 1])
+    return runs
+
+
+def describe_cost(cost: Cost) -> str:
+    amount = spell_total(cost.measure, abs(cost.change))
+    what = _COSTS.get(cost.measure, cost.measure)
+    return f"{sign(cost.change)}{amount} {what} ({percent(cost.share)} of the total)"
+
+
+def spell_total(measure: str, value: int) -> str:
+    if "bytes" in measure:
+        return size(value)
+    return quantity(value) if "flops" in measure else f"{value:,}"
+
+
+def sign(change: float) -> str:
+    return "\N{MINUS SIGN}" if change < 0 else "+"
+
+
+def percent(share: float) -> str:
+    """A small change is never rounded to none."""
+    return "<0.1%" if 0 < abs(share) < 0.001 else f"{abs(share):.1%}"
+
+
+def _facts(op: Op) -> list[tuple[str, Any]]:
+    region = op.region
+    sources = dict.fromkeys(copy_sources(op) if op.family == "copy" else ())
+    facts = {
+        "IPU": f"{','.join(map(str, sources))}→{home_ipu(op)}" if sources else op.ipu,
+        "stage": op.stage,
+        "phase": op.phase,
+        "recomputed": "yes" if op.recomputed else None,
+        "pass": "backward" if op.backward else None,
+        "runs": _CADENCES.get(op.cadence),
+        "inside": region and region.kind + (f", {region.trips} trips" if region.trips else ""),
+    }
+    return [(key, value) for key, value in facts.items() if value is not None]
+
+
+def _notes(tensor: Tensor) -> str:
+    notes = (tensor.role, "saved for backward" * tensor.saved, "a guessed join" * tensor.guessed)
+    return ", ".join(filter(None, notes))
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_spelt, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)

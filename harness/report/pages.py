@@ -1,0 +1,56 @@
+"""The report's views, for programs that belong to no run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Mapping
+
+from harness.ir.model import Program
+from harness.report.document import Parcels
+from harness.report.dossier import TOTALS, Dossier, Side, page
+from harness.report.encoding import spell_total
+from harness.report.signoff import comparison
+
+if TYPE_CHECKING:
+    from harness.diff import Diff
+
+__all__ = ["diff_page", "program_page"]
+
+
+def diff_page(diffs: Mapping[str, Diff], *, before: str, after: str) -> str:
+    """One case opens on its drawings; several open on a sign-off table."""
+    sides = [Side(before), Side(after if after != before else f"{after} (after)")]
+    parcels = Parcels()
+    cases = []
+    for name, diff in diffs.items():
+        dossier = Dossier(name or f"{before} → {after}", parcels)
+        for side, program in zip(sides, (diff.before, diff.after)):
+            dossier.add_program(side.name, program)
+        dossier.add_diff(sides[0].name, sides[1].name, diff)
+        cases.append((dossier, dossier.pack([side.name for side in sides], sides[1].name)))
+    return page(
+        "diff.html",
+        title=f"{before} → {after}",
+        sides=sides,
+        cases=cases,
+        parcels=parcels,
+        home=cases[0][0].name if len(cases) == 1 else "",
+        comparisons=[comparison(*sides, dossiers=[dossier for dossier, _ in cases])],
+    )
+
+
+def program_page(program: Program, *, title: str) -> str:
+    title = title or "program"
+    parcels = Parcels()
+    dossier = Dossier(title, parcels)
+    dossier.add_program(title, program)
+    totals = dossier.sides[title]["totals"]
+    return page(
+        "program.html",
+        title=title,
+        sides=[Side(title)],
+        cases=[(dossier, dossier.pack([title], title))],
+        parcels=parcels,
+        home=title,
+        totals={name: spell_total(key, totals[key]) for key, name in TOTALS.items() if totals[key]},
+        types=program.types(),
+    )

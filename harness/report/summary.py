@@ -1,0 +1,73 @@
+"""A run in a screenful of Markdown, for a CI page or a chat."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Sequence
+
+from harness.report.matrix import STATES
+from harness.report.outcome import REPLAYED, Cause, Outcome, label
+from harness.text import printable
+
+MAX_ITEMS = 10
+MAX_SUBJECTS = 4
+MAX_LINE = 240
+_OUTCOMES = ("failed", "broken", "passed", "skipped")
+
+
+def summary(outcome: Outcome) -> str:
+    manifest = outcome.manifest
+    counts = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())
+    since = f" Compared with {_code(manifest.previous_id)}." if manifest.previous_id else ""
+    blocks = [
+        f"## {STATES[outcome.verdict][0]} {outcome.headline}",
+        f"Run {_code(manifest.id)}: {counts or 'no tests'}.{since}",
+    ]
+    if outcome.replayed_targets:
+        blocks.append(
+            f"Results on {', '.join(map(_code, outcome.replayed_targets))} are {REPLAYED}."
+        )
+    blocks += _list("Errors", [_code(error) for error in outcome.errors])
+    for _, heading, causes in outcome.sections:
+        blocks += _list(heading, [_cause(cause) for cause in causes])
+    blocks += _list("Did not finish", [_code(test) for test in outcome.unfinished])
+    blocks += _list("Warnings", [*map(_code, manifest.warnings), *map(_cause, outcome.doubts)])
+    if manifest.targets:
+        blocks.append(_targets(outcome))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _list(heading: str, items: Sequence[str]) -> list[str]:
+    lines = [f"- {item}" for item in items[:MAX_ITEMS]]
+    if len(items) > MAX_ITEMS:
+        lines.append(f"- and {len(items) - MAX_ITEMS:,} more, in `index.html`")
+    return [f"### {heading}", "\n".join(lines)] if items else []
+
+
+def _cause(cause: Cause) -> str:
+    names = [f"{_code(s.case)} on {_code(s.where)}" for s in list(cause.subjects)[:MAX_SUBJECTS]]
+    if len(cause.subjects) > MAX_SUBJECTS:
+        names.append(f"and {len(cause.subjects) - MAX_SUBJECTS:,} more")
+    severity = f"**{cause.severity}** " if cause.severity else ""
+    return f"{severity}{_code(cause.summary)}\n  - {', '.join(names)}"
+
+
+def _targets(outcome: Outcome) -> str:
+    counts = Counter((result.target, result.outcome) for result in outcome.results)
+    rows = [["Target", "Baselines", *map(str.capitalize, _OUTCOMES)], [":--"] * 2 + ["--:"] * 4]
+    for target in outcome.manifest.targets:
+        names = [label(target.name, target.replayed), target.against or "none"]
+        rows.append(
+            [_code(name).replace("|", r"\|") for name in names]
+            + [str(counts[target.name, name]) for name in _OUTCOMES]
+        )
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _code(text: str) -> str:
+    """A code span, in which no markup, link or @mention takes effect."""
+    text = printable(text if len(text) <= MAX_LINE else text[:MAX_LINE] + "…")
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " if "`" in text or not text else ""
+    return f"{fence}{padding}{text}{padding}{fence}"

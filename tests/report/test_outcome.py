@@ -1,0 +1,169 @@
+import shlex
+import xml.etree.ElementTree as ET
+
+import pytest
+
+from harness.report import commands
+from harness.report.junit import junit
+from harness.report.matrix import STATES, matrix_of
+from harness.report.outcome import outcome_of
+from harness.report.summary import summary
+from harness.store import Check
+from tests.report.nights import NASTY, TORCH, Night, node_id, recorded
+
+
+def outcome(night):
+    return outcome_of(night.run.manifest, night.run.results(), exit_code=night.run.exit_code())
+
+
+def finding(identity="f1", summary="Relu replaced by Gelu", waived=""):
+    found = {"id": identity, "severity": "major", "summary": summary, "waived": waived}
+    return Check("ir", "passed" if waived else "failed", "1 finding", details={"findings": [found]})
+
+
+def cases(causes):
+    return [(cause.summary, [subject.case for subject in cause.subjects]) for cause in causes]
+
+
+def test_failures_are_new_still_failing_or_fixed(tmp_path):
+    before = {"still": "failed", "fixed": "failed", "new": "passed", "dodged": "failed"}
+    night = Night(tmp_path, TORCH, previous={node_id(TORCH, c): o for c, o in before.items()})
+    night.result(TORCH, "still", "failed", message="old trouble")
+    night.result(TORCH, "new", "failed", message="new trouble")
+    night.result(TORCH, "added", "failed", message="new trouble")
+    night.result(TORCH, "fixed")
+    night.result(TORCH, "dodged", "skipped", message="no device")
+
+    assert {heading: cases(causes) for _, heading, causes in outcome(night).sections} == {
+        "New failures": [("new trouble", ["added", "new"])],
+        "Still failing": [("old trouble", ["still"])],
+        "Fixed": [("Failed last time", ["fixed"])],
+    }
+
+
+def test_a_finding_shared_by_many_cases_is_one_cause(tmp_path):
+    night = Night(tmp_path, TORCH, previous={node_id(TORCH, "a"): "failed"})
+    for case in "abc":
+        night.result(TORCH, case, "failed", finding(summary=f"Gelu, as worded for {case}"))
+
+    (cause,) = outcome(night).failures
+    assert list(cause.subjects.values()) == [False, True, True]
+    assert outcome(night).headline == "3 tests failed, with 1 cause"
+
+
+def test_a_waived_finding_is_shown_with_its_reason_and_fails_nothing(tmp_path):
+    night = Night(tmp_path, TORCH)
+    night.result(TORCH, "a", "passed", finding(waived="agreed"))
+
+    assert outcome(night).verdict == "passed"
+    assert cases(outcome(night).doubts) == [("Relu replaced by Gelu (waived: agreed)", ["a"])]
+
+
+@pytest.mark.parametrize(
+    "outcomes, fields, headline",
+    [
+        (["passed", "skipped"], {}, "Nothing broke"),
+        (["skipped"], {}, "Nothing was checked"),
+        (["broken", "passed"], {}, "Machine trouble: 1 test could not run"),
+        (["broken", "failed"], {}, "1 test failed, with 1 cause"),
+        (["passed"], {"finished": ""}, "The run could not finish its job"),
+        (["passed"], {"planned": ["lost"]}, "The run could not finish its job"),
+        (
+            ["passed"],
+            {"strict": True, "warnings": ["w"]},
+            "Failed: a strict run allows no warnings",
+        ),
+    ],
+)
+def test_the_headline_and_junit_agree_with_the_exit_code(tmp_path, outcomes, fields, headline):
+    night = Night(tmp_path, TORCH, **fields)
+    for number, result in enumerate(outcomes):
+        night.result(TORCH, f"case{number}", result)
+
+    assert outcome(night).headline == headline
+    root = ET.fromstring(junit(outcome(night)))
+    code = 1 if int(root.get("failures")) else 2 if int(root.get("errors")) else 0
+    assert code == night.run.exit_code()
+    assert int(root.get("tests")) == len(root.findall(".//testcase"))
+
+
+@pytest.mark.parametrize(
+    "message, gist",
+    [
+        ("def test():\n>   assert 6 == 8\nE   AssertionError: 6 stashes\nE   more", "6 stashes"),
+        ("Traceback (most recent call last):\n  File x\nValueError: bad\n", "ValueError: bad"),
+        ("\nfirst\nsecond", "first"),
+        ("", "failed, with no message"),
+    ],
+)
+def test_a_cause_is_the_telling_line_of_a_message(tmp_path, message, gist):
+    night = Night(tmp_path, TORCH)
+    night.result(TORCH, "a", "failed", message=message)
+    assert cases(outcome(night).failures) == [(gist, ["a"])]
+
+
+def test_the_matrix_blames_only_the_aspect_at_fault_and_never_passes_a_replay(tmp_path):
+    old = recorded("2.6")
+    night = Night(tmp_path, old, TORCH)
+    night.result(old, "a")
+    night.result(old, "a", "skipped", aspect="numerics")
+    night.result(TORCH, "a", "passed", Check("timing", "no_baseline", "new box"), aspect="speed")
+    night.result(TORCH, "b", "failed", Check("health", "failed", "cycle"), aspect="numerics")
+
+    matrix = matrix_of(outcome(night))
+    assert list(matrix) == ["b", "a"]
+    assert list(matrix["a"][old.name].values()) == ["replayed", "skipped", "absent"]
+    assert list(matrix["a"]["torch"].values()) == ["absent", "absent", "no_baseline"]
+    assert list(matrix["b"]["torch"].values()) == ["failed", "skipped", "absent"]
+
+
+def test_no_two_states_share_a_glyph():
+    assert len({glyph for glyph, _ in STATES.values()}) == len(STATES)
+
+
+def test_replays_are_labelled_in_junit_and_markdown(tmp_path):
+    old = recorded("2.6")
+    night = Night(tmp_path, old, TORCH)
+    night.result(old, "a", "failed", message="trouble")
+    night.result(TORCH, "a")
+
+    replayed, live = ET.fromstring(junit(outcome(night)))
+    assert replayed.get("name") == "recorded-2.6 (replayed)"
+    assert replayed.find("testcase").get("name").endswith("(replayed)")
+    assert replayed.find(".//property[@name='replayed']").get("value") == "true"
+    assert b"(replayed)" not in ET.tostring(live)
+    assert "`a` on `recorded-2.6 (replayed)`" in summary(outcome(night))
+
+
+def test_names_stay_text_in_junit_and_markdown(tmp_path):
+    night = Night(tmp_path, TORCH)
+    night.result(TORCH, "``x`` @all\n# [a](b)", "failed", message=NASTY)
+
+    failure = ET.fromstring(junit(outcome(night))).find(".//failure")
+    assert failure.text == NASTY.replace("\x1b", r"\x1b").replace("\0", r"\x00")
+    assert "  - ``` ``x`` @all\\n# [a](b) ``` on `torch`\n" in summary(outcome(night))
+
+
+def test_the_summary_of_a_disaster_is_still_short(tmp_path):
+    night = Night(tmp_path, TORCH, planned=[f"lost{n}" for n in range(500)])
+    for number in range(30):
+        night.result(TORCH, f"case{number}", "failed", message=f"{number} " * 5000)
+
+    text = summary(outcome(night))
+    assert len(text) < 4000
+    assert "and 20 more" in text and "and 490 more" in text
+
+
+@pytest.mark.parametrize("name", ["$(reboot); 'x' \"y\" `z`\n", "-rf"])
+def test_commands_pass_names_through_a_shell_unchanged(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    words = shlex.split(commands.accept_case(tmp_path / "my run", "t", name, "ir"))
+    assert words[:5] == ["harness", "accept", "my run", "--target", "t"]
+    assert words[5:-4] == ([f"--case={name}"] if name == "-rf" else ["--case", name])
+
+
+def test_a_rerun_names_other_baselines_only_where_they_were_used():
+    assert "--against" not in commands.rerun(recorded("3.1"), ["t.py::test"])
+    assert commands.rerun(recorded("3.1", "2.6"), ["t.py::test[a]"]) == (
+        "harness run --target recorded-3.1 --against poplar-2.6-ipu2 --full 't.py::test[a]'"
+    )
