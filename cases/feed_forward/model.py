@@ -10,7 +10,7 @@ from harness import PopartModel
 SEQUENCES, LENGTH = 4, 128
 
 
-def block(mode: str, hidden: int = 768) -> PopartModel:
+def block(mode: str, hidden: int = 768, weight_decay: float = 0.1) -> PopartModel:
     """`mode` is "infer", "sgd", "momentum" or "weight_decay"."""
     net = Net()
     y = net.feed_forward(net.input("x", [SEQUENCES * LENGTH, hidden]), hidden)
@@ -19,7 +19,7 @@ def block(mode: str, hidden: int = 768) -> PopartModel:
     settings = {
         "sgd": {},
         "momentum": {"defaultMomentum": (0.984375, False)},
-        "weight_decay": {"defaultWeightDecay": (0.1, True)},
+        "weight_decay": {"defaultWeightDecay": (weight_decay, True)},
     }[mode]
     optimizer = popart.SGD({"defaultLearningRate": (0.001, True), **settings})
     if mode == "weight_decay":

@@ -15,7 +15,7 @@ from harness.child import wire
 from harness.child.adapter import Device, Unsupported
 from harness.child.description import PopartModel
 from harness.child.popart_weights import read_weights, replace_weights
-from harness.child.poplar_adapter import PoplarAdapter, kind_from_message
+from harness.child.poplar_adapter import PoplarAdapter
 
 #: The IPU Model would otherwise have four tiles, too few for most models.
 _TILES = {"ipu1": 1216, "ipu2": 1472, "ipu21": 1472}
@@ -102,17 +102,6 @@ class PopartAdapter(PoplarAdapter):
             self._state = self._current_proto()
         self._device_info.detach()
         self._attached = False
-
-    def failure_kind(self, error: BaseException) -> str | None:
-        if isinstance(error, popart.OutOfMemoryException):
-            return "out_of_memory"
-        if isinstance(error, popart.poplar_recoverable_runtime_error):
-            return "recoverable"
-        if isinstance(error, popart.poplar_system_runtime_error):
-            return "machine"
-        if isinstance(error, (popart.popart_exception, popart.poplar_exception)):
-            return kind_from_message(error)
-        return None
 
     def _new_session(self, device_info: Any, cache: str | None) -> Any:
         model, options = self.model, self._options

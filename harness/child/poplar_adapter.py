@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from typing import Any
 
 from harness.child.adapter import Adapter, Device, Unsupported
@@ -38,6 +39,28 @@ class PoplarAdapter(Adapter):
         if self.device.kind == "offline":
             raise Unsupported("an offline target compiles, but cannot run")
 
+    def failure_kind(self, error: BaseException) -> str | None:
+        return failure_kind(error)
 
-def kind_from_message(error: BaseException) -> str | None:
+
+def failure_kind(error: BaseException) -> str | None:
+    """Name an error of either library. Neither is imported: one that raised is already loaded."""
+    popart, poptorch = sys.modules.get("popart"), sys.modules.get("poptorch")
+    if poptorch and isinstance(error, poptorch.Error):
+        if isinstance(error, poptorch.RecoverableError):
+            return "recoverable"
+        return "machine" if isinstance(error, poptorch.UnrecoverableError) else _by_phrase(error)
+    if not (popart and hasattr(popart, "versionString")):  # PyPI's `popart` is unrelated.
+        return None
+    if isinstance(error, popart.OutOfMemoryException):
+        return "out_of_memory"
+    if isinstance(error, popart.poplar_recoverable_runtime_error):
+        return "recoverable"
+    if isinstance(error, popart.poplar_system_runtime_error):
+        return "machine"
+    ours = isinstance(error, (popart.popart_exception, popart.poplar_exception))
+    return _by_phrase(error) if ours else None
+
+
+def _by_phrase(error: BaseException) -> str | None:
     return next((kind for phrase, kind in _KIND_BY_PHRASE.items() if phrase in str(error)), None)

@@ -13,7 +13,7 @@ import torch
 from harness.child import wire
 from harness.child.adapter import Device, Unsupported
 from harness.child.description import TorchModel
-from harness.child.poplar_adapter import PoplarAdapter, kind_from_message
+from harness.child.poplar_adapter import PoplarAdapter
 
 #: What PopTorch returns in place of IR.
 _CACHED, _NO_IPUS = "unavailable (Cached executable)", "unavailable (No IPUs used)"
@@ -100,13 +100,6 @@ class PoptorchAdapter(PoplarAdapter):
         executor = self._executor
         if self.on_hardware and executor is not None and executor.isAttachedToDevice():
             executor.detachFromDevice()
-
-    def failure_kind(self, error: BaseException) -> str | None:
-        if isinstance(error, poptorch.RecoverableError):
-            return "recoverable"
-        if isinstance(error, poptorch.UnrecoverableError):
-            return "machine"
-        return kind_from_message(error) if isinstance(error, poptorch.Error) else None
 
     @property
     def _device_name(self) -> str:
