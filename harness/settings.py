@@ -46,11 +46,13 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_field
 def find_settings(start: Path | None = None) -> Settings:
     """The nearest project with our table, else the defaults, rooted at `start`."""
     start = (start or Path.cwd()).resolve()
-    for folder in (start, *start.parents):
-        table = _table(folder / "pyproject.toml")
-        if table is not None:
-            return convert_table({**table, "root": folder}, Settings)
-    return Settings(start)
+    found = filter(None, map(project_settings, (start, *start.parents)))
+    return next(found, Settings(start))
+
+
+def project_settings(folder: Path) -> Settings | None:
+    table = _table(folder / "pyproject.toml")
+    return None if table is None else convert_table({**table, "root": folder}, Settings)
 
 
 def convert_table(table: Any, kind: type[T], name: str = "") -> T:

@@ -6,6 +6,12 @@ from click.testing import CliRunner
 ROOT = Path(__file__).resolve().parent.parent
 
 
+@pytest.fixture(autouse=True)
+def _own_leases(tmp_path_factory, monkeypatch):
+    """Leases span the machine: tests must not wait on each other's, or on a real run's."""
+    monkeypatch.setenv("IR_HARNESS_LOCKS", str(tmp_path_factory.getbasetemp() / "locks"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = ROOT.parent / "shared"

@@ -20,7 +20,8 @@ _POPART_FAMILIES = {
     "stash": "Stash",
     "restore": "Restore",
     "collective": "ReplicatedAllReduce ReplicatedAllGather ReplicatedReduceScatter "
-    "MultiReplicatedAllReduce MultiReplicatedAllGather MultiReplicatedReduceScatter AllReduce",
+    # "Mutli" is PopART's spelling.
+    "MutliReplicatedAllReduce MutliReplicatedAllGather MutliReplicatedReduceScatter AllReduce",
     "exchange": "RemoteLoad RemoteStore MultiExchange HostLoad HostStore",
     "gather": "Gather PopartTiedGather TiedGather",
     "norm": "BatchNormalization BatchNormalizationGrad GroupNormalization GroupNormalizationGrad "

@@ -64,11 +64,15 @@ def ir_text(source: Any) -> Text:
             return Text(msgspec.json.encode(dict(source)))
         except TypeError as error:
             raise HarnessError(f"this is not parsed JSON: {error}") from None
-    if hasattr(source, "_debugGetPopartIR") or hasattr(source, "_serializeIr"):
+    if is_compiled_model(source):
         return Text(_from_bytes(_ask_sdk(source).encode()).utf8, scheduled=True)
     raise HarnessError(
         "expected a path, text, bytes, a dict, a compiled PopTorch model or a PopART session"
     )
+
+
+def is_compiled_model(source: Any) -> bool:
+    return hasattr(source, "_debugGetPopartIR") or hasattr(source, "_serializeIr")
 
 
 def _is_path(source: Any) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 
 from harness.errors import HarnessError
 from harness.store.files import write_atomically
-from harness.store.records import Acceptance, Entry, Origin
+from harness.store.records import Acceptance, Case, Entry, Origin
 from harness.store.shelf import Shelf
 from harness.text import suggestion
 
@@ -75,7 +75,7 @@ class Baselines:
             raise HarnessError("accepting needs a reason, for whoever reads the baseline next")
         today = datetime.now(timezone.utc).date().isoformat()
         # Compile times differ on every run, and would clutter each pull request.
-        data = {k: v for k, v in entry.data.items() if entry.part != "ir" or "seconds" not in k}
+        data = {k: v for k, v in entry.data.items() if (entry.part, k) != ("ir", "compile_seconds")}
         entry = msgspec.structs.replace(entry, accepted=Acceptance(reason, today), data=data)
         summary = _summary(entry, source)
         shelf = self.shelf(entry.origin.baseline_set)
@@ -83,12 +83,13 @@ class Baselines:
         write_atomically(shelf.path_of(entry).with_suffix(".txt"), summary.encode())
         return entry
 
-    def renew(self, entry: Entry, source_digest: str, *, unverified: str = "") -> Entry:
-        """Tie a baseline to its case's present source: by an equal compile, or on someone's word."""
+    def renew(self, entry: Entry, case: Case, origin: Origin, *, unverified: str = "") -> Entry:
+        """Tie a baseline to its case's present source, after an equal compile or on trust."""
         accepted = entry.accepted or Acceptance("", "")
         renewed = msgspec.structs.replace(
             entry,
-            case=msgspec.structs.replace(entry.case, source_digest=source_digest),
+            case=case,
+            origin=origin,
             accepted=msgspec.structs.replace(accepted, unverified=unverified),
         )
         return self.shelf(entry.origin.baseline_set).put(renewed)

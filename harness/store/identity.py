@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"-?[0-9.]+(e[-+]?[0-9]+)?")
 def identify(root: Path, function: str, parameters: Mapping[str, Any]) -> Case:
     """Parameters at their default stay out of the id, so that adding one renames no baseline."""
     module, name = find_function(root, function)
-    given = {key: _as_json(key, value) for key, value in parameters.items()}
+    given = {key: _checked(key, value) for key, value in parameters.items()}
     defaults = _defaults(module, name, given)
     chosen = {k: v for k, v in given.items() if k not in defaults or _text(defaults[k]) != _text(v)}
     model = re.sub(r"^cases\.|\.model$", "", module.name)
@@ -56,20 +56,21 @@ def _defaults(module: Module, name: str, given: Mapping[str, Any]) -> dict[str, 
     for key, default in written.items():
         if default is not None:
             with suppress(ValueError, HarnessError):
-                defaults[key] = _as_json(key, ast.literal_eval(default))
+                defaults[key] = _checked(key, ast.literal_eval(default))
         elif key not in given:
             raise HarnessError(f"{name}() needs the parameter {key!r}")
     return defaults
 
 
-def _as_json(key: str, value: Any) -> Any:
+def _checked(key: str, value: Any) -> Any:
     try:
-        return json.loads(json.dumps(value, allow_nan=False))
+        json.dumps(value, allow_nan=False, sort_keys=True)
     except (TypeError, ValueError):
         raise HarnessError(
             f"the parameter {key}={value!r} must be text, a finite number, a boolean, None, "
             "or a list or dict of those: it goes to another process, and into the case's id"
         ) from None
+    return value
 
 
 def _text(value: Any) -> str:
@@ -81,7 +82,7 @@ def _spell(value: Any) -> str:
     if isinstance(value, str):
         if _PLAIN_WORD.fullmatch(value):
             return value
-    elif isinstance(value, list) and len(value) > 1 and all(type(v) is int for v in value):
+    elif isinstance(value, (list, tuple)) and len(value) > 1 and all(type(v) is int for v in value):
         return "_".join(map(str, value))
     elif value is None:
         return "none"
@@ -89,3 +90,10 @@ def _spell(value: Any) -> str:
         return text
     readable = re.sub(r"[^a-z0-9.]+", "_", text.lower()).strip("_")[:24]
     return f"{readable}+{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def named_case(name: str) -> Case:
+    """For a model that a test compiled by itself, and that has no model function."""
+    if file_name(name) != name:
+        raise HarnessError(f"a case's name is lower-case letters, digits and _.=+-, not {name!r}")
+    return Case(name, "")

@@ -98,6 +98,8 @@ class TargetRecord(msgspec.Struct, frozen=True):
     replayed: bool = False
     #: The baseline set that it is checked against.
     against: str = ""
+    #: Every test of every case was asked for, so a baseline that none used is unused.
+    complete: bool = False
 
 
 class PastResult(msgspec.Struct, frozen=True):

@@ -56,10 +56,10 @@ class Shelf:
 
     def get(self, case_id: str, part: str = "ir", variant: str = "") -> Entry | None:
         path = self.path(case_id, part, variant)
-        return self._read(path) if path.exists() else None
+        return self.read(path) if path.exists() else None
 
     def entries(self, part: str | None = None) -> list[Entry]:
-        entries = map(self._read, self.paths(part))
+        entries = map(self.read, self.paths(part))
         return [entry for entry in entries if part in (None, entry.part)]
 
     def put(self, entry: Entry, blob: bytes | None = None) -> Entry:
@@ -95,7 +95,7 @@ class Shelf:
     def _blob_path(self, entry: Entry) -> Path:
         return self.case_folder(entry.case.id) / Path(entry.blob).name
 
-    def _read(self, path: Path) -> Entry:
+    def read(self, path: Path) -> Entry:
         entry = read_record(path, Entry)
         if self.path_of(entry) != path:
             raise CorruptFile(f"{path} is out of place: it is the {entry.part} of {entry.case.id}")

@@ -1,0 +1,89 @@
+from __future__ import annotations
+
+from collections import Counter
+from typing import Sequence
+
+import click
+import msgspec
+
+from harness.cli.accept import describe, tally
+from harness.cli.run import run_cases
+from harness.errors import HarnessError
+from harness.runner import Target, resolve_targets
+from harness.settings import Settings, find_settings
+from harness.store import Baselines, Origin, Run, identify
+from harness.store.proposals import proposals
+from harness.text import printable
+
+
+@click.command("record", context_settings={"ignore_unknown_options": True})
+@click.option("--target", "names", multiple=True, metavar="NAME", help="A live target. Repeats.")
+@click.option("--reason", default="", help="Needed to replace a recording whose IR has changed.")
+@click.option(
+    "--unverified",
+    is_flag=True,
+    help="Compile nothing: hold a recorded target's stale recordings to be current, on --reason.",
+)
+@click.argument("pytest_arguments", nargs=-1, type=click.UNPROCESSED)
+def command(
+    names: tuple[str, ...], reason: str, unverified: bool, pytest_arguments: tuple[str, ...]
+) -> None:
+    """Compile the cases, make the recordings that are missing, and renew those that are equal.
+
+    Any other argument goes to pytest.
+    """
+    settings = find_settings()
+    targets = resolve_targets(settings, names)
+    if unverified:
+        if not (names and reason.strip()) or pytest_arguments:
+            raise HarnessError("--unverified takes a recorded --target and a --reason, no more")
+        _renew_on_trust(settings, targets, reason)
+        return
+    live = tuple(target.name for target in targets if not target.replayed)
+    if not live or (names and len(live) < len(targets)):
+        raise HarnessError("recording needs a live target: see `harness doctor`")
+    run = run_cases(settings, pytest_arguments, target=live, full=True, structure_only=True)
+    raise SystemExit(_record(run, Baselines(settings.baselines_folder), reason))
+
+
+def _record(run: Run, baselines: Baselines, reason: str) -> int:
+    done: Counter[str] = Counter()
+    captured = set()
+    for proposal in proposals(run, baselines, ["ir"]):
+        captured.add((proposal.target.name, proposal.entry.case.id))
+        if proposal.effect == "changed" and not reason.strip():
+            done["changed and left: replace with --reason"] += 1
+        else:
+            proposal.accept(reason.strip() or "First recording")
+            done[proposal.effect] += 1
+        if proposal.effect != "unchanged":
+            click.echo(describe(proposal))
+    troubled = [result for result in run.results() if result.outcome in ("failed", "broken")]
+    missing = {(result.target, case) for result in troubled for case in result.cases} - captured
+    done["did not compile"] = len(missing)
+    click.echo(tally(done))
+    if any(name.startswith("changed and left") for name in done):
+        return 1
+    return 2 if missing or run.manifest.errors or not captured else 0
+
+
+def _renew_on_trust(settings: Settings, targets: Sequence[Target], reason: str) -> None:
+    baselines = Baselines(settings.baselines_folder)
+    if live := [target.name for target in targets if not target.replayed]:
+        raise HarnessError(f"{live[0]} is live, so it can verify: leave out --unverified")
+    renewed = 0
+    for target in targets:
+        name = Origin(target.compiler, target.version, target.architecture, "").baseline_set
+        for entry in baselines.shelf(name).entries("ir"):
+            if not entry.case.function:
+                continue
+            try:
+                now = identify(settings.root, entry.case.function, entry.case.parameters)
+            except HarnessError as error:
+                click.echo(printable(f"left     {name}/{entry.case.id}: {error}"))
+                continue
+            if now.source_digest != entry.case.source_digest:
+                case = msgspec.structs.replace(entry.case, source_digest=now.source_digest)
+                baselines.renew(entry, case, entry.origin, unverified=reason)
+                renewed += 1
+    click.echo(f"{renewed} renewed, and marked unverified")

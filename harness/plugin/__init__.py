@@ -1,0 +1,1 @@
+"""What stands behind the pytest fixtures and options that `pytest_ir_harness` declares."""

@@ -1,0 +1,133 @@
+"""The `baseline` fixture: a capture's IR against the accepted one."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from harness.errors import CorruptFile, HarnessError
+from harness.ir.sources import ir_text, is_compiled_model
+from harness.ir.stats import statistics
+from harness.plugin.captures import Capture, health_checks
+from harness.plugin.context import IN_PROCESS, Context
+from harness.store import FORMAT, Check, Entry, Origin
+from harness.store.identity import named_case
+from harness.text import plural
+
+
+class Baseline:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def check(self, capture: Any, *, case: str = "", architecture: str = "ipu2") -> None:
+        """Fail if the IR differs from its baseline.
+
+        A PopTorch model or PopART session that the test compiled by itself needs a `case` name,
+        and its `architecture`.
+        """
+        __tracebackhide__ = True
+        context, health = self._context, []
+        if not isinstance(capture, Capture):
+            capture = self._adopt(capture, case, architecture)
+            health = list(health_checks(context, capture))
+        context.record(*health, *ir_checks(context, capture))
+
+    def _adopt(self, compiled: Any, name: str, architecture: str) -> Capture:
+        from harness.child.poplar_origin import describe_in_process
+
+        context = self._context
+        if context.target is not IN_PROCESS or not name:
+            raise HarnessError(
+                "baseline.check takes what `capture` returned. For a model that the test compiled "
+                "by itself, pass case='a-name', and do not ask for `capture` or `target`"
+            )
+        if not is_compiled_model(compiled):
+            raise HarnessError("baseline.check takes a compiled PopTorch model or a PopART session")
+        origin = Origin(
+            "poplar", architecture=architecture, device="unknown", **describe_in_process()
+        )
+        context.session.declare(IN_PROCESS.name, origin, replayed=False, complete=False)
+        entry = Entry(format=FORMAT, part="ir", case=named_case(name), origin=origin)
+        return Capture(context, entry.case, context.captures.put(entry, ir_text(compiled).utf8))
+
+
+def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
+    origin, case = capture.origin, capture.case.id
+    totals = statistics(capture._program).totals
+    metrics = {name: float(total) for name, total in totals.items() if total or name == "stashes"}
+    against = context.session.against(origin)
+
+    def check(status: str, summary: str, explanation: str = "", **details: Any) -> Check:
+        details = {"baseline_set": against, "findings": [], **details}
+        return Check("ir", status, summary, case, explanation, details, metrics)
+
+    if capture.replayed and against == origin.baseline_set:
+        yield check("skipped", "replayed: a recording is not compared with itself")
+        return
+    known = against in context.session.baselines.sets()
+    if not known:
+        against = context.session.baselines.nearest(origin) or against
+    try:
+        stored = context.stored_in(against, case)
+        before = stored and stored[0].program(stored[1])
+    except CorruptFile as error:
+        yield check("failed", "its baseline is corrupt", f"{error}\nRestore it from git.")
+        return
+    accept = "" if capture.replayed else _accept_command(context, case)
+    unknown = f"{origin.compiler} {origin.version} has no baselines yet"
+    if not (stored and before):
+        if not known:
+            yield check("no_baseline", unknown, f"Make this one with: {accept}")
+        elif against == origin.baseline_set:
+            yield check("failed", f"no IR baseline in {against}", f"Make it with: {accept}")
+        else:
+            yield check("no_baseline", f"{against} has no baseline of this case to try against")
+        return
+
+    from harness.diff import compare
+    from harness.diff.policy import Policy
+    from harness.report.diff_text import terminal
+
+    diff = compare(before, capture._program)
+    policy = Policy.from_table(context.settings.diff)
+    judged = policy.judge(diff, case=case, compiler=origin.compiler, version=origin.version)
+    waivers = {finding.id: waiver for finding, waiver in judged.waived}
+    findings = [
+        {
+            **{name: getattr(f, name) for name in ("id", "kind", "severity", "summary", "count")},
+            "waived": waivers[f.id].reason if f.id in waivers else "",
+        }
+        for f in diff.findings
+    ]
+    details = {"findings": findings, "waivers": sorted({w.label for w in waivers.values()})}
+    shown = "" if diff.equal else terminal(diff)
+    found = plural(len(diff.findings), "finding") if diff.findings else "no finding"
+    if not known:
+        summary = f"{unknown}; {found} against the nearest, {against}"
+        yield check("no_baseline", summary, f"{shown}\nAccept with: {accept}".strip(), **details)
+    elif judged.failing:
+        advice = f"\nIf this is right: {accept}" if accept else ""
+        yield check("failed", f"{found} against {against}", shown + advice, **details)
+    else:
+        allowed = ", none of which fails" * bool(diff.findings)
+        yield check("passed", f"{found} against {against}{allowed}", shown, **details)
+    if against == origin.baseline_set:
+        yield from _origin_checks(stored[1].origin, capture)
+
+
+def _origin_checks(before: Origin, capture: Capture) -> Iterator[Check]:
+    old, new = before.details, capture.origin.details
+    changes = [
+        f"{name} was {old.get(name, 'unset')}, is {new.get(name, 'unset')}"
+        for name in sorted({*old, *new})
+        # A variable that is absent is unset. Anything else that is absent could not be read.
+        if old.get(name) != new.get(name) and (name.startswith("env ") or name in {*old} & {*new})
+    ]
+    if changes:
+        summary = f"since the baseline: {'; '.join(changes)}"
+        yield Check("origin", "warning", summary, capture.case.id)
+
+
+def _accept_command(context: Context, case: str) -> str:
+    from harness.report.commands import accept_case
+
+    return accept_case(context.run.folder, context.target.name, case, "ir")

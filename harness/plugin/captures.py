@@ -1,0 +1,120 @@
+"""The `capture` fixture."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Iterator, Mapping, Sequence
+
+import pytest
+
+from harness.ir import Program
+from harness.ir.printing import op_line
+from harness.plugin.context import Context
+from harness.query import QueryableProgram, queryable
+from harness.query.health import examine, ignored_rules
+from harness.runner import Execution, Recipe
+from harness.store import Case, Check, Entry, identify
+
+_OPS_SHOWN = 5
+
+
+class Capture:
+    """What one case gave on one target."""
+
+    def __init__(self, context: Context, case: Case, entry: Entry) -> None:
+        self._context = context
+        self.case, self.entry = case, entry
+        self.origin, self.replayed, self.target = entry.origin, entry.replayed, context.target
+        context.asked_for[case.id] = None
+        context.captured[case.id] = self
+
+    @property
+    def ir(self) -> QueryableProgram:
+        self._context.read_ir = True
+        return self._program
+
+    def run(
+        self,
+        *,
+        steps: int = 1,
+        seed: int = 0,
+        weights: Mapping[str, Any] | None = None,
+        inputs: Sequence[Any] | None = None,
+        state: bytes | None = None,
+        save_state: bool = False,
+    ) -> Execution:
+        """Run steps on the target's device, in a fresh process. Skips where there is none."""
+        __tracebackhide__ = True
+        context = self._context
+        context.aspect = "numerics"
+        if self.replayed:
+            pytest.skip(f"{self.target.name} is replayed, and a recording holds no outputs")
+        if context.session.option("structure_only"):
+            pytest.skip("this run checks structure only")
+        recipe = Recipe(steps, seed, weights, inputs, state, save_state)
+        return context.runner.execute(self.target, self.case, recipe, ipus=context.ipus)
+
+    @cached_property
+    def _program(self) -> QueryableProgram:
+        return queryable(
+            self._context.captures.program(self.entry),
+            baseline=self._baseline_program,
+            custom_ops=self._context.settings.custom_ops,
+        )
+
+    def _baseline_program(self) -> Program | None:
+        context = self._context
+        against = context.session.against(self.origin)
+        if self.replayed and against == self.origin.baseline_set:
+            return None
+        stored = context.stored_in(against, self.case.id)
+        return stored[0].program(stored[1]) if stored else None
+
+    def __repr__(self) -> str:
+        return f"<{self.case.id} on {self.target.name}{', replayed' * self.replayed}>"
+
+
+class Capturer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __call__(self, function: str, /, **parameters: Any) -> Capture:
+        """Compile `"package.module:function"`, once a run however many tests ask for it."""
+        __tracebackhide__ = True
+        context = self._context
+        case = identify(context.settings.root, function, parameters)
+        context.asked_for[case.id] = None
+        entry = context.runner.capture(context.target, case, ipus=context.ipus)
+        capture = Capture(context, case, entry)
+        context.record(*_source_checks(capture), *health_checks(context, capture))
+        return capture
+
+
+def health_checks(context: Context, capture: Capture) -> Iterator[Check]:
+    for problem in examine(capture._program, ignore=ignored_rules(context.settings.health)):
+        yield Check(
+            "health",
+            "failed" if problem.severity == "error" else "warning",
+            problem.summary,
+            capture.case.id,
+            explanation="\n".join(map(op_line, problem.ops[:_OPS_SHOWN])),
+            details={"rule": problem.rule, "bytes": problem.bytes},
+        )
+
+
+def _source_checks(capture: Capture) -> Iterator[Check]:
+    if not capture.replayed:
+        return
+    recorded = capture.entry
+    if recorded.case.source_digest != capture.case.source_digest:
+        yield Check(
+            "source",
+            "warning",
+            "stale recording: the model's source has changed since it was made",
+            capture.case.id,
+            explanation="Renew it on a live SDK with `harness record`. If the change cannot affect "
+            f"the IR: harness record --target {capture.target.name} --unverified --reason ...",
+        )
+    elif recorded.accepted and recorded.accepted.unverified:
+        summary = f"unverified recording: {recorded.accepted.unverified}"
+        yield Check("source", "skipped", summary, capture.case.id)

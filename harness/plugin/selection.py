@@ -1,0 +1,69 @@
+"""Which tests run on which targets."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.runner import Target
+from harness.settings import Settings
+from harness.text import suggestion
+
+_COMPILERS = ("poplar", "torch")
+_NARROWING_OPTIONS = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
+
+
+def target_of(item: pytest.Item) -> Target | None:
+    return getattr(getattr(item, "callspec", None), "params", {}).get("_harness_target")
+
+
+def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> set[str]:
+    """Drop what the marks rule out. Returns the targets that options kept from some tests."""
+    kept, held_back = [], []
+    for item in items:
+        target = target_of(item)
+        if target is None:
+            kept.append(item)
+        elif _applies(item, target):
+            (held_back if _held_back(config, item, target) else kept).append(item)
+    items[:] = kept
+    if held_back:
+        config.hook.pytest_deselected(items=held_back)
+    return {target.name for target in map(target_of, held_back) if target}
+
+
+def whole_suite(config: pytest.Config, settings: Settings) -> bool:
+    if any(config.getoption(name, None) for name in _NARROWING_OPTIONS):
+        return False
+    cases = (settings.root / settings.cases).resolve()
+    asked = {Path(config.invocation_params.dir, argument).resolve() for argument in config.args}
+    return not config.getoption("harness_structure_only") and bool(asked & {cases, *cases.parents})
+
+
+def _applies(item: pytest.Item, target: Target) -> bool:
+    if target.replayed and item.get_closest_marker("live"):
+        return False
+    return all(target.compiler in _compilers(item, mark) for mark in item.iter_markers("compilers"))
+
+
+def _held_back(config: pytest.Config, item: pytest.Item, target: Target) -> bool:
+    if config.getoption("harness_structure_only"):
+        runs_steps = {"numerics", "throughput"} & set(getattr(item, "fixturenames", ()))
+        if runs_steps:
+            return True
+    if target.replayed or config.getoption("harness_full"):
+        return False
+    return any(target.compiler in _compilers(item, mark) for mark in item.iter_markers("full"))
+
+
+def _compilers(item: pytest.Item, mark: pytest.Mark) -> tuple[str, ...]:
+    """A misspelt name would quietly drop the test."""
+    for name in mark.args:
+        if name not in _COMPILERS:
+            raise HarnessError(
+                f"{item.nodeid}: the mark `{mark.name}` takes 'poplar' or 'torch', not {name!r}."
+                + suggestion(str(name), _COMPILERS)
+            )
+    return mark.args or _COMPILERS

@@ -1,0 +1,43 @@
+"""The last lines of a run, in pytest's own output."""
+
+from __future__ import annotations
+
+import os
+from typing import Iterator, Sequence
+
+from harness.report.outcome import REPLAYED, Cause, outcome_of
+from harness.store import Run
+from harness.text import plural, printable
+
+_CAUSES_SHOWN = 8
+
+
+def run_lines(run: Run) -> list[str]:
+    outcome = outcome_of(run.manifest, run.results(), exit_code=run.exit_code())
+    lines = [
+        f"{target.name}: {target.origin.compiler} {target.origin.version}, "
+        + (REPLAYED if target.replayed else f"live, {target.origin.device}")
+        for target in outcome.manifest.targets
+    ]
+    sections = [(title, causes) for _, title, causes in outcome.sections]
+    for title, causes in [("Not checked", outcome.skips), ("Warnings", outcome.doubts), *sections]:
+        lines += _section(title, causes)
+    lines += [f"Warning: {warning}" for warning in outcome.manifest.warnings]
+    lines += [f"Error: {error}" for error in outcome.errors]
+    counts = ", ".join(f"{count} {name}" for name, count in outcome.counts.items())
+    report = min(os.path.relpath(run.folder), os.path.abspath(run.folder), key=len)
+    lines += ["", f"{outcome.headline}. {counts}".strip(), f"Report: {report}/index.html"]
+    return list(map(printable, lines))
+
+
+def _section(title: str, causes: Sequence[Cause]) -> Iterator[str]:
+    if causes:
+        yield f"{title}:"
+    for cause in causes[:_CAUSES_SHOWN]:
+        cases = sorted({subject.case for subject in cause.subjects})
+        targets = ", ".join(sorted({subject.target for subject in cause.subjects}))
+        yield f"  {cause.summary}"
+        which = cases[0] if len(cases) == 1 else plural(len(cases), "case")
+        yield f"      {which} on {targets}" if targets else f"      {which}"
+    if len(causes) > _CAUSES_SHOWN:
+        yield f"  and {len(causes) - _CAUSES_SHOWN} more in the report"

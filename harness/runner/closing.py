@@ -1,0 +1,61 @@
+"""Ends a run: what only the whole run can show, then history and reports."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from harness.errors import HarnessError
+from harness.runner.opening import now
+from harness.settings import Settings
+from harness.store import Baselines, Run
+from harness.store.unused import unused_baselines
+
+
+def close_run(run: Run, settings: Settings) -> None:
+    from harness.report import write_reports
+    from harness.store.history import History, snapshot
+
+    manifest = run.manifest
+    errors = manifest.errors
+    if not (manifest.planned or errors):
+        errors = ["no test was collected"]
+    warnings = [
+        f"unused baseline {path.relative_to(settings.baselines_folder)}: "
+        "`harness accept --prune` removes it"
+        for _, path in unused_baselines(run, Baselines(settings.baselines_folder))
+    ]
+    run.update(finished=now(), errors=errors, warnings=warnings + _idle_waivers(run, settings))
+    try:
+        history = History(settings.reports_folder / "history.sqlite")
+        history.add(run)
+        snapshot(history, run)
+    except HarnessError as error:
+        run.update(warnings=[*run.manifest.warnings, f"history was not kept: {error}"])
+    write_reports(run)
+
+
+def _idle_waivers(run: Run, settings: Settings) -> list[str]:
+    """Those that could have applied to a comparison of a complete target, and matched nothing."""
+    if not settings.diff.get("waivers"):
+        return []
+    from harness.diff.policy import Policy
+
+    origins = {target.name: target.origin for target in run.manifest.targets if target.complete}
+    results = run.results()
+    used = {w for r in results for check in r.checks for w in check.details.get("waivers", ())}
+    compared = [
+        (check.case, origins[result.target])
+        for result in results
+        for check in result.checks
+        if "waivers" in check.details and result.target in origins
+    ]
+    with suppress(HarnessError):  # A bad table is already among the run's errors.
+        return [
+            f"a waiver matched nothing: {waiver.label}"
+            for waiver in Policy.from_table(settings.diff).waivers
+            if waiver.label not in used
+            and any(
+                waiver.applies(compiler=o.compiler, version=o.version, case=c) for c, o in compared
+            )
+        ]
+    return []

@@ -1,0 +1,102 @@
+"""What accepting a run's captures would do to the baselines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Iterable, Iterator
+
+from harness.errors import CorruptFile
+from harness.store.baselines import Baselines
+from harness.store.records import Entry, TargetRecord
+from harness.store.runs import Run
+from harness.store.shelf import Shelf
+
+if TYPE_CHECKING:
+    from harness.diff import Diff
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One captured entry, beside the baseline that it would become."""
+
+    run: Run
+    target: TargetRecord
+    entry: Entry
+    baselines: Baselines
+
+    @property
+    def captures(self) -> Shelf:
+        return self.run.captures(self.target.name)
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.baselines.shelf(self.entry.origin.baseline_set)
+
+    @cached_property
+    def current(self) -> Entry | None:
+        """A corrupt baseline counts as none, so that accepting can mend it."""
+        try:
+            entry = self.shelf.get(self.entry.case.id, self.entry.part, self.entry.variant)
+            if entry and entry.blob:
+                self.shelf.blob(entry)
+        except CorruptFile:
+            return None
+        return entry
+
+    @cached_property
+    def diff(self) -> Diff | None:
+        """Against the baseline that it would replace, else the one that the run tried it on."""
+        from harness.diff import compare
+
+        if self.entry.part != "ir":
+            return None
+        shelf = self.shelf if self.current else self.run.baselines(self.target.against)
+        before = self.current or shelf.get(self.entry.case.id)
+        return before and compare(shelf.program(before), self.captures.program(self.entry))
+
+    @cached_property
+    def effect(self) -> str:
+        """One of "new", "changed", "renewed" (the same IR, newly confirmed) and "unchanged"."""
+        current, entry = self.current, self.entry
+        if current is None:
+            return "new"
+        if entry.part != "ir":
+            return "unchanged" if same_content(current, entry) else "changed"
+        if current.sha256 != entry.sha256 and not (self.diff and self.diff.equal):
+            return "changed"
+        confirmed = (
+            current.case.source_digest == entry.case.source_digest
+            and current.origin.details == entry.origin.details
+            and not (current.accepted and current.accepted.unverified)
+        )
+        return "unchanged" if confirmed else "renewed"
+
+    @property
+    def overtaken(self) -> bool:
+        """The baseline is no longer the one that the run saw: someone has accepted another."""
+        entry = self.entry
+        seen = self.run.baselines(entry.origin.baseline_set).get(
+            entry.case.id, entry.part, entry.variant
+        )
+        if not (seen and self.current and self.effect == "changed"):
+            return False
+        return not same_content(seen, self.current)
+
+    def accept(self, reason: str) -> None:
+        if self.effect == "renewed" and self.current:
+            self.baselines.renew(self.current, self.entry.case, self.entry.origin)
+        elif self.effect != "unchanged":
+            self.baselines.accept(self.entry, self.captures, reason)
+
+
+def same_content(first: Entry, second: Entry) -> bool:
+    """An IR entry's data is only how long it took to compile."""
+    return first.sha256 == second.sha256 and (first.part == "ir" or first.data == second.data)
+
+
+def proposals(run: Run, baselines: Baselines, parts: Iterable[str]) -> Iterator[Proposal]:
+    for part in parts:
+        for target in run.manifest.targets:
+            for entry in run.captures(target.name).entries(part):
+                yield Proposal(run, target, entry, baselines)
