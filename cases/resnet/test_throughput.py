@@ -1,0 +1,30 @@
+import pytest
+
+MODEL = "cases.resnet.model:training"
+
+pytestmark = [pytest.mark.live, pytest.mark.full]
+
+
+@pytest.mark.ipus(1)
+def test_small(capture, throughput):
+    throughput.check(capture(MODEL, norm="group"), steps=3)
+
+
+@pytest.mark.compilers("poplar")
+@pytest.mark.ipus(1)
+def test_resnet18_size(capture, throughput, target):
+    if target.device != "hardware":
+        pytest.skip("the real size is for IPU hardware")
+    model = capture(
+        MODEL,
+        norm="group",
+        blocks=(2, 2, 2, 2),
+        channels=64,
+        stem_stride=2,
+        image=224,
+        classes=1000,
+        half=True,
+        accumulation=64,
+    )
+    # Few rounds, as each change of sides in a comparison of SDKs loads the executable again.
+    throughput.check(model, threshold=0.03, rounds=4, warm_up=2)

@@ -1,0 +1,100 @@
+"""The timed loops. Each answers with the seconds of every step and the samples in all of them."""
+
+from __future__ import annotations
+
+import gc
+import os
+from contextlib import contextmanager
+from itertools import islice
+from time import perf_counter
+from typing import Any, Iterable, Iterator, Mapping
+
+
+def time_steps(
+    adapter: Any, *, warm_up: int, steps: int, core: int | None = None
+) -> dict[str, Any]:
+    """The warm-up also takes the cost of attaching again, and refills the processor's caches."""
+    inputs = adapter.model.inputs_at(0)
+    seconds = []
+    with on_core(core), _no_collection():
+        for _ in range(warm_up):
+            adapter.step(inputs)
+        for _ in range(steps):
+            start = perf_counter()
+            adapter.step(inputs)
+            seconds.append(perf_counter() - start)
+    samples = steps * adapter.samples_per_step()
+    return {"seconds": seconds, "samples": samples, "cycles": adapter.cycles()}
+
+
+def time_loader(loader: Iterable[Any], *, warm_up: int, steps: int) -> dict[str, Any]:
+    """Each round starts a new pass, or it would time batches that were fetched during the pause."""
+    batches = _passes(loader)
+    for _ in islice(batches, warm_up):
+        pass
+    seconds, samples = [], 0
+    with _no_collection():
+        for _ in range(steps):
+            start = perf_counter()
+            batch = next(batches)
+            seconds.append(perf_counter() - start)
+            samples += _rows(batch)
+    return {"seconds": seconds, "samples": samples, "cycles": None}
+
+
+def _passes(loader: Iterable[Any]) -> Iterator[Any]:
+    while True:
+        empty = True
+        for batch in loader:
+            empty = False
+            yield batch
+        if empty:
+            raise ValueError(
+                "The loader gave no batch. Return something that can be iterated over again and "
+                "again, such as a DataLoader, and not a generator that runs out."
+            )
+
+
+def _rows(batch: Any) -> int:
+    """The leading dimension of a batch's first array; without arrays, the number of its items."""
+    arrays = _arrays(batch)
+    first = next(arrays, None)
+    if first is not None:
+        return int(first.shape[0])
+    if isinstance(batch, (list, tuple)):
+        return len(batch)
+    raise TypeError(f"Cannot count the samples in a batch of type {type(batch).__name__}")
+
+
+def _arrays(value: Any) -> Iterator[Any]:
+    if len(getattr(value, "shape", ())):
+        yield value
+    elif isinstance(value, (Mapping, list, tuple)):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _arrays(item)
+
+
+@contextmanager
+def on_core(core: int | None) -> Iterator[None]:
+    """Keep this thread on one core, if it may run there."""
+    allowed = set() if core is None else os.sched_getaffinity(0)
+    if core not in allowed:
+        yield
+        return
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A full collection takes as long as the framework is large, whatever the step does."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,302 @@
+"""Every run's metrics in one SQLite file, so that they outlive the run folders."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from contextlib import closing, contextmanager
+from fnmatch import fnmatchcase
+from itertools import count
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Tuple
+
+import msgspec
+
+from harness.errors import CorruptFile, HarnessError
+from harness.store.files import read_record, write_record
+from harness.store.records import FORMAT, Origin
+from harness.timing.steps import find_steps
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from harness.store import Run
+
+FILE_NAME = "history.sqlite"
+SNAPSHOT_NAME = "history.json"
+#: How many runs a report or a verdict looks back over.
+RECENT_RUNS = 60
+COLUMNS = ("target", "case", "metric", "run", "started", "version", "value")
+BUSY_SECONDS = 120
+
+# Points are clustered by series, so a query reads only what it shows.
+_SCHEMA = (
+    """CREATE TABLE sittings (id INTEGER PRIMARY KEY, run TEXT, target TEXT, started TEXT,
+       version TEXT, baseline_set TEXT, hardware TEXT, UNIQUE (run, target))""",
+    """CREATE TABLE series (id INTEGER PRIMARY KEY, target TEXT, "case" TEXT, metric TEXT,
+       UNIQUE (metric, "case", target))""",
+    """CREATE TABLE points (series INTEGER, sitting INTEGER, value REAL,
+       PRIMARY KEY (series, sitting)) WITHOUT ROWID""",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class Series(msgspec.Struct, frozen=True):
+    target: str
+    case: str
+    metric: str
+    #: Run id, start time, compiler version and value, oldest first.
+    points: List[Tuple[str, str, str, float]]
+    #: Indices of the points that begin a new level.
+    steps: List[int]
+    #: Indices of the points that were measured on other hardware than the one before.
+    moves: List[int] = []
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    format: int
+    series: List[Series]
+
+
+class History:
+    """Any number of processes may read and add at once. Reading never creates the file."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+
+    def add(self, run: Run) -> None:
+        """Adding a run again replaces what it gave before."""
+        metrics = _metrics(run)
+        with self._writing() as database:
+            _replace(database, run, metrics)
+
+    def rebuild(self, runs: Iterable[Run]) -> Path | None:
+        """Read the runs again, keeping the nights whose folders have been pruned since.
+
+        A damaged file is set aside, never deleted, and its new path is returned.
+        """
+        aside = None
+        try:
+            with self._reading() as database:
+                if database.execute("PRAGMA quick_check").fetchone() != ("ok",):
+                    raise CorruptFile(self.path)
+        except CorruptFile:
+            names = (self.path.with_name(f"{self.path.name}.damaged-{n}") for n in count(1))
+            aside = next(name for name in names if not name.exists())
+            self.path.rename(aside)
+        for run in runs:
+            self.add(run)
+        return aside
+
+    def names(self) -> list[tuple[str, str, str]]:
+        """The metric, case and target of every series."""
+        with self._reading() as database:
+            return [row[1:] for row in _all_series(database)]
+
+    def series(
+        self, metric: str = "*", *, case: str = "*", target: str = "*", last: int | None = None
+    ) -> list[Series]:
+        """Each argument is a name or a shell pattern. `last` keeps that many points of each."""
+        with self._reading() as database:
+            sittings = _Sittings(database)
+            return [
+                sittings.series(row, last)
+                for row in _all_series(database)
+                if all(map(matches, row[1:], (metric, case, target)))
+            ]
+
+    def frame(
+        self, metric: str = "*", *, case: str = "*", target: str = "*", last: int | None = None
+    ) -> pd.DataFrame:
+        """One row a point. `step` is true where a new level begins."""
+        import pandas as pd
+
+        found = self.series(metric, case=case, target=target, last=last)
+        frame = pd.DataFrame(list(rows(found)), columns=[*COLUMNS, "step"])
+        frame["started"] = pd.to_datetime(frame["started"], utc=True)
+        return frame
+
+    def nights(
+        self, metric: str, case: str, target: str, origin: Origin, *, before: str
+    ) -> list[float]:
+        """The latest values from this compiler version and hardware, oldest first."""
+        setting = origin.baseline_set, _hardware(origin)
+        with self._reading() as database:
+            # A merged run repeats its shards' values, which would pass for nights without noise.
+            found = database.execute(
+                """SELECT value FROM series JOIN points ON points.series = series.id
+                   JOIN sittings ON sittings.id = sitting
+                   WHERE metric = ? AND "case" = ? AND series.target = ?
+                   AND baseline_set = ? AND hardware = ? AND started < ?
+                   GROUP BY value ORDER BY max(started) DESC LIMIT ?""",
+                (metric, case, target, *setting, before, RECENT_RUNS),
+            )
+            return [value for (value,) in found][::-1]
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        with self._connected() as database:
+            database.execute("BEGIN")
+            if self._is_laid_out(database):
+                yield database
+                return
+        with closing(sqlite3.connect(":memory:")) as empty:
+            _lay_out(empty)
+            yield empty
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._connected(create=True) as database:
+            # The default journal, unlike a write-ahead log, also works on a shared file system.
+            database.execute("BEGIN IMMEDIATE")
+            if not self._is_laid_out(database):
+                _lay_out(database)
+            yield database
+            database.execute("COMMIT")
+
+    @contextmanager
+    def _connected(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+        try:
+            if create:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            name = self.path if create or self.path.exists() else ":memory:"
+            with closing(sqlite3.connect(name, BUSY_SECONDS, isolation_level=None)) as database:
+                yield database
+        except (sqlite3.OperationalError, OSError) as error:
+            raise HarnessError(f"Cannot use the history in {self.path}: {error}") from None
+        except sqlite3.DatabaseError as error:
+            cure = "Run `harness history --rebuild`."
+            raise CorruptFile(f"{self.path} is damaged ({error}). {cure}") from None
+
+    def _is_laid_out(self, database: sqlite3.Connection) -> bool:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise HarnessError(
+                f"{self.path} has format {version}, and this ir-harness reads only {FORMAT}. "
+                "Upgrade it."
+            )
+        if not version and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise HarnessError(f"{self.path} is a database, but not a history of runs")
+        return bool(version)
+
+
+class _Sittings:
+    """Each target's part in each run, read once for all the series that refer to it."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+        found = database.execute(
+            "SELECT id, run, started, version, hardware FROM sittings ORDER BY started, run"
+        ).fetchall()
+        self.ranks = {row[0]: rank for rank, row in enumerate(found)}
+        self.labels = [row[1:4] for row in found]
+        self.hardware = [row[4] for row in found]
+
+    def series(self, row: tuple[int, str, str, str], last: int | None, until: str = "") -> Series:
+        key, metric, case, target = row
+        found = self.database.execute("SELECT sitting, value FROM points WHERE series = ?", (key,))
+        values = {self.ranks[sitting]: value for sitting, value in found}
+        ranks = sorted(rank for rank in values if not until or self.labels[rank][1] <= until)
+        ranks = ranks[-last:] if last else ranks
+        hardware = [self.hardware[rank] for rank in ranks]
+        return Series(
+            target,
+            case,
+            metric,
+            [self.labels[rank] + (values[rank],) for rank in ranks],
+            find_steps([values[rank] for rank in ranks]),
+            [index for index in range(1, len(ranks)) if hardware[index] != hardware[index - 1]],
+        )
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A name that holds brackets still matches itself."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def rows(found: Iterable[Series]) -> Iterator[tuple[Any, ...]]:
+    """`COLUMNS`, then whether the point is a step."""
+    for series in found:
+        steps, names = set(series.steps), (series.target, series.case, series.metric)
+        for index, point in enumerate(series.points):
+            yield names + point + (index in steps,)
+
+
+def snapshot(history: History, run: Run) -> None:
+    """Copy this run's recent past into its folder, so that its report needs nothing else."""
+    own = _metrics(run)
+    with history._reading() as database:
+        sittings = _Sittings(database)
+        found = [
+            sittings.series(row, RECENT_RUNS, until=run.manifest.started)
+            for row in _all_series(database)
+            if row[1:3] in own.get(row[3], ())
+        ]
+    write_record(run.folder / SNAPSHOT_NAME, Snapshot(FORMAT, found))
+
+
+def read_snapshot(run: Run) -> list[Series]:
+    path = run.folder / SNAPSHOT_NAME
+    return read_record(path, Snapshot).series if path.exists() else []
+
+
+def _lay_out(database: sqlite3.Connection) -> None:
+    for statement in _SCHEMA:
+        database.execute(statement)
+
+
+def _all_series(database: sqlite3.Connection) -> list[tuple[int, str, str, str]]:
+    return database.execute(
+        """SELECT id, metric, "case", target FROM series
+           WHERE EXISTS (SELECT 1 FROM points WHERE points.series = series.id)
+           ORDER BY metric, "case", target"""
+    ).fetchall()
+
+
+def _hardware(origin: Origin) -> str:
+    return json.dumps({"device": origin.device, **origin.hardware}, sort_keys=True)
+
+
+def _metrics(run: Run) -> dict[str, dict[tuple[str, str], float]]:
+    """Target, then metric and case. Of several values the least counts: the tightest headroom."""
+    found: dict[str, dict[tuple[str, str], float]] = {}
+    for result in run.results():
+        values = found.setdefault(result.target, {})
+        for check in result.checks:
+            for metric, value in check.metrics.items():
+                key = metric, check.case or result.test
+                if isfinite(value):
+                    values[key] = min(value, values.get(key, value))
+    return found
+
+
+def _replace(
+    database: sqlite3.Connection, run: Run, metrics: dict[str, dict[tuple[str, str], float]]
+) -> None:
+    manifest = run.manifest
+    origins = {target.name: target.origin for target in manifest.targets}
+    earlier = database.execute("SELECT id, target FROM sittings WHERE run = ?", (manifest.id,))
+    for sitting, target in earlier.fetchall():
+        database.execute(
+            """DELETE FROM points
+               WHERE series IN (SELECT id FROM series WHERE target = ?) AND sitting = ?""",
+            (target, sitting),
+        )
+        database.execute("DELETE FROM sittings WHERE id = ?", (sitting,))
+    for target, values in metrics.items():
+        origin = origins.get(target)
+        facts = (origin.version, origin.baseline_set, _hardware(origin)) if origin else ("",) * 3
+        sitting = database.execute(
+            "INSERT INTO sittings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            (manifest.id, target, manifest.started, *facts),
+        ).lastrowid
+        database.executemany(
+            'INSERT OR IGNORE INTO series (metric, "case", target) VALUES (?, ?, ?)',
+            [(*key, target) for key in values],
+        )
+        database.executemany(
+            """INSERT INTO points
+               SELECT id, ?, ? FROM series WHERE metric = ? AND "case" = ? AND target = ?""",
+            [(sitting, value, *key, target) for key, value in values.items()],
+        )
