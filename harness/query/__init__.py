@@ -2,7 +2,7 @@
 
 from harness.query.calls import Calls
 from harness.query.found import Verdict
-from harness.query.matching import Match, Matches
+from harness.query.matches import Match, Matches
 from harness.query.patterns import Pattern, each, op, optional, repeated, value
 from harness.query.pipeline import Copies, Copy, Stashes
 from harness.query.program import QueryableProgram, load, queryable

@@ -23,6 +23,7 @@ _DTYPES = {
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 }
 _DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
+_CHANGES_DTYPE = re.compile("Cast|Arg|Equal|Greater|Less|Is[A-Z]|Shape$|OneHot|Where|Histogram")
 # PopART writes a float32 with six decimals.
 _WRITTEN_FLOAT = {"abs_tol": 5e-7, "rel_tol": 1e-7}
 
@@ -40,7 +41,15 @@ class Criteria:
                 raise QueryError(f"{key}={wanted!r} is empty, so it checks nothing.")
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, [" or ".join(map(str, self.types)), spell(self.conditions)]))
+        return self._spelt(map(str, self.types))
+
+    def spelt_for(self, program: QueryableProgram) -> str:
+        """Without the other compiler's types."""
+        return self._spelt(name for name in self.types if is_native_type(program, name))
+
+    def _spelt(self, types: Iterable[str]) -> str:
+        conditions = {"exact": True, **self.conditions} if self.exact else self.conditions
+        return ", ".join(filter(None, [" or ".join(types), spell(conditions)]))
 
     def fits(self, program: QueryableProgram) -> bool:
         """False when every type belongs to the other compiler."""
@@ -95,7 +104,8 @@ def shape_of(op: Op) -> tuple[int, ...] | None:
 
 def dtype_of(op: Op) -> str | None:
     """The result's dtype. PopART omits it when nothing reads it; the first input's then stands."""
-    known = [tensor.dtype for tensor in op.outputs[:1] + op.inputs[:1] if tensor.dtype]
+    tensors = op.outputs[:1] + (() if _CHANGES_DTYPE.match(op.type) else op.inputs[:1])
+    known = [tensor.dtype for tensor in tensors if tensor.dtype]
     return plain_dtype(known[0]) if known else None
 
 

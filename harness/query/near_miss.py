@@ -23,7 +23,7 @@ _VAGUE = ("type", "value", "feeding")
 class Miss(NamedTuple):
     matched: Callable[[], list[Op]]
     node: p.Pattern
-    #: A condition's name, or "same", "other", "inputs", "value", "guard" or "feeding".
+    #: A condition's name, or "akin", "same", "other", "inputs", "value", "guard" or "feeding".
     why: str
     culprit: Any
     reader: Op | None
@@ -49,7 +49,7 @@ class NearMisses:
 
     def lines(self, last_parts: Iterable[p.Call], *, any_found: bool) -> list[str]:
         if not self.nearest:
-            wanted = _one_of(str(node.criteria) for node in last_parts)
+            wanted = _one_of(node.criteria.spelt_for(self.program) for node in last_parts)
             return [] if any_found else [f"The pattern ends in {wanted}, and there is no such op."]
         miss = self.nearest[0]
         matched = in_order(miss.matched())[::-1]
@@ -59,7 +59,7 @@ class NearMisses:
         return [
             *lines,
             f"It stopped at {_position(miss)}:",
-            f"  wanted {_one_of(map(_wanted, self.nearest))}",
+            f"  wanted {_one_of(_wanted(self.program, miss) for miss in self.nearest)}",
             f"  found  {self._found(miss)}",
         ]
 
@@ -79,15 +79,15 @@ def _position(miss: Miss) -> str:
     return f"input {number} of {mention(miss.reader)}"
 
 
-def _wanted(miss: Miss) -> str:
+def _wanted(program: QueryableProgram, miss: Miss) -> str:
     node = miss.node
     if miss.why == "same":
-        name = f"{node.name!r} again, " if isinstance(node, p.Value) and node.name else "again "
-        return f"{name}{_thing(miss.culprit)}"
+        name = repr(node.name) if isinstance(node, p.Value) and node.name else "the same"
+        return f"{name} as before: {_thing(miss.culprit)}"
     if isinstance(node, p.Call):
         if miss.why == "inputs":
             return f"at least {plural(len(node._parts), 'input')}"
-        return f"another {node.criteria}" if miss.why == "other" else str(node.criteria)
+        return "another " * (miss.why == "other") + node.criteria.spelt_for(program)
     if isinstance(node, p.Value):
         after = [f"that depends on {node.after!r}"] if node.after is not None else []
         conditions = [f"with {spell(node.conditions)}"] if node.conditions else []

@@ -12,7 +12,7 @@ from harness.ir.model import Op, Program, Tensor
 
 PASSES = ("forward", "backward", "recomputed", "update")
 
-_GRADIENT_TYPE = re.compile(r"Grad(Direct)?(Inplace)?$")
+_GRADIENT_TYPE = re.compile(r"Grad(Direct)?(Inplace)?$|^ConvFlipWeights$")
 _GRADIENT = re.compile(r"(^|/)Gradient___")
 _OPTIMIZER_STATE = re.compile(r"(^|/)Accl\d?___")
 # These gather unrelated values, so that depending on one says nothing.

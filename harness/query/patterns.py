@@ -1,9 +1,10 @@
-"""The pattern language. A pattern is an immutable expression; `matching` gives it meaning.
+"""The pattern language. A pattern is an immutable expression; `search` gives it meaning.
 
     x = value("x")
     op("Add", x, op("MatMul", op("Gelu", op("MatMul", x))))
 
-Using one `op(...)` or `value(...)` object twice asks for the same op or value twice.
+Using one pattern object twice asks for the same op or value twice. Two `op(...)` objects ask for
+two different ops.
 """
 
 from __future__ import annotations

@@ -9,6 +9,7 @@ from typing import Any, Callable, Iterable
 from msgspec.structs import asdict
 
 from harness import ir
+from harness.ir.families import base_type
 from harness.ir.model import Program
 from harness.ir.stashes import find_stashes
 from harness.query import library
@@ -16,15 +17,16 @@ from harness.query.calls import Calls, find_calls
 from harness.query.criteria import Criteria, kind_of, name_test, number_test, spell, tensor_test
 from harness.query.flow import earlier_forms, families_through, several
 from harness.query.found import joined
-from harness.query.matching import Match, Matches, Search
+from harness.query.matches import Match, Matches
 from harness.query.passes import passes
 from harness.query.patterns import Pattern
 from harness.query.pipeline import Copies, Stashes, find_copies, is_checkpoint
+from harness.query.search import Search
 from harness.query.selection import Ops
 from harness.query.vocabulary import QueryError, check_choice
 
 
-class QueryableProgram(Program):
+class QueryableProgram(Program, frozen=True):
     """What `harness.load` and a capture's `.ir` give. Calls are inlined in every answer."""
 
     _custom_ops: frozenset[str] = frozenset()
@@ -74,13 +76,12 @@ class QueryableProgram(Program):
         `conditions` are those of `select`, and apply to the last op of a match.
         """
         criteria, through = Criteria((), conditions), several(through)
-        name = pattern if isinstance(pattern, str) else library.name_of(pattern)
         if isinstance(pattern, str):
             check_choice("library pattern", pattern, library.__all__)
             pattern = getattr(library, pattern)
         if not isinstance(pattern, Pattern):
             raise QueryError(f"find() takes a pattern, or the name of one, not {pattern!r}.")
-        name = name or repr(pattern)
+        name = library._NAMES.get(pattern) or repr(pattern)
         search = Search(self, pattern, name, families_through(through), criteria)
         return search.matches(
             joined(name, str(criteria)),
@@ -130,6 +131,11 @@ class QueryableProgram(Program):
     @cached_property
     def _values(self) -> dict[str, frozenset[Any]]:
         return {}
+
+    @cached_property
+    def _type_names(self) -> frozenset[str]:
+        names = self._values_of("type") | self._custom_ops
+        return names | frozenset(map(base_type, names))
 
     @cached_property
     def _attribute_kinds(self) -> dict[str, dict[type, Any]]:

@@ -43,8 +43,7 @@ def is_native_type(program: QueryableProgram, op_type: str) -> bool:
         raise QueryError(f"An op type is text, such as 'MatMul', not {op_type!r}.")
     if op_type in _NOT_TYPES and op_type not in program._custom_ops:
         raise QueryError(_NOT_TYPES[op_type])
-    present = program._values_of("type") | program._custom_ops
-    present |= set(map(base_type, present))
+    present = program._type_names
     known = _types(program.compiler)
     if op_type in present or op_type in known:
         return True

@@ -8,18 +8,18 @@ only with the pattern's depth: chains and long operand lists are walked in loops
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import permutations
-from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterable, Iterator, NamedTuple, Union
+from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterable, Iterator, NamedTuple
 
+from harness.ir.families import family
 from harness.ir.model import Op, Tensor
 from harness.query import patterns as p
 from harness.query.criteria import Criteria, Test, dtype_test, plain_dtype, shape_test
 from harness.query.flow import depends_on, earlier_forms, later_forms
-from harness.query.found import Found, joined
+from harness.query.matches import Match, Matches, Thing
 from harness.query.near_miss import Miss, NearMisses
-from harness.query.selection import Ops, in_order, op_fields
-from harness.query.vocabulary import QueryError, check_choice
-from harness.query.wording import place, placement
+from harness.query.vocabulary import QueryError
 
 if TYPE_CHECKING:
     from harness.query.program import QueryableProgram
@@ -28,78 +28,6 @@ COMMUTATIVE = {
     *("Add", "Mul", "Sum", "Max", "Min", "Mean", "And", "Or", "Equal"),
     *("aten.add", "aten.mul", "aten.maximum", "aten.minimum", "aten.eq", "aten.logical_and"),
 }
-
-Thing = Union[Op, Tensor]
-
-
-class Match:
-    """One place where a pattern matched."""
-
-    def __init__(
-        self, root: Op, ops: Iterable[Op], captures: dict[str, list[Thing]] | None = None
-    ) -> None:
-        #: The last op, whose result is the pattern's.
-        self.root = root
-        #: Every op that the pattern names, in order. Views that it looked through are left out.
-        self.ops = tuple(in_order(ops))
-        self._captures = captures or {}
-
-    def __getitem__(self, name: str) -> Any:
-        """The op or tensor captured as `name`. None if that part of the pattern was not used."""
-        check_choice("capture", name, self._captures)
-        things = self._captures[name]
-        if len(things) > 1:
-            raise QueryError(f"{name!r} captured {len(things)} things. Use matches.ops({name!r}).")
-        return things[0] if things else None
-
-    def __repr__(self) -> str:
-        return f"<Match of {len(self.ops)} ops, ending at {self.root!r}>"
-
-
-class Matches(Found[Match]):
-    """One match for each op at which the pattern ends."""
-
-    _NOUNS = ("match", "matches")
-    _search: Search | None = None
-
-    def ops(self, capture: str | None = None) -> Ops:
-        """The ops of all the matches, or only those captured under one name."""
-        __tracebackhide__ = True
-        if capture is None:
-            ops = [op for match in self for op in match.ops]
-        else:
-            check_choice("capture", capture, self[0]._captures)
-            things = [thing for match in self for thing in match._captures[capture]]
-            ops = [thing for thing in things if isinstance(thing, Op)]
-            if len(ops) < len(things):
-                raise QueryError(f"{capture!r} captures a tensor. Use match[{capture!r}].")
-        return Ops(
-            self._program,
-            in_order(ops),
-            f"{capture or 'ops'} of ({self._question})",
-            lambda program: self._ask(program).ops(capture),  # type: ignore[attr-defined]
-            self,
-        )
-
-    def _fields(self) -> dict[str, Callable[[Match], Any]]:
-        def of_root(read: Callable[[Op], Any]) -> Callable[[Match], Any]:
-            return lambda match: read(match.root)
-
-        return {name: of_root(read) for name, read in op_fields(self._program).items()}
-
-    def _describe(self, match: Match) -> tuple[str, str]:
-        root = match.root
-        what = f"{len(match.ops)} ops ending in {root.type}"
-        return joined(what, placement(root.ipu, root.stage, root.phase)), place(root)
-
-    def _likeness(self, match: Match) -> tuple[Hashable, Hashable]:
-        root = match.root
-        return (root.base_type, root.ipu, root.stage), root.scope
-
-    def _advice(self, before: Found[Match] | None) -> list[str]:
-        if self._search is None or (self.items and before is not None and len(before) <= len(self)):
-            return []
-        return self._search.nearest_miss(self.items)
 
 
 class State(NamedTuple):
@@ -120,7 +48,7 @@ class State(NamedTuple):
 
     def afresh(self, start: State) -> State:
         """Ready for another repetition: forget the ops bound since `start`, keep the values."""
-        bound = {n: t for n, t in self.bound.items() if n in start.bound or isinstance(t, Tensor)}
+        bound = {n: t for n, t in self.bound.items() if n in start.bound or type(n) is p.Value}
         return State(bound, self.trail, self.op_count)
 
     def steps(self) -> list[tuple[p.Pattern, Thing]]:
@@ -169,6 +97,8 @@ class Search:
             if isinstance(node, p.Call) and node.criteria.fits(program)
         }
         self.value_tests = {n: self._value_tests(n) for n in nodes if isinstance(n, p.Value)}
+        uses = Counter(part for node in nodes for part in node._parts)
+        self.reused = {part for part, count in uses.items() if count > 1}
         self.names = [n.name for n in nodes if isinstance(n, (p.Named, p.Value)) and n.name]
         if not self._possible(pattern):
             raise QueryError(f"The pattern {name} has no form for {program.compiler} programs.")
@@ -176,7 +106,8 @@ class Search:
         self.misses: NearMisses | None = None
 
     def matches(self, question: str, ask: Callable[[QueryableProgram], Matches]) -> Matches:
-        found, inside = [], set()
+        found: list[Match] = []
+        inside: set[Thing] = set()
         for root in reversed(self._roots()):
             state = None if root in inside else self._first(root)
             if state is not None:
@@ -218,40 +149,57 @@ class Search:
                 self.misses = None
                 state = next(self._operands(node, op, _START), None)
                 self.misses = misses
-                if state is not None and state.op_count:
-                    self._miss(state, node, Site(op), "type", op)
+                akin = op.family != "other" and op.family in map(family, node.criteria.types)
+                if state is not None and (state.op_count or akin):
+                    # A `Gather` is nearly a `PopartTiedGather`, and counts as a matched op.
+                    state = state._replace(op_count=state.op_count + akin)
+                    self._miss(state, node, Site(op), "akin" if akin else "type", op)
 
     def _match(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
-        if isinstance(node, p.Call):
+        if node in state.bound:
+            yield from self._again(node, site, state)
+        elif isinstance(node, p.Call):
             for op, matched in self._call(node, site, state):
-                yield from self._operands(node, op, matched) if matched is not state else [state]
+                yield from self._operands(node, op, matched)
         elif isinstance(node, p.Value):
             yield from self._value(node, site, state)
-        elif isinstance(node, p.Either):
-            for option in node._parts:
-                yield from self._match(option, site, state)
-        elif isinstance(node, p.Repeated):
-            yield from self._chain(node, site, state)
+        elif isinstance(node, (p.Either, p.Repeated)):
+            yield from self._choice(node, site, state)
         elif isinstance(node, p.Wrapper):
             for matched in self._match(node.inner, site, state):
                 yield from self._wrapped(node, site, matched)
         else:
             yield state
 
+    def _choice(self, node: p.Either | p.Repeated, site: Site, state: State) -> Iterator[State]:
+        """Once chosen, the choice stands wherever else the pattern uses it."""
+        if isinstance(node, p.Repeated):
+            ways = self._chain(node, site, state)
+        else:
+            ways = (way for option in node._parts for way in self._match(option, site, state))
+        for way in ways:
+            if node in self.reused:
+                way = way._replace(bound={**way.bound, node: self._thing_at(node, site, way)})
+            yield way
+
+    def _again(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
+        thing = state.bound[node]
+        if isinstance(thing, Op):
+            is_there = thing in self._producers(site)
+        else:
+            is_there = isinstance(site.thing, Tensor) and self._original(site.thing) is thing
+        if is_there:
+            yield state
+        else:
+            self._miss(state, node, site, "same", thing)
+
     def _call(self, node: p.Call, site: Site, state: State) -> Iterator[tuple[Op, State]]:
-        """The ops at the site that fit the node itself. One seen before leaves `state` as it is."""
+        """The ops at the site that fit the node itself, whatever its operands."""
         tests = self.op_tests.get(node)
         if tests is None:
             return
-        ops = self._producers(site)
-        if node in state.bound:
-            if state.bound[node] in ops:
-                yield state.bound[node], state  # type: ignore[misc]
-            else:
-                self._miss(state, node, site, "same", state.bound[node])
-            return
         closest: tuple[str, Op | None] | None = ("type", None)
-        for op in ops:
+        for op in self._producers(site):
             failed = next((key for key, test in tests.items() if not test(op)), None)
             if failed is None and op in state.bound.values():
                 failed = "other"
@@ -327,12 +275,7 @@ class Search:
     def _value(self, node: p.Value, site: Site, state: State) -> Iterator[State]:
         assert isinstance(site.thing, Tensor)
         forms = earlier_forms(site.thing, self.through)
-        if node in state.bound:
-            if state.bound[node] is forms[-1]:
-                yield state
-            else:
-                self._miss(state, node, site, "same", state.bound[node])
-        elif all(test(forms) for test in self.value_tests[node]) and (
+        if all(test(forms) for test in self.value_tests[node]) and (
             node.after is None or depends_on(site.thing, self._earlier(node.after, state))
         ):
             yield state.binding(node, forms[-1])
@@ -352,7 +295,8 @@ class Search:
             values = [self._original(thing)] if isinstance(thing, Tensor) else thing.outputs
             forms = [form for tensor in values for form in later_forms(tensor, self.through)]
             for user in dict.fromkeys(op for form in forms for op in form.consumers):
-                yield from self._match(node.user, Site(user), state)
+                if user is not site.reader:
+                    yield from self._match(node.user, Site(user), state)
             self._miss(state, node, site, "feeding", None)
 
     def _thing_at(self, node: p.Pattern, site: Site, state: State) -> Thing:
