@@ -11,17 +11,19 @@ from typing import Any, Mapping
 import numpy as np
 import popart
 
-from harness.child import wire
-from harness.child.adapter import Device, Unsupported
+from harness.child.adapter import Device
 from harness.child.description import PopartModel
 from harness.child.popart_weights import read_weights, replace_weights
 from harness.child.poplar_adapter import PoplarAdapter
+from harness.errors import HarnessError
 
 #: The IPU Model would otherwise have four tiles, too few for most models.
 _TILES = {"ipu1": 1216, "ipu2": 1472, "ipu21": 1472}
 
 
 class PopartAdapter(PoplarAdapter):
+    framework = "PopART"
+
     def __init__(self, model: PopartModel, device: Device) -> None:
         super().__init__(model, device)
         self._options = model.options or popart.SessionOptions()
@@ -63,13 +65,10 @@ class PopartAdapter(PoplarAdapter):
 
     def save_state(self, path: str) -> None:
         read_weights(self._proto)  # Refuses weights that are kept in a file of the user's.
-        Path(path).write_bytes(wire.pack({"popart": self._current_proto()}))
+        self.write_state(path, self._current_proto())
 
     def load_state(self, path: str) -> None:
-        saved = Path(path).read_bytes()
-        state = wire.unpack(saved).get("popart") if saved.startswith(b"IRHV") else None
-        if state is None:
-            raise Unsupported("PopART cannot resume from another framework's optimiser state")
+        state = self.read_state(path)
         tensors = read_weights(state)
         self.load_weights({n: tensors[n] for n in read_weights(self._proto) if n in tensors})
         if self.model.optimizer is not None:
@@ -185,12 +184,12 @@ def _proto_of(builder: Any) -> bytes:
 def _like(current: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The given weights in the model's dtypes, after checking their names and shapes."""
     if current.keys() != given.keys():
-        raise ValueError(
+        raise HarnessError(
             f"the weights do not fit the model: missing {sorted(current.keys() - given.keys())}, "
             f"unexpected {sorted(given.keys() - current.keys())}"
         )
     arrays = {name: np.asarray(given[name], old.dtype) for name, old in current.items()}
     for name, old in current.items():
         if arrays[name].shape != old.shape:
-            raise ValueError(f"weight {name} needs shape {old.shape}, not {arrays[name].shape}")
+            raise HarnessError(f"weight {name} needs shape {old.shape}, not {arrays[name].shape}")
     return arrays

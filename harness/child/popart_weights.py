@@ -11,6 +11,7 @@ from typing import Any, Iterator, Mapping, NamedTuple
 import numpy as np
 
 from harness.child.adapter import Unsupported
+from harness.errors import HarnessError
 
 # Field numbers and element types, from onnx.proto.
 _GRAPH, _INITIALIZER = 7, 5
@@ -109,9 +110,9 @@ def _fields(message: memoryview) -> Iterator[_Field]:
         elif kind in _FIXED_SIZES:
             end = start + _FIXED_SIZES[kind]
         else:
-            raise ValueError("not an ONNX model")
+            raise HarnessError("not an ONNX model")
         if end > len(message):
-            raise ValueError("the ONNX model is cut short")
+            raise HarnessError("the ONNX model is cut short")
         yield _Field(number, message[start:end], message[first:end])
 
 
@@ -121,7 +122,7 @@ def _varint(message: memoryview, start: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, start + index + 1
-    raise ValueError("the ONNX model is cut short")
+    raise HarnessError("the ONNX model is cut short")
 
 
 def _varints(data: bytes) -> Any:

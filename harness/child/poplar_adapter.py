@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
+from harness.child import wire
 from harness.child.adapter import Adapter, Device, Unsupported
 
 _CACHE_VARIABLES = ("POPTORCH_CACHE_DIR", "POPART_CACHE_DIR", "POPXL_CACHE_DIR")
@@ -19,6 +21,8 @@ _KIND_BY_PHRASE = {
 
 
 class PoplarAdapter(Adapter):
+    framework: str
+
     def __init__(self, model: Any, device: Device) -> None:
         super().__init__(model, device)
         # The runner decides when to cache, and how long to wait for a device.
@@ -39,6 +43,15 @@ class PoplarAdapter(Adapter):
         if self.device.kind == "offline":
             raise Unsupported("an offline target compiles, but cannot run")
 
+    def write_state(self, path: str, state: Any) -> None:
+        Path(path).write_bytes(self.framework.encode() + wire.pack(state))
+
+    def read_state(self, path: str) -> Any:
+        saved, label = Path(path).read_bytes(), self.framework.encode()
+        if not saved.startswith(label):
+            raise Unsupported(f"{self.framework} cannot resume another framework's optimiser state")
+        return wire.unpack(saved[len(label) :], wire.as_torch)
+
     def failure_kind(self, error: BaseException) -> str | None:
         return failure_kind(error)
 
@@ -49,7 +62,11 @@ def failure_kind(error: BaseException) -> str | None:
     if poptorch and isinstance(error, poptorch.Error):
         if isinstance(error, poptorch.RecoverableError):
             return "recoverable"
-        return "machine" if isinstance(error, poptorch.UnrecoverableError) else _by_phrase(error)
+        return (
+            "machine"
+            if isinstance(error, poptorch.UnrecoverableError)
+            else kind_from_message(error)
+        )
     if not (popart and hasattr(popart, "versionString")):  # PyPI's `popart` is unrelated.
         return None
     if isinstance(error, popart.OutOfMemoryException):
@@ -59,8 +76,8 @@ def failure_kind(error: BaseException) -> str | None:
     if isinstance(error, popart.poplar_system_runtime_error):
         return "machine"
     ours = isinstance(error, (popart.popart_exception, popart.poplar_exception))
-    return _by_phrase(error) if ours else None
+    return kind_from_message(error) if ours else None
 
 
-def _by_phrase(error: BaseException) -> str | None:
+def kind_from_message(error: BaseException) -> str | None:
     return next((kind for phrase, kind in _KIND_BY_PHRASE.items() if phrase in str(error)), None)

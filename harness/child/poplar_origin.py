@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any, Mapping
 
 from harness.child.adapter import Device
+from harness.errors import HarnessError
 
 #: These reach the compiler without showing in a model's source.
 GRAPH_VARIABLES = (
@@ -34,7 +35,7 @@ def describe(device: Device) -> dict[str, Any]:
         ipus = _ipu_attributes()
         found = ipus.get("ipu architecture", device.architecture)
         if device.architecture not in found.split(", "):
-            raise RuntimeError(f"the target says {device.architecture}, but the IPUs are {found}")
+            raise HarnessError(f"the target says {device.architecture}, but the IPUs are {found}")
         origin["details"].update(_pick(ipus, "driver version", "firmware version"))
         origin["hardware"].update(_pick(ipus, "board type", "board variant", "target"))
     return origin
@@ -46,7 +47,7 @@ def describe_in_process() -> dict[str, Any]:
     popart, poptorch = (sys.modules.get(package) for package in _PACKAGES)
     if popart is not None:
         if not hasattr(popart, "versionString"):
-            raise RuntimeError(
+            raise HarnessError(
                 f"{popart.__file__} is not Graphcore's PopART. The `popart` on PyPI is unrelated: "
                 "uninstall it, and source the SDK's enable script."
             )
@@ -55,9 +56,9 @@ def describe_in_process() -> dict[str, Any]:
         details.update(poptorch=poptorch.__version__, torch=str(sys.modules["torch"].__version__))
     versions = {_release(details[package]) for package in _PACKAGES if package in details}
     if not versions:
-        raise RuntimeError(f"{sys.executable} has neither popart nor poptorch. Is an SDK enabled?")
+        raise HarnessError(f"{sys.executable} has neither popart nor poptorch. Is an SDK enabled?")
     if len(versions) > 1:
-        raise RuntimeError(
+        raise HarnessError(
             f"PopART {details['popart']} and PopTorch {details['poptorch']} are from different "
             f"SDKs. Install this SDK's poptorch wheel for {sys.executable}."
         )

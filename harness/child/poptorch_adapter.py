@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 import poptorch
 import torch
 
-from harness.child import wire
 from harness.child.adapter import Device, Unsupported
 from harness.child.description import TorchModel
 from harness.child.poplar_adapter import PoplarAdapter
+from harness.errors import HarnessError
 
 #: What PopTorch returns in place of IR.
 _CACHED, _NO_IPUS = "unavailable (Cached executable)", "unavailable (No IPUs used)"
 
 
 class PoptorchAdapter(PoplarAdapter):
+    framework = "PopTorch"
+
     def __init__(self, model: TorchModel, device: Device) -> None:
         super().__init__(model, device)
         self._executor: Any = None
@@ -35,7 +36,7 @@ class PoptorchAdapter(PoplarAdapter):
         finally:
             executor.destroy()
         if text == _NO_IPUS:
-            raise ValueError("the model leaves no op on an IPU, so PopTorch made no IR")
+            raise HarnessError("the model leaves no op on an IPU, so PopTorch made no IR")
         return text
 
     def compile_executable(self, cache: str | None) -> bool:
@@ -64,18 +65,15 @@ class PoptorchAdapter(PoplarAdapter):
             "scheduler": scheduler and scheduler.state_dict(),
             "random": {self._device_name: None if executor is None else executor.rng_state},
         }
-        Path(path).write_bytes(wire.pack({"poptorch": state}))
+        self.write_state(path, state)
 
     def load_state(self, path: str) -> None:
-        saved = Path(path).read_bytes()
-        state = wire.unpack(saved, wire.as_torch).get("poptorch") if saved[:4] == b"IRHV" else None
-        if state is None:
-            raise Unsupported("PopTorch cannot resume from another framework's optimiser state")
+        state = self.read_state(path)
         self.load_weights(state["weights"])
         for name in ("optimizer", "scheduler"):
             holder = getattr(self.model, name)
             if (holder is None) != (state[name] is None):
-                raise ValueError(f"only one of the model and the saved state has a {name}")
+                raise HarnessError(f"only one of the model and the saved state has any {name}")
             if holder is not None:
                 holder.load_state_dict(_tensors(state[name]))
         # It has a part for each tile, so it fits no other kind of device.
