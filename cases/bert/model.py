@@ -84,6 +84,7 @@ def pretraining(
     outline: bool = True,
     half_partials: bool = True,
     *,
+    stochastic_rounding: bool = True,
     hidden: int = 32,
     heads: int = 8,
     vocab: int = 30400,
@@ -102,7 +103,7 @@ def pretraining(
     options = portable.options(
         batching,
         output_mode="Sum",
-        stochastic_rounding=True,
+        stochastic_rounding=stochastic_rounding,
         partials=torch.half if half_partials else torch.float,
         popart={"enableOutlining": outline},
         patterns={"TiedGather": True, "TiedGatherAccumulate": True},
