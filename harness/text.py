@@ -27,7 +27,9 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing when no known word is close."""
-    spelling = {name.lower(): name for name in sorted(known)}
+    # Of two names that differ only in case, the one whose first letter is like the word's.
+    ranked = sorted(known, key=lambda name: (name[:1].isupper() == word[:1].isupper(), name))
+    spelling = {name.lower(): name for name in ranked}
     close = get_close_matches(word.lower(), spelling, n=3)
     return f" Did you mean {' or '.join(repr(spelling[c]) for c in close)}?" if close else ""
 

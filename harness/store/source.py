@@ -79,6 +79,8 @@ def source_digest(root: Path, module: Module, name: str) -> str:
     Comments, docstrings, layout and unrelated functions do not count, nor does the Python version.
     """
     reached: dict[ast.stmt, None] = {}
+    # What a name was imported as counts, but not how imports are grouped into statements.
+    imports: set[str] = set()
     asked: set[tuple[Path, str]] = set()
     pending: list[tuple[Module, str]] = [(module, name)]
     while pending:
@@ -90,6 +92,9 @@ def source_digest(root: Path, module: Module, name: str) -> str:
         for statement in [s for statements in named for s in statements] + module.effects:
             if isinstance(statement, (ast.Import, ast.ImportFrom)):
                 pending += _imported(root, module, statement, name)
+                source = getattr(statement, "module", "")
+                aliases = [a for a in statement.names if name in ("*", _alias_name(a))]
+                imports.update(f"{source} {a.name} {a.asname}" for a in aliases)
             elif statement not in reached:
                 reached[statement] = None
                 for node in ast.walk(statement):
@@ -97,7 +102,7 @@ def source_digest(root: Path, module: Module, name: str) -> str:
                         pending.append((module, node.id))
                     elif isinstance(node, (ast.Import, ast.ImportFrom)):
                         pending += _imported(root, module, node, "*")
-    spelt = sorted(map(_tokens, reached))
+    spelt = sorted([*map(_tokens, reached), *imports])
     return hashlib.sha256("\n".join(spelt).encode()).hexdigest()[:16]
 
 
