@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import gc
 import inspect
-import os
 import pickle
 import shutil
 import sys
@@ -73,9 +72,8 @@ class TorchAdapter(Adapter):
         if cache is None:
             cache = tempfile.mkdtemp(prefix="inductor-")
             atexit.register(shutil.rmtree, cache, ignore_errors=True)
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath(cache)
         with _compiling():
-            torch_private.use_graph_cache(True)
+            torch_private.use_cache(cache)
             compiled = torch.compile(self.model.module, dynamic=False)
             self._rehearse(compiled, _as_tensors(self.model.inputs_at(0), copy=True))
             if not torch_private.graphs_compiled():
@@ -113,8 +111,8 @@ class TorchAdapter(Adapter):
         state, trainers = _read_state(path), self._trainers()
         for name in ("optimizer", "scheduler"):
             if (name in state) != (name in trainers):
-                has, lacks = ("state", "model") if name in state else ("model", "state")
-                raise HarnessError(f"cannot resume: the {has} has a {name}, the {lacks} none")
+                owner = "state" if name in state else "model"
+                raise HarnessError(f"cannot resume: only the {owner} has its {name}")
         self.load_weights(state["weights"])
         for name, part in trainers.items():
             part.load_state_dict(state[name])

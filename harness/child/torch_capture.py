@@ -40,7 +40,8 @@ class Recorder:
     def _recording(self, graph: GraphModule, forward: GraphModule | None) -> Callable[..., Any]:
         def run(*arguments: Any) -> Any:
             # Python may branch on a forward result, but nothing depends on a gradient's value.
-            results = (forward and _zero_results(graph)) or graph.forward(*arguments)
+            results = forward and _zero_results(graph)
+            results = results or torch_private.Interpreter(graph).run(*arguments)
             scopes = {} if forward else self._scopes_in(graph)
             self.runs.append(GraphRun(graph, forward, arguments, list(results), scopes))
             return results
@@ -83,10 +84,9 @@ def _zero_results(graph: GraphModule) -> list[Any] | None:
     *_, output = graph.graph.nodes
     results: list[Any] = []
     for node in output.args[0]:
-        value = None if node is None else torch_private.example_value(node)
         if node is None:
             results.append(None)
-        elif _is_plain(value):
+        elif _is_plain(value := torch_private.example_value(node)):
             results.append(torch.empty_strided(value.shape, value.stride(), dtype=value.dtype))
             results[-1].untyped_storage().fill_(0)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Iterator
 
@@ -38,6 +39,16 @@ def backend_without_code_generation(compile_graph: GraphCompiler) -> Callable[..
         return compile_fx(traced, example_inputs, inner_compile=inner_compile)
 
     return backend
+
+
+class Interpreter(torch.fx.Interpreter):
+    """Runs a graph that was meant for Inductor."""
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if str(target) == "prims.inductor_lookup_seed.default":
+            seeds, index = args
+            return seeds[index]  # In torch 2.4 the op itself refuses to run.
+        return super().call_function(target, args, kwargs)
 
 
 def forbid_silent_fallback() -> None:
@@ -80,10 +91,15 @@ def came_from_cache() -> bool:
     return counts["fxgraph_cache_hit"] > 0 and not missed
 
 
-def use_graph_cache(enabled: bool) -> None:
-    import torch._inductor.config
+def use_cache(folder: str) -> None:
+    """Keep compiled graphs and kernels in the folder."""
+    from torch._inductor import codecache, config
 
-    torch._inductor.config.fx_graph_cache = enabled  # It is off by default in torch 2.4.
+    # Inductor first builds test programs, to learn which vector instructions the C++ compiler
+    # has. That takes longer than a small model does, so let it happen once, in torch's own cache.
+    codecache.pick_vec_isa()
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath(folder)
+    config.fx_graph_cache = True  # It is off by default in torch 2.4.
 
 
 def example_value(node: Node) -> Any:
@@ -102,7 +118,16 @@ def module_paths(node: Node) -> list[str]:
 
 def checkpointed_region(node: Node) -> int | None:
     """Ops of one `torch.utils.checkpoint` call share a number."""
-    return node.meta.get("ac_graph_id")
+    tag = node.meta.get("recompute")
+    if type(tag) is not int:
+        return node.meta.get("ac_graph_id")
+    # torch 2.4 keeps the number in the tag, and clears it on an op that the next region reads.
+    return tag or max((each.meta.get("recompute", 0) for each in node.all_input_nodes), default=0)
+
+
+def is_call(node: Node) -> bool:
+    """Its arguments are the called graph, a label, then the operands."""
+    return op_type(node) == "higher_order.invoke_subgraph"
 
 
 def op_type(node: Node) -> str:

@@ -33,6 +33,7 @@ class _Op(msgspec.Struct):
     attributes: Dict[str, Any] = {}
     scope: str = ""
     recomputed: bool = False
+    calls: Tuple[str, ...] = ()
     bodies: List[_Body] = []
 
 
@@ -115,6 +116,7 @@ class _Builder:
                 MappingProxyType(attributes) if attributes else EMPTY,
                 recomputed=written.recomputed or (region is not None and region.owner.recomputed),
                 scope=written.scope,
+                calls=written.calls,
                 region=region,
                 backward=backward,
             )
