@@ -20,7 +20,7 @@ _HOMES = {
     "TorchModel": "child.description",
     "compare": "diff",
     "compiler": "child.description",
-    "load": "query",
+    "load": "store.loading",
 }
 __all__ = sorted(_HOMES)
 

@@ -6,10 +6,10 @@ from typing import Callable
 
 import click
 
-from harness.cli.files import read_program
 from harness.errors import HarnessError
 from harness.ir import Op, Program
 from harness.ir.printing import op_line
+from harness.store.loading import read_program
 from harness.text import printable, suggestion
 
 

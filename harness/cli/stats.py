@@ -4,9 +4,9 @@ import json
 
 import click
 
-from harness.cli.files import read_program
 from harness.ir.stats import statistics
 from harness.report.stats_text import stats_text
+from harness.store.loading import read_program
 
 
 @click.command("stats")

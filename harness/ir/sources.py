@@ -47,13 +47,13 @@ class Text(NamedTuple):
 
 def label(source: Any) -> str:
     """What to call the source in an error."""
-    if _is_path(source):
+    if is_path(source):
         return "standard input" if source == "-" else os.fspath(source)
     return "IR text" if isinstance(source, (str, bytes, bytearray)) else type(source).__name__
 
 
 def ir_text(source: Any) -> Text:
-    if _is_path(source):
+    if is_path(source):
         return _from_path(os.fspath(source))
     if isinstance(source, str):
         return _from_bytes(source.encode(errors="backslashreplace"))
@@ -75,7 +75,7 @@ def is_compiled_model(source: Any) -> bool:
     return hasattr(source, "_debugGetPopartIR") or hasattr(source, "_serializeIr")
 
 
-def _is_path(source: Any) -> bool:
+def is_path(source: Any) -> bool:
     if not isinstance(source, str):
         return isinstance(source, os.PathLike)
     looks_like_text = (

@@ -120,6 +120,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     shard: str = ""
     #: The tests collected. Any without a result did not finish.
     planned: List[str] = []
+    #: The runs that `harness merge` joined.
+    merged_from: List[str] = []
     #: Why the run could not do its whole job.
     errors: List[str] = []
     #: Unused baselines, waivers that matched nothing, and the like.
