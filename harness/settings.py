@@ -27,6 +27,7 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_field
     reports: str = "reports"
     timeout: float = 3600.0
     retries: int = 2
+    retry_delay: float = 15.0
     ipus: Optional[int] = None
     custom_ops: List[str] = []
     default_targets: List[str] = []
