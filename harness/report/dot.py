@@ -19,7 +19,7 @@ def to_dot(ops: Iterable[Op]) -> str:
     A tensor that comes from outside `ops` (a weight, an input, a product of an op that was left
     out) is a node of its own.
     """
-    chosen = {op: None for op in ops}
+    chosen = dict.fromkeys(ops)
     boxes: dict[str, list[Op]] = {}
     for op in chosen:
         place = (("IPU", op.ipu), ("stage", op.stage), ("phase", op.phase))

@@ -42,7 +42,7 @@ def _run_problems(outcome: Outcome) -> list[TestResult]:
 
 def _suite(name: str, target: TargetRecord | None, results: list[TestResult]) -> Element:
     replayed = bool(target and target.replayed)
-    suite = Element("testsuite", _totals(results), name=_text(label(name, replayed) or "harness"))
+    suite = Element("testsuite", _totals(results), name=_text(label(name or "harness", replayed)))
     if target:
         facts = {
             "compiler": target.origin.compiler,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Dict, Iterator
 
-from harness.report.outcome import Outcome, cases_of
+from harness.report.outcome import Outcome, cases_of, failed_by_itself
 from harness.store.records import TestResult
 
 ASPECTS = ("structure", "numerics", "speed")
@@ -57,7 +57,7 @@ def _aspect_of(kind: str) -> str:
 
 def _states(result: TestResult) -> Iterator[tuple[str, str, str]]:
     # A failed check says which case and which aspect is at fault; the others are not blamed.
-    explained = result.outcome == "failed" and any(c.status == "failed" for c in result.checks)
+    explained = result.outcome == "failed" and not failed_by_itself(result)
     for case in cases_of(result):
         yield case, result.aspect, "skipped" if explained else result.outcome
         for check in result.checks:

@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import Callable, Iterable, Iterator, Sequence
 
 from harness.store.records import Check, Manifest, TestResult
-from harness.text import plural
+from harness.store.runs import DOUBTFUL
+from harness.text import plural, printable
 
 REPLAYED = "replayed from recordings: nothing was compiled or run"
-DOUBTS = ("warning", "inconclusive", "no_baseline")
 
 
 @dataclass(frozen=True)
@@ -160,12 +160,18 @@ def outcome_of(manifest: Manifest, results: Iterable[TestResult], *, exit_code: 
 
 
 def label(target: str, replayed: bool) -> str:
-    return f"{target} (replayed)" if replayed else target
+    return f"{target} (replayed)" if replayed else target or "no target"
 
 
 def cases_of(result: TestResult) -> list[str]:
     named = [*result.cases, *(check.case for check in result.checks if check.case)]
     return list(dict.fromkeys(named)) or [result.test]
+
+
+def failed_by_itself(result: TestResult) -> bool:
+    """An assertion or an error failed the test, whatever its checks found as well."""
+    failed = [printable(check.summary) for check in result.checks if check.status == "failed"]
+    return result.outcome == "failed" and not any(text in result.message for text in failed)
 
 
 def gist(result: TestResult) -> str:
@@ -181,12 +187,12 @@ def gist(result: TestResult) -> str:
 def _failures(result: TestResult) -> Iterator[tuple[Cause, str]]:
     if result.outcome != "failed":
         return
-    failed = [check for check in result.checks if check.status == "failed"]
-    for check in failed:
-        for cause in _findings(check, waived=False) or [Cause(check.summary)]:
-            yield cause, check.case
-    if not failed:
+    if failed_by_itself(result):
         yield Cause(gist(result)), ""
+    for check in result.checks:
+        if check.status == "failed":
+            for cause in _findings(check, waived=False) or [Cause(check.summary)]:
+                yield cause, check.case
 
 
 def _doubts(result: TestResult) -> Iterator[tuple[Cause, str]]:
@@ -194,8 +200,8 @@ def _doubts(result: TestResult) -> Iterator[tuple[Cause, str]]:
         causes = _findings(check, waived=True)
         if check.status != "failed":
             causes += _findings(check, waived=False)
-        if check.status in DOUBTS and not causes:
-            causes = [Cause(check.summary)]
+        if check.status in DOUBTFUL:
+            causes.append(Cause(check.summary))
         for cause in causes:
             yield cause, check.case
 

@@ -34,7 +34,7 @@ def diff_page(diffs: Mapping[str, Diff], *, before: str, after: str) -> str:
         cases=cases,
         parcels=parcels,
         home=cases[0][0].name if len(cases) == 1 else "",
-        comparisons=[comparison(*sides, dossiers=[dossier for dossier, _ in cases])],
+        comparisons=[comparison(sides[0], sides[1], [dossier for dossier, _ in cases])],
     )
 
 

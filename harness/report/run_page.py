@@ -18,7 +18,7 @@ from harness.report import commands
 from harness.report.document import Parcels
 from harness.report.dossier import Dossier, Side, page
 from harness.report.matrix import RANK, matrix_of
-from harness.report.outcome import Outcome, cases_of
+from harness.report.outcome import Outcome, cases_of, failed_by_itself
 from harness.report.signoff import Comparison, comparison
 from harness.store.history import read_snapshot
 from harness.store.records import Entry, TargetRecord, TestResult
@@ -65,11 +65,12 @@ class _RunReader:
             own = target.origin.baseline_set
             self.sides[name] = Side(name, target.origin, target.replayed, own)
             self.shelves[name] = run.captures(name)
+            against = _baseline_set(target, outcome)
             # A recording is its own version's baseline: there is nothing to compare.
-            if target.against and not (target.replayed and target.against == own):
-                side = self.baselines[name] = f"{target.against} baselines"
-                self.sides[side] = Side(side, baseline_set=target.against)
-                self.shelves[side] = run.baselines(target.against)
+            if against and not (target.replayed and against == own):
+                side = self.baselines[name] = f"{against} baselines"
+                self.sides[side] = Side(side, baseline_set=against)
+                self.shelves[side] = run.baselines(against)
         # A target that could not even be asked for its version has results and no record.
         names = dict.fromkeys([*self.records, *(result.target for result in outcome.results)])
         self.targets = [self.sides.setdefault(name, Side(name)) for name in names]
@@ -120,9 +121,9 @@ class _RunReader:
                     arguments = (f"{key}={value!r}" for key, value in entry.case.parameters.items())
                     dossier.call = f"{entry.case.function}({', '.join(arguments)})"
             except HarnessError as error:
-                dossier.problems.append(
-                    f"The IR from {self.sides[side].label} is not shown: {error}"
-                )
+                problem = f"the IR from {self.sides[side].label} is not shown: {error}"
+                dossier.problems.append(problem)
+                self.problems.append(f"{dossier.name}: {problem}")
         return found
 
     def _compare(self, dossier: Dossier, found: dict[str, tuple[Entry, Program]]) -> None:
@@ -181,6 +182,13 @@ def _is_case(dossier: Dossier) -> bool:
     return all(test.test != dossier.name for tests in dossier.tests.values() for test in tests)
 
 
+def _baseline_set(target: TargetRecord, outcome: Outcome) -> str:
+    """A version that has no baselines of its own is compared with the nearest that has."""
+    checks = (c for r in outcome.results if r.target == target.name for c in r.checks)
+    used = (check.details.get("baseline_set") for check in checks if check.kind == "ir")
+    return next(filter(None, used), target.against)
+
+
 def _version_order(target: TargetRecord) -> tuple[Any, ...]:
     version = [int(number) for number in re.findall(r"\d+", target.origin.version)]
     return target.origin.compiler, version, not target.replayed, target.name
@@ -196,11 +204,12 @@ def _test(test: TestResult, case: str, replayed: bool) -> dict[str, Any]:
     def state(status: str) -> str:
         return "replayed" if replayed and status == "passed" else status
 
+    told_by_checks = test.outcome == "failed" and not failed_by_itself(test)
     return {
         "id": test.test,
         "state": state(test.outcome),
         "seconds": test.seconds,
-        "message": _abridged(test.message),
+        "message": "" if told_by_checks else _abridged(test.message),
         "checks": [
             {
                 "kind": check.kind,
@@ -210,7 +219,7 @@ def _test(test: TestResult, case: str, replayed: bool) -> dict[str, Any]:
                 "details": check.details,
             }
             for check in test.checks
-            if check.case in ("", case) or check.kind in ("numerics", "timing")
+            if check.case in ("", case) or check.kind == "numerics" or check.status == "failed"
         ],
     }
 

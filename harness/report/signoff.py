@@ -9,8 +9,9 @@ from harness.ir.stats import PEAK
 from harness.report.dossier import TOTALS, Dossier, Side, Sighting
 from harness.report.encoding import percent, sign, spell_total
 from harness.report.matrix import ASPECTS, STATES
-from harness.report.outcome import DOUBTS, gist
+from harness.report.outcome import failed_by_itself, gist
 from harness.store.records import TestResult
+from harness.store.runs import DOUBTFUL
 from harness.text import plural
 
 VERDICTS = ("hold", "look", "unchanged")
@@ -113,7 +114,7 @@ def _row(dossier: Dossier, before: Side, after: Side) -> Row:
         elif test.outcome == "broken":
             looks.append("broken machine")
     states = dossier.states.get(after.name, {})
-    looks += [f"{aspect}: {STATES[s][1]}" for aspect, s in states.items() if s in DOUBTS]
+    looks += [f"{aspect}: {STATES[s][1]}" for aspect, s in states.items() if s in DOUBTFUL]
 
     unchecked = [] if sightings is not None else ["structure"]
     unchecked += [a for a in ASPECTS[1:] if states.get(a) not in ("passed", "failed", "warning")]
@@ -146,7 +147,7 @@ def _failures(test: TestResult, before: Side) -> list[str]:
         if not check.details.get("findings")
         or check.details.get("baseline_set") != before.baseline_set
     ]
-    return reasons if failed else [f"test failed: {gist(test)[:80]}"]
+    return [f"test failed: {gist(test)[:80]}", *reasons] if failed_by_itself(test) else reasons
 
 
 def _trouble(dossier: Dossier, side: Side) -> bool:

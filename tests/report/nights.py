@@ -41,7 +41,7 @@ class Night:
             outcome=outcome,
             aspect=aspect,
             cases=[case] if case else [],
-            message=message,
+            message=message or "\n".join(c.summary for c in checks if c.status == "failed"),
             checks=[replace(check, case=check.case or case) for check in checks],
         )
         self.run.put_result(result)

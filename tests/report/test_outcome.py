@@ -167,3 +167,12 @@ def test_a_rerun_names_other_baselines_only_where_they_were_used():
     assert commands.rerun(recorded("3.1", "2.6"), ["t.py::test[a]"]) == (
         "harness run --target recorded-3.1 --against poplar-2.6-ipu2 --full 't.py::test[a]'"
     )
+
+
+def test_a_failed_invariant_is_not_hidden_by_the_findings_beside_it(tmp_path):
+    night = Night(tmp_path, TORCH)
+    night.result(TORCH, "a", "failed", finding(), message="E   assert 6 == 8")
+    assert [c.summary for c in outcome(night).failures] == [
+        "assert 6 == 8",
+        "Relu replaced by Gelu",
+    ]

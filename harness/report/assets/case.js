@@ -16,7 +16,7 @@ async function caseView(address) {
   const sections = Object.entries({
     Tests: testsView(tests),
     Findings: paired ? findingsView(diff, paired, address) : unchanged,
-    Numerics: measurementsView(tests, 'numerics', ({ tensors }) => tensors?.length > 0 && errorChart(tensors)),
+    Numerics: measurementsView(tests, 'numerics', errorChart),
     Speed: measurementsView(tests, 'timing', timingChart),
     Commands: result?.commands.map(([purpose, text]) => command(purpose, text)),
     Pipeline: scene && side.pipeline.cells.length > 0 && pipelineView(side.pipeline, was?.pipeline),

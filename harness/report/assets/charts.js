@@ -12,7 +12,8 @@ function median(values) {
 }
 
 /** The worst tensors first. The bar is error over tolerance, on a log scale. */
-function errorChart(tensors) {
+function errorChart({ tensors = [], compared = 0 }) {
+  if (!tensors.length) return null;
   const [WIDTH, DECADES_BELOW, DECADES_ABOVE] = [240, 4, 2];
   const ratio = ({ error, tolerance }) => {
     if (typeof error !== 'number') return error == null ? 0 : Infinity;
@@ -42,6 +43,7 @@ function errorChart(tensors) {
     'div.tensors',
     h('div.tensor.quiet', titles.map((title, at) => h(`span.${[2, 3].includes(at) ? 'figure' : ''}`, title))),
     paged(worstFirst, row, 10),
+    compared > tensors.length && h('p.quiet', `The run kept the ${tensors.length} worst of ${number(compared)}.`),
   );
 }
 
@@ -81,7 +83,7 @@ function timingChart({ samples = [], baseline_samples: baseline = [], unit, chan
 }
 
 /** Points are [run, started, version, value]; a step is the index of the first point after it. */
-function historyChart({ metric, points, steps }) {
+function historyChart({ metric, points, steps, moves }) {
   const [WIDTH, TOP, BOTTOM] = [320, 22, 76];
   const values = points.map((point) => point[3]);
   const x = linear([0, points.length - 1], 6, WIDTH - 6);
@@ -112,5 +114,6 @@ function historyChart({ metric, points, steps }) {
       svg('text.end', { x: WIDTH, y: 97 }, points.at(-1)[1].slice(0, 10)),
     ),
     steps.slice(-3).map(stepText),
+    moves.slice(-1).map((at) => h('div.quiet', `Other hardware since run ${points[at][0]}`)),
   );
 }

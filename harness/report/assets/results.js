@@ -2,13 +2,11 @@
 
 function testsView(tests) {
   const urgent = (test) => ['failed', 'broken'].includes(test.state);
-  const check = ({ status, kind, summary, explanation }, test) =>
-    h(
-      'li',
-      mark(status),
-      h('span.quiet', kind),
-      h('div', summary, explanation && !test.message.includes(explanation) && h('pre', explanation)),
-    );
+  // Findings and measurements have sections of their own, which tell them better.
+  const drawn = ({ details }) => details.findings?.length || details.tensors?.length || details.samples?.length;
+  const notable = (check) => !['passed', 'replayed', 'skipped'].includes(check.status) && !drawn(check);
+  const checkItem = ({ status, kind, summary, explanation }) =>
+    h('li', mark(status), h('span.quiet', kind), h('div', summary, explanation && h('pre', explanation)));
   return [...tests]
     .sort((a, b) => urgent(b) - urgent(a))
     .map((test) => {
@@ -16,14 +14,12 @@ function testsView(tests) {
       const body = () =>
         h(
           'div.body',
-          test.checks.length > 0 && h('ul.checks', test.checks.map((one) => check(one, test))),
           test.message && h('pre', test.message),
+          test.checks.length > 0 && h('ul.checks', test.checks.map(checkItem)),
           !test.message && !test.checks.length && h('p.quiet', 'Its assertions held.'),
         );
-      const doubtful = test.checks.some(({ status }) => !['passed', 'replayed', 'skipped'].includes(status));
-      // A changed graph is told better by the drawings that follow.
-      const drawn = test.checks.some(({ kind, status, details }) => kind === 'ir' && status === 'failed' && details.findings);
-      const details = fold('.test', heading, body, (urgent(test) || doubtful) && !drawn);
+      const open = (urgent(test) && test.message !== '') || test.checks.some(notable);
+      const details = fold('.test', heading, body, open);
       details.firstChild.dataset.step = '';
       return details;
     });
@@ -33,7 +29,14 @@ function testsView(tests) {
 function measurementsView(tests, kind, chart) {
   return tests
     .flatMap((test) => test.checks.filter((check) => check.kind === kind))
-    .map((check) => h('div.measurement', h('p', mark(check.status), ' ', check.summary), chart(check.details)));
+    .map(({ status, summary, details, explanation }) =>
+      h(
+        'div.measurement',
+        h('p', mark(status), ' ', summary),
+        chart(details),
+        explanation && fold('.quiet', 'Details', () => h('pre', explanation)),
+      ),
+    );
 }
 
 function historyView(series) {

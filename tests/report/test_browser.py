@@ -1,0 +1,295 @@
+"""The pages in headless Chromium. `visit` fails a test on any console error or network request."""
+
+import csv
+import shlex
+
+import pytest
+
+from harness.diff import compare
+from harness.ir import load
+from harness.report import write_reports
+from harness.report.document import link
+from harness.report.pages import diff_page, program_page
+from harness.store import Check
+from harness.store.files import write_record
+from harness.store.history import SNAPSHOT_NAME, Series, Snapshot
+from harness.text import printable
+from tests.recordings import recording, recording_text
+from tests.report.nights import NASTY, TORCH, Night, ir_check, named, node_id, recorded
+
+pytestmark = pytest.mark.browser
+
+OLD, NEW = recorded("2.6"), recorded("3.1", against="2.6")
+RESNET, VIT = "resnet-batch_norm", "vit-train"
+
+
+@pytest.fixture(scope="module")
+def upgrade(tmp_path_factory):
+    """Real recordings of SDK 3.1, tried against those of 2.6."""
+    night = Night(tmp_path_factory.mktemp("upgrade"), OLD, NEW)
+    for name in (RESNET, VIT, "image_input-8bit-fp16"):
+        night.replay(OLD, name)
+        night.replay(NEW, name)
+    write_reports(night.run)
+    return night.run.folder / "index.html"
+
+
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    """Results of every kind, invented for a CPU target, with hostile text in every field."""
+    previous = {node_id(TORCH, "mended"): "failed"}
+    night = Night(tmp_path_factory.mktemp("troubled"), TORCH, previous=previous, warnings=[NASTY])
+    before, after = named(NASTY), named(NASTY, "mlp-sgd-gelu")
+    night.capture(TORCH, NASTY, after, baseline=before)
+    night.result(TORCH, NASTY, "failed", ir_check(TORCH, compare(load(before), load(after))))
+    tensors = [
+        {"name": "fine", "error": 1e-6, "tolerance": 1e-3, "passed": True, "note": ""},
+        {"name": "exact", "error": 0, "tolerance": 0, "passed": True, "note": ""},
+        {"name": NASTY, "error": 0.02, "tolerance": 1e-3, "passed": False, "note": NASTY},
+        {"name": "lost", "error": "nan", "tolerance": 1e-3, "passed": False, "note": ""},
+    ]
+    numerics = Check("numerics", "failed", "2 of 4 differ", details={"tensors": tensors})
+    night.result(TORCH, NASTY, "failed", numerics, aspect="numerics")
+    timing = {
+        "change": -0.04,
+        "interval": [-0.09, 0.01],
+        "detectable": 0.07,
+        "unit": "samples/s",
+        "samples": [95, 97, 99],
+        "baseline_samples": [100, 101, 102, 99],
+    }
+    speed = Check("timing", "inconclusive", "too noisy", details=timing)
+    night.result(TORCH, NASTY, "passed", speed, aspect="speed")
+    night.result(TORCH, "invariant", "failed", message="E   assert 6 == 8\nE   no Stash on IPU 1")
+    night.result(TORCH, "busy", "broken", message="the device is busy")
+    night.result(TORCH, "mended")
+    night.result(TORCH, "__proto__", "skipped", message="needs 4 IPUs")
+    night.result(TORCH, "", "failed", message="ImportError")
+    night.run.captures("torch").log(NASTY).write_text("noise\n" * 5000 + "\x1b[31mlast words")
+    points = [(f"run{n}", f"2026-02-{n + 10}", "2.13", 100.0 - 20 * (n > 5)) for n in range(10)]
+    series = Series("torch", NASTY, "samples_per_second", points, [6])
+    write_record(night.run.folder / SNAPSHOT_NAME, Snapshot(1, [series]))
+    write_reports(night.run)
+    return night.run.folder / "index.html"
+
+
+def saved(tmp_path, page):
+    path = tmp_path / "page.html"
+    path.write_text(page, "utf-8")
+    return path
+
+
+def texts(page, selector):
+    return page.locator(selector).filter(visible=True).all_text_contents()
+
+
+def test_the_first_screen_has_the_verdict_its_causes_and_the_matrix(visit, troubled):
+    page = visit(troubled)
+    assert page.inner_text("#overview h1").startswith("4 tests failed")
+    headings = [text.rsplit(" ", 1)[0] for text in texts(page, "#overview h2")]
+    assert headings[:3] == ["New failures", "Broken machines", "Fixed"]
+    assert page.locator(".matrix tbody tr").last.bounding_box()["y"] < 900
+    assert texts(page, "tr[data-name=busy] .mark") == ["▲", "·", "·"]
+
+
+def test_filters_narrow_the_matrix(visit, troubled):
+    page = visit(troubled)
+    page.select_option("select.states", "broken")
+    assert texts(page, ".matrix tbody th") == ["busy"]
+    page.select_option("select.states", "")
+    page.keyboard.press("Escape")
+    page.keyboard.press("/")
+    page.keyboard.type("MEND")
+    assert texts(page, ".matrix tbody th") == ["mended"]
+    page.keyboard.type("x")
+    assert page.is_visible("#overview .no-match")
+
+
+def test_a_finding_leads_to_its_drawing_and_an_op_to_its_attributes(visit, upgrade):
+    page = visit(upgrade)
+    page.click("#overview .cause a:has-text('unbiased_variance')")
+    before, after = (page.locator(".finding.linked figure").nth(side) for side in (0, 1))
+    after.locator(".node.changed").click()
+
+    assert "unbiased_variance" in page.inner_text("#inspector tr.differs")
+    positions = [
+        figure.locator(".node, .ghost").evaluate_all("s => s.map(n => n.getAttribute('transform'))")
+        for figure in (before, after)
+    ]
+    assert positions[0] == positions[1] and len(positions[0]) > 2
+    page.keyboard.press("Escape")
+    assert page.is_hidden("#inspector")
+
+
+def test_the_keyboard_alone_reaches_a_place_and_its_link_reopens_it(visit, upgrade):
+    page = visit(upgrade)
+    for _ in range(20):
+        page.keyboard.press("j")
+        if "unbiased_variance" in page.evaluate("document.activeElement.textContent"):
+            break
+    page.keyboard.press("Enter")
+    page.wait_for_selector(".finding.linked svg")
+    for key in "nnnp":
+        page.keyboard.press(key)
+    assert page.input_value(".finding.linked select").startswith("3 of 6")
+
+    again = visit(upgrade, "#" + page.url.partition("#")[2])
+    assert again.input_value(".finding.linked select").startswith("3 of 6")
+    again.keyboard.press("c")
+    again.wait_for_selector(".comparison.shown")
+    again.keyboard.press("o")
+    again.wait_for_selector("#overview.shown")
+
+
+def test_every_place_draws_without_overlap_and_marks_what_changed(visit, upgrade):
+    page = visit(upgrade, link(case=VIT, on=NEW.name))
+    findings = compare(recording("2.6", VIT), recording("3.1", VIT)).findings
+    for summary in page.locator(".finding:not([open]) > summary").element_handles():
+        summary.click()
+    page.locator(".finding .drawing").nth(len(findings) - 1).wait_for()
+    drawn = page.evaluate("""() => [...document.querySelectorAll('.finding')].flatMap((finding) =>
+        [...finding.querySelectorAll('option')].map(() => {
+          finding.querySelector('[data-key=n]').click();
+          const boxes = [...finding.querySelector('svg').querySelectorAll(':not(.views) > rect')]
+            .map((rect) => rect.getBoundingClientRect());
+          const overlap = boxes.some((a, i) => boxes.slice(i + 1).some((b) =>
+            a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom));
+          return [overlap, boxes.length, finding.querySelectorAll('.node:not(.context)').length];
+        }))""")
+
+    assert len(drawn) == sum(finding.count for finding in findings)
+    assert all(not overlap and nodes < 100 and marked for overlap, nodes, marked in drawn)
+
+
+def test_folded_views_open_into_the_ops_that_they_stand_for(visit, tmp_path):
+    program = recording("3.4", VIT)
+    op = next(
+        op for op in program.ops if op.family == "matmul" and op.inputs[0].producer.family == "view"
+    )
+    page = visit(saved(tmp_path, program_page(program, title=VIT)), f"#op={op.index}")
+    assert texts(page, ".node.centre .title") == ["MatMul"]
+    folded = []
+    for pill in page.locator(".views").all():
+        pill.press("Enter")
+        folded += texts(page, "#inspector li button")
+    view = op.inputs[0].producer
+    assert f"{view.type} #{view.index}" in folded
+
+
+def test_the_pipeline_shows_the_new_stashes_and_copies(visit, upgrade):
+    page = visit(upgrade, link(case=VIT, on=NEW.name))
+    assert sum("2 stashes +1" in cell for cell in texts(page, ".pipeline .cell")) == 2
+    assert texts(page, ".pipeline .copy .differs") == [" +2 B"] * 3
+
+
+def test_a_program_opens_folded_and_can_be_searched(visit, tmp_path):
+    program = recording("3.4", VIT)
+    page = visit(saved(tmp_path, program_page(program, title=VIT)))
+    assert page.locator(".oprow").count() < 20
+    page.click(".module summary:has-text('classifier')")
+    page.locator(".oprow").first.wait_for()
+
+    page.fill("input[type=search]", "stashsize= ipu=1")
+    stashing = [op for op in program.ops if "stashSize" in op.attributes and op.ipu == 1]
+    assert texts(page, ".oprow b") == [op.type for op in stashing]
+    page.click(".oprow")
+    assert page.inner_text("#inspector h2") == "Stash"
+    page.fill("input[type=search]", "f16")
+    assert page.locator(".oprow").count() == 100
+
+
+def test_the_sign_off_table_can_be_saved_with_exact_figures(visit, upgrade):
+    page = visit(upgrade, link(compare=OLD.name, **{"with": NEW.name}))
+    with page.expect_download() as download:
+        page.click(".comparison.shown .csv")
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        rows = {row["case"]: row for row in csv.DictReader(file)}
+
+    assert (rows[VIT]["verdict"], rows[VIT]["after"]) == ("hold", "recorded-3.1 (replayed)")
+    assert int(rows[VIT]["Stashed after"]) - int(rows[VIT]["Stashed before"]) == 16
+
+
+def test_a_case_shows_measurements_history_log_and_commands(visit, troubled):
+    page = visit(troubled, link(case=NASTY), permissions=["clipboard-read", "clipboard-write"])
+    assert texts(page, ".tensor code")[0] == "lost"
+    assert (page.locator(".now circle").count(), page.locator(".then circle").count()) == (3, 4)
+    assert "100 to 80 in run run6" in page.inner_text("figure.history")
+    assert page.inner_text("pre.log").endswith("noise\nlast words")
+    assert "2.13.0" in page.inner_text("section.origin")
+
+    page.click(".command:has-text('Accept the numerics') button")
+    words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert words[words.index("--case") + 1] == NASTY
+
+
+def test_a_failed_invariant_is_open_with_its_explanation(visit, troubled):
+    assert "no Stash on IPU 1" in visit(troubled, link(case="invariant")).inner_text(".test pre")
+
+
+def test_a_replay_says_so_and_offers_nothing_to_accept(visit, upgrade):
+    page = visit(upgrade, link(case=RESNET))
+    assert "Replayed from a recording" in page.inner_text("#case .notice")
+    assert texts(page, ".command span") == ["Rerun"]
+
+
+def test_every_link_opens_and_names_stay_text(visit, troubled):
+    page = visit(troubled)
+    for href in sorted(set(page.eval_on_selector_all("main a", "all => all.map(a => a.hash)"))):
+        page.evaluate("hash => { location.hash = hash }", href)
+        page.wait_for_selector("#case.shown h1")
+        assert page.locator("img, .problem").count() == 0
+        page.go_back()
+        page.wait_for_selector("#overview.shown")
+    assert printable(NASTY) in texts(page, ".matrix tbody th")
+
+
+@pytest.mark.parametrize("kind", ["markup", "quote", "backslash", "newline"])
+def test_real_awkward_names_are_shown_as_they_are(visit, tmp_path, kind):
+    program = recording("3.4", f"named-{kind}")
+    page = visit(saved(tmp_path, program_page(program, title=NASTY)))
+    page.fill("input[type=search]", "=")
+    assert texts(page, ".oprow > :last-child") == [printable(op.name) for op in program.ops]
+    page.click(".oprow")
+    assert printable(program.ops[0].name) in page.text_content("#inspector")
+
+
+def test_a_spreadsheet_is_never_handed_a_formula(visit, tmp_path):
+    diff = compare(recording("2.6", "mlp-sgd"), recording("3.1", "mlp-sgd"))
+    page = visit(
+        saved(tmp_path, diff_page({"=1+1": diff, '@a,"b"': diff}, before="-x", after="+y"))
+    )
+    with page.expect_download() as download:
+        page.click(".csv")
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        rows = [row[:3] for row in csv.reader(file)]
+    assert rows[1:] == [["'=1+1", "'-x", "'+y"], ['\'@a,"b"', "'-x", "'+y"]]
+
+
+def test_two_loose_files_open_on_their_drawings(visit, tmp_path):
+    diff = compare(*(load(recording_text("3.4", name)) for name in ("mlp-sgd", "mlp-sgd-gelu")))
+    page = visit(saved(tmp_path, diff_page({"": diff}, before="a.json", after="a.json")))
+    drawn = [" ".join(texts(page, f".finding figure:nth-child({n}) .title")) for n in (1, 2)]
+    assert "Relu" in drawn[0] and "Gelu" not in drawn[0] and "Gelu" in drawn[1]
+
+
+@pytest.mark.parametrize(
+    "fragment", ["#case=gone", "#finding=toString", f"#case={VIT}&place=x&op=length&on=?", "#%"]
+)
+def test_a_stale_link_still_shows_something(visit, upgrade, fragment):
+    page = visit(upgrade, fragment)
+    assert page.inner_text(".view.shown").strip()
+    assert page.locator(".problem").count() == 0
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(visit, upgrade):
+    page = visit(upgrade, color_scheme="dark")
+    scheme = "getComputedStyle(document.documentElement).colorScheme"
+    assert page.evaluate(scheme) == "dark"
+    page.keyboard.press("t")
+    assert page.evaluate(scheme) == "light"
+
+
+def test_without_scripts_the_verdict_findings_and_sign_off_are_there(visit, upgrade):
+    text = visit(upgrade, java_script_enabled=False).inner_text("main")
+    for expected in ("2 tests failed", "unbiased_variance", "replayed", "hold", "First seen in"):
+        assert expected in text
