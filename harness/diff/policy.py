@@ -42,7 +42,9 @@ class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if not (self.finding or self.kind or self.summary):
             raise ValueError("a waiver needs `finding`, `kind` or `summary`")
         if self.kind and self.kind not in KINDS:
-            raise ValueError(f"no finding has the kind {self.kind!r}.{suggestion(self.kind, KINDS)}")
+            raise ValueError(
+                f"no finding has the kind {self.kind!r}.{suggestion(self.kind, KINDS)}"
+            )
         try:
             SpecifierSet(self.versions)
         except InvalidSpecifier:

@@ -1,0 +1,162 @@
+"""Pair views, copies, stashes and restores, once the compute ops around them are paired."""
+
+from __future__ import annotations
+
+from difflib import SequenceMatcher
+from typing import Callable, Hashable, Iterable
+
+from harness.diff.graph import TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
+
+Key = Callable[[Graph, int], Hashable]
+
+_LIKENESS: Key = lambda graph, node: graph.facts[node].likeness  # noqa: E731
+_KEYS: tuple[Key, ...] = (
+    lambda graph, node: (graph.facts[node].exact, graph.name(node)),
+    lambda graph, node: graph.facts[node].exact,
+    _LIKENESS,
+    lambda graph, node: graph.facts[node].kind,
+)
+
+
+def pair_carriers(pairing: Pairing) -> None:
+    """The surest evidence first: both ends of a route, then one end, then the value alone."""
+    _pair_unchanged_routes(pairing)
+    _pair_downwards(pairing, _KEYS[1:3], only_unique=True)
+    _align_routes(pairing, same_value=True)
+    _pair_downwards(pairing, _KEYS[:3])
+    _pair_transports_of_a_value(pairing)
+    _align_routes(pairing, same_value=False)
+    _pair_downwards(pairing, _KEYS)
+    _align_routes(pairing, same_value=False)
+    _pair_results(pairing)
+
+
+def _pair_unchanged_routes(pairing: Pairing) -> None:
+    before, after = pairing.before, pairing.after
+    forward, backward = pairing.forward, pairing.backward
+    # A walk that fails marks its nodes, so that no long chain is walked twice.
+    failed: set[tuple[int, int]] = set()
+    for reader, new_reader in pairing.pairs():
+        for (_, old, _), (_, new, _) in zip(before.inputs[reader], after.inputs[new_reader]):
+            walked = []
+            while (
+                forward[old] == UNPAIRED == backward[new]
+                and before.roles[old] >= VIEW <= after.roles[new]
+                and before.facts[old].likeness == after.facts[new].likeness
+                and (old, new) not in failed
+            ):
+                walked.append((old, new))
+                old, new = before.inputs[old][0][1], after.inputs[new][0][1]
+            if forward[old] != new:
+                failed.update(walked)
+                continue
+            for old, new in walked:
+                forward[old], backward[new] = new, old
+
+
+def _pair_downwards(pairing: Pairing, keys: Iterable[Key], only_unique: bool = False) -> None:
+    """Pair the carriers that read from paired nodes."""
+    before, after = pairing.before, pairing.after
+    loose = _loose(before, pairing.forward)
+    waiting = sorted({edge[1] for node in loose for edge in before.inputs[node]}, reverse=True)
+    for old in (waiting.pop() for _ in range(len(waiting))):
+        new = pairing.forward[old]
+        if new == UNPAIRED:
+            continue
+        olds = _loose(before, pairing.forward, before.readers[old])
+        news = _loose(after, pairing.backward, after.readers[new]) if olds else []
+        for key in keys if news else ():
+
+            def placed(
+                graph: Graph, node: int, key: Key = key, parents: tuple = (old, new)
+            ) -> Hashable:
+                parent = parents[graph is after]
+                ports = [(port, out) for port, at, out in graph.inputs[node] if at == parent]
+                return key(graph, node), ports[0]
+
+            _pair_alike(pairing, olds, news, placed, only_unique)
+
+
+def _pair_transports_of_a_value(pairing: Pairing) -> None:
+    before, after = pairing.before, pairing.after
+    olds = [n for n in _loose(before, pairing.forward) if before.roles[n] == TRANSPORT]
+    news = [n for n in _loose(after, pairing.backward) if after.roles[n] == TRANSPORT]
+    for key in _KEYS[2:]:
+
+        def valued(graph: Graph, node: int, key: Key = key) -> Hashable:
+            origin, output = graph.origin(node, 0)
+            return key(graph, node), pairing.forward[origin] if graph is before else origin, output
+
+        _pair_alike(pairing, olds, news, valued)
+
+
+def _align_routes(pairing: Pairing, *, same_value: bool) -> None:
+    """Pair the carriers on the way to one operand of a paired op."""
+    before, after = pairing.before, pairing.after
+    readers = {r for node in _loose(before, pairing.forward) for r in before.readers[node]}
+    for reader in sorted(readers, reverse=True):
+        if pairing.forward[reader] == UNPAIRED:
+            continue
+        operands = {edge[0]: edge[1:] for edge in after.inputs[pairing.forward[reader]]}
+        for port, old, output in before.inputs[reader]:
+            if port not in operands or pairing.forward[old] != UNPAIRED:
+                continue
+            origin, output = before.origin(old, output)
+            if same_value and (pairing.forward[origin], output) != after.origin(*operands[port]):
+                continue
+            routes = before.route(old), after.route(operands[port][0])
+            for key in _KEYS[2:]:
+                _align(pairing, *routes, key)
+
+
+def _align(pairing: Pairing, olds: list[int], news: list[int], key: Key) -> None:
+    """In order, and without crossing the pairs that the two routes have already."""
+    if not news:
+        return
+    old_keys = [
+        key(pairing.before, node) if pairing.forward[node] == UNPAIRED else ~pairing.forward[node]
+        for node in olds
+    ]
+    new_keys = [
+        key(pairing.after, node) if pairing.backward[node] == UNPAIRED else ~node for node in news
+    ]
+    if set(old_keys).isdisjoint(new_keys):
+        return
+    for start, new_start, length in SequenceMatcher(None, old_keys, new_keys).get_matching_blocks():
+        for step in range(length):
+            pairing.add(olds[start + step], news[new_start + step])
+
+
+def _pair_results(pairing: Pairing) -> None:
+    """A view that nothing reads is a result. If it now shows another value, that is no small change."""
+    olds, news = (
+        [n for n in _loose(graph, partners) if graph.roles[n] == VIEW and not graph.readers[n]]
+        for graph, partners in (
+            (pairing.before, pairing.forward),
+            (pairing.after, pairing.backward),
+        )
+    )
+    _pair_alike(pairing, olds, news, _KEYS[0])
+    _pair_alike(pairing, olds, news, _KEYS[1], only_unique=True)
+
+
+def _loose(graph: Graph, partners: list[int], nodes: Iterable[int] | None = None) -> list[int]:
+    roles = graph.roles
+    nodes = range(len(graph)) if nodes is None else dict.fromkeys(nodes)
+    return [node for node in nodes if partners[node] == UNPAIRED and roles[node] >= VIEW]
+
+
+def _pair_alike(
+    pairing: Pairing, olds: list[int], news: list[int], key: Key, only_unique: bool = False
+) -> None:
+    alike: dict[Hashable, tuple[list[int], list[int]]] = {}
+    for node in olds:
+        if pairing.forward[node] == UNPAIRED:
+            alike.setdefault(key(pairing.before, node), ([], []))[0].append(node)
+    for node in news if alike else ():
+        if pairing.backward[node] == UNPAIRED:
+            alike.setdefault(key(pairing.after, node), ([], []))[1].append(node)
+    for old_nodes, new_nodes in alike.values():
+        if not only_unique or len(old_nodes) == 1 == len(new_nodes):
+            for old, new in zip(old_nodes, new_nodes):
+                pairing.add(old, new)

@@ -1,0 +1,182 @@
+"""`compare`: pair the ops, then say what the pairing leaves unexplained."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any, Iterable
+
+from harness.diff import attributes, minor, placement, relations, shapes
+from harness.diff.carriers import pair_carriers
+from harness.diff.drafts import Draft, Pair, Site, op_name
+from harness.diff.facts import Catalogue
+from harness.diff.graph import VIEW, Graph, Pairing
+from harness.diff.identity import find_identity, is_identity
+from harness.diff.naming import name_rewrites
+from harness.diff.pricing import Prices, price
+from harness.diff.results import KINDS, MAJOR, Diff, Finding, Place
+from harness.diff.rewrites import Dataflow, find_rewrites
+from harness.ir import load
+from harness.ir.linking import collector_paused
+from harness.text import printable
+
+
+def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
+    """What changed between two programs, or two of anything that `load` takes.
+
+    Names, generated ids and the order of ops do not count, unless `schedule` asks for the order.
+    The result is equal only when every op and edge of one program has its match in the other.
+    """
+    with collector_paused():
+        catalogue = Catalogue()
+        graphs = Graph(load(before), catalogue), Graph(load(after), catalogue)
+        drafts: list[Draft] = []
+        changed: list[Pair] = []
+        pairing = find_identity(*graphs)
+        if pairing is None:
+            pairing = _pair(*graphs)
+            drafts, changed = _explain(pairing)
+        op_pairs = _op_pairs(pairing)
+        if schedule:
+            drafts += relations.describe_schedule(pairing, op_pairs)
+        differing = set(changed)
+        return Diff(
+            graphs[0].program,
+            graphs[1].program,
+            _finish(pairing, drafts),
+            _indices(pairing, op_pairs),
+            _indices(pairing, (pair for pair in op_pairs if pair in differing)),
+        )
+
+
+def _pair(before: Graph, after: Graph) -> Pairing:
+    # Only here is numpy needed, and most comparisons end equal.
+    from harness.diff.matching import pair_compute_ops
+
+    pairing = Pairing(before, after)
+    pair_compute_ops(pairing)
+    pair_carriers(pairing)
+    return pairing
+
+
+def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
+    before, after = pairing.before, pairing.after
+    unlike = [
+        (old, new) for old, new in pairing.pairs() if before.facts[old] is not after.facts[new]
+    ]
+    dataflow = find_rewrites(pairing)
+    rewrites = name_rewrites(pairing, dataflow.rewrites)
+    attribute_drafts, renumbered = attributes.describe_attributes(pairing, unlike)
+    causes = rewrites + [draft for draft in attribute_drafts if draft.severity == MAJOR]
+    reranked = sorted({*shapes.reranked(pairing, unlike), *renumbered})
+    altered = [
+        (old, new)
+        for old, new in unlike
+        if before.roles[old] == VIEW
+        and not pairing.is_firm(old)
+        and before.facts[old].likeness != after.facts[new].likeness
+    ]
+    altered += [pair for pair in reranked if before.roles[pair[0]] == VIEW]
+    drafts = [
+        *rewrites,
+        *attribute_drafts,
+        *shapes.describe_shapes(pairing, unlike, causes),
+        *placement.describe_moves(pairing, unlike),
+        *placement.describe_recomputation(pairing, unlike),
+        *placement.describe_saving(pairing, unlike, rewrites),
+        *relations.describe_relations(pairing),
+        *minor.describe_variants(pairing, unlike),
+        *minor.describe_views(pairing, dataflow.views, altered),
+        *minor.describe_ranks(pairing, [p for p in reranked if before.roles[p[0]] != VIEW]),
+    ]
+    if not drafts and not is_identity(pairing):
+        drafts.append(_unexplained(pairing, unlike))
+    return drafts, _changed(pairing, unlike, dataflow)
+
+
+def _unexplained(pairing: Pairing, unlike: list[Pair]) -> Draft:
+    """The last line of defence: programs that differ are never called equal for want of words."""
+    sites = [Site([old for old, _ in unlike], [new for _, new in unlike])]
+    return Draft("rewired", "other", "the programs differ, in a way that has no name here", sites)
+
+
+def _changed(pairing: Pairing, unlike: list[Pair], dataflow: Dataflow) -> list[Pair]:
+    """An op next to one that came or went has not changed itself."""
+    before, after = pairing.before, pairing.after
+    changed = [(old, new) for old, new in unlike if before.facts[old].differs(after.facts[new])]
+    for rewrite in dataflow.rewrites:
+        for slot in rewrite.slots:
+            if (
+                not (slot.old and slot.new)
+                or not (rewrite.removed or rewrite.added)
+                or all(
+                    graph.ops[node] is None or graph.roles[node] == VIEW
+                    for graph, nodes in ((before, rewrite.removed), (after, rewrite.added))
+                    for node in nodes
+                )
+            ):
+                changed.append((slot.reader, slot.new_reader))
+    for old, new in unlike:
+        if before.ops[old] is None and before.facts[old].differs(after.facts[new]):
+            changed += [(reader, pairing.forward[reader]) for reader in before.readers[old]]
+    return changed
+
+
+def _op_pairs(pairing: Pairing) -> list[Pair]:
+    """One pair of nodes for each pair of ops: a copy of several tensors goes with its first."""
+    before, after = pairing.before.ops, pairing.after.ops
+    pairs = [(old, new) for old, new in pairing.pairs() if before[old] is not None]
+    if "copy" not in pairing.before.groups and "copy" not in pairing.after.groups:
+        return pairs
+    kept, old_ops, new_ops = [], set(), set()
+    for old, new in pairs:
+        if before[old] not in old_ops and after[new] not in new_ops:
+            kept.append((old, new))
+            old_ops.add(before[old])
+            new_ops.add(after[new])
+    return kept
+
+
+def _indices(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[tuple[int, int], ...]:
+    before, after = pairing.before.ops, pairing.after.ops
+    return tuple([(before[old].index, after[new].index) for old, new in pairs])  # type: ignore
+
+
+def _finish(pairing: Pairing, drafts: list[Draft]) -> tuple[Finding, ...]:
+    prices = None
+    if any(any(draft.priced) for draft in drafts):
+        prices = Prices(pairing.before), Prices(pairing.after)
+    findings = [
+        Finding(
+            hashlib.sha256(ascii((draft.kind, draft.signature)).encode()).hexdigest()[:8],
+            draft.kind,
+            draft.severity,
+            printable(draft.summary),
+            tuple(_place(pairing, site) for site in draft.sites),
+            tuple(map(printable, draft.consequences)),
+            price(draft, *prices) if prices else (),
+        )
+        for draft in drafts
+    ]
+    return tuple(sorted(findings, key=_importance))
+
+
+def _importance(finding: Finding) -> tuple[Any, ...]:
+    share = finding.costs[0].share if finding.costs else 0
+    return finding.severity != MAJOR, -share, KINDS.index(finding.kind), -finding.count, finding.id
+
+
+def _place(pairing: Pairing, site: Site) -> Place:
+    graph, nodes = (pairing.after, site.news) if site.news else (pairing.before, site.olds)
+    where = site.where or (op_name(graph, nodes[0]) if nodes else "")
+    olds, news = _op_indices(pairing.before, site.olds), _op_indices(pairing.after, site.news)
+    return Place(olds, news, printable(where))
+
+
+def _op_indices(graph: Graph, nodes: Iterable[int]) -> tuple[int, ...]:
+    """A weight or an input stands for the ops that read it."""
+    indices: dict[int, None] = {}
+    for node in nodes:
+        op = graph.ops[node]
+        for reader in (op,) if op else graph.outputs[node][0].consumers:
+            indices[reader.index] = None
+    return tuple(indices)

@@ -1,0 +1,174 @@
+"""A program as numbered nodes, which is what the matchers work on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property, lru_cache
+from typing import Hashable, Tuple
+
+from harness.diff.facts import Catalogue, Facts
+from harness.ir.costs import copy_sources
+from harness.ir.families import family
+from harness.ir.model import Op, Program, Tensor
+
+#: An operand number, the node that produces the operand, and which of that node's outputs it is.
+Edge = Tuple[int, int, int]
+
+# Views and transports (copies, stashes, restores) are carriers: they pass one value on.
+SOURCE, COMPUTE, VIEW, TRANSPORT = range(4)
+UNPAIRED = -1
+# Keeps the work for each operand bounded. Real routes are a dozen carriers long at most.
+_LONGEST_ROUTE = 32
+
+
+class Graph:
+    """One node for each op and for each tensor that no op produces, producers first.
+
+    An `IpuCopy` of several tensors is one node for each, so that every carrier has one value.
+    """
+
+    def __init__(self, program: Program, catalogue: Catalogue) -> None:
+        self.program = program
+        self.ops: list[Op | None] = []
+        self.outputs: list[tuple[Tensor, ...]] = []
+        self.roles: list[int] = []
+        self.facts: list[Facts] = []
+        self.inputs: list[tuple[Edge, ...]] = []
+        #: Relations other than dataflow. For each, a node, its part in a group, and the group.
+        self.groups: dict[str, list[tuple[int, Hashable, Hashable]]] = {}
+        self._catalogue = catalogue
+        self._made: dict[Tensor, tuple[int, int]] = {}
+        for op in program.ops:
+            self._add_op(op)
+
+    def __len__(self) -> int:
+        return len(self.ops)
+
+    @cached_property
+    def base_types(self) -> Counter[str]:
+        return Counter([op.base_type for op in self.program.ops])
+
+    @cached_property
+    def readers(self) -> list[list[int]]:
+        readers: list[list[int]] = [[] for _ in self.ops]
+        for node, edges in enumerate(self.inputs):
+            for _, producer, _ in edges:
+                readers[producer].append(node)
+        return readers
+
+    @cached_property
+    def origins(self) -> list[tuple[int, int] | None]:
+        """For a carrier, the node and output that first gave its value."""
+        origins: list[tuple[int, int] | None] = [None] * len(self)
+        for node, role in enumerate(self.roles):
+            if role >= VIEW:
+                _, producer, output = self.inputs[node][0]
+                origins[node] = origins[producer] or (producer, output)
+        return origins
+
+    def origin(self, node: int, output: int) -> tuple[int, int]:
+        return self.origins[node] or (node, output)
+
+    def route(self, node: int) -> list[int]:
+        """The nearest carriers from `node` back towards its origin, `node` first."""
+        route: list[int] = []
+        while self.roles[node] >= VIEW and len(route) < _LONGEST_ROUTE:
+            route.append(node)
+            node = self.inputs[node][0][1]
+        return route
+
+    def node_of(self, tensor: Tensor) -> int:
+        return self._made[tensor][0]
+
+    def tensor(self, node: int, output: int) -> Tensor:
+        return self.outputs[node][self.facts[node].output_indices.index(output)]
+
+    def name(self, node: int) -> str:
+        outputs, op = self.outputs[node], self.ops[node]
+        return outputs[0].name if outputs else op.name if op else ""
+
+    def _add_op(self, op: Op) -> None:
+        made, catalogue = self._made, self._catalogue
+        for tensor in op.inputs:
+            if tensor not in made:
+                self._add(None, SOURCE, catalogue.of_source(tensor), (), (tensor,))
+        edges = tuple([(port, *made[t]) for port, t in zip(op.input_indices, op.inputs)])
+        if len(edges) > 1:
+            edges = tuple(sorted(edges))
+        role = _role(op.type) if edges and len(op.outputs) == 1 else COMPUTE
+        first = len(self.ops)
+        attributes, shared = catalogue.attributes(op.attributes)
+        if len(edges) > 1 and op.family == "copy" and op.input_indices == op.output_indices:
+            self._add_lanes(op)
+        else:
+            facts = catalogue.of_op(op, attributes, op.output_indices, op.outputs)
+            self._add(op, role, facts, edges, op.outputs)
+        for relation, part, group in shared:
+            self._join(relation, first, part, group)
+        if op.calls:
+            self._join("outlining", first, len(op.calls), op.calls[-1])
+        if op.region:
+            self._join("region", first, op.region.kind, op.region)
+            self._join("owner", first, "member", op.region.owner)
+        if family(op.type) == "control":
+            self._join("owner", first, "owner", op)
+
+    def _add_lanes(self, op: Op) -> None:
+        senders = copy_sources(op)
+        for port, sender, read, output in zip(op.input_indices, senders, op.inputs, op.outputs):
+            attributes, _ = self._catalogue.attributes({**op.attributes, "__sourceIpus": (sender,)})
+            facts = self._catalogue.of_op(op, attributes, (0,), (output,))
+            self._join("copy", len(self.ops), (port, str(op.attributes.get("__sourceIpus"))), op)
+            self._add(op, TRANSPORT, facts, ((0, *self._made[read]),), (output,))
+
+    def _add(
+        self,
+        op: Op | None,
+        role: int,
+        facts: Facts,
+        edges: tuple[Edge, ...],
+        outputs: tuple[Tensor, ...],
+    ) -> None:
+        node = len(self.ops)
+        for index, tensor in zip(facts.output_indices, outputs):
+            self._made[tensor] = (node, index)
+        self.ops.append(op)
+        self.roles.append(role)
+        self.facts.append(facts)
+        self.inputs.append(edges)
+        self.outputs.append(outputs)
+
+    def _join(self, relation: str, node: int, part: Hashable, group: Hashable) -> None:
+        self.groups.setdefault(relation, []).append((node, part, group))
+
+
+class Pairing:
+    """A one-to-one map between some of the nodes of two graphs."""
+
+    def __init__(self, before: Graph, after: Graph) -> None:
+        self.before, self.after = before, after
+        self.forward = [UNPAIRED] * len(before)
+        self.backward = [UNPAIRED] * len(after)
+
+    def add(self, old: int, new: int) -> None:
+        self.forward[old], self.backward[new] = new, old
+
+    def is_free(self, old: int, new: int) -> bool:
+        return self.forward[old] == UNPAIRED == self.backward[new]
+
+    def is_firm(self, old: int) -> bool:
+        """Whether the node has the same operands and the same readers as its partner."""
+        forward, new = self.forward, self.forward[old]
+        edges = tuple([(port, forward[node], out) for port, node, out in self.before.inputs[old]])
+        readers = sorted([forward[reader] for reader in self.before.readers[old]])
+        return edges == self.after.inputs[new] and readers == self.after.readers[new]
+
+    def pairs(self) -> list[tuple[int, int]]:
+        return [(old, new) for old, new in enumerate(self.forward) if new != UNPAIRED]
+
+
+@lru_cache(maxsize=None)
+def _role(op_type: str) -> int:
+    if family(op_type) == "view":
+        return VIEW
+    return TRANSPORT if family(op_type) in ("copy", "stash", "restore") else COMPUTE

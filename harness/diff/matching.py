@@ -1,0 +1,214 @@
+"""Pair the compute ops of two programs that differ.
+
+1. Seed: pair the ops whose wide surroundings are the same in both programs, and unique in each.
+2. Grow: each pair votes for its operands and readers. The candidate with the most alike
+   surroundings and the most votes goes first, so the pairing closes in on an edit from all sides
+   before anything next to it is decided.
+3. When growth stops, reach across unpaired ops; then break one tie between symmetric ops; then
+   take a weaker seed. Growth goes on after each.
+4. Mend: move or exchange partners wherever that makes more edges agree.
+
+Names only break ties. Each step costs a bounded amount for each edge.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from heapq import heappop, heappush
+from operator import eq
+from typing import Dict, Iterator, List, Sequence, Tuple
+
+from harness.diff.colours import COLUMNS, RADII, STRICTNESSES, Core, unique_in_both
+from harness.diff.graph import UNPAIRED, Edge, Pairing
+from harness.diff.mending import mend
+
+Rivals = Tuple[List[int], List[int]]
+
+_SEED_COLUMNS = (RADII.index(4) + 1) * STRICTNESSES
+_VOTE = 2
+# The copy that recomputes an op takes over its readers, but is not that op.
+_OTHER_PASS = 100
+# How far to reach across unpaired ops: in edges, and in ops.
+_REACH, _WINDOW = 6, 48
+
+
+def pair_compute_ops(pairing: Pairing) -> None:
+    before, after = Core(pairing.before), Core(pairing.after)
+    _Matcher(pairing, before, after).run()
+    mend(pairing, before, after)
+
+
+class _Matcher:
+    def __init__(self, pairing: Pairing, before: Core, after: Core) -> None:
+        self.pairing, self.before, self.after = pairing, before, after
+        self.candidates: list[tuple[int, bool, int, int]] = []
+        self.scores: dict[tuple[int, int], int] = {}
+        #: Pairs that had unpaired neighbours on both sides.
+        self.frontier: list[tuple[int, int]] = []
+        self.ties: deque[Iterator[tuple[int, int]]] = deque()
+
+    def run(self) -> None:
+        pairing = self.pairing
+        for column in range(_SEED_COLUMNS):
+            for old, new in unique_in_both(self.before, self.after, column):
+                if pairing.is_free(old, new):
+                    pairing.add(old, new)
+        for old, new in pairing.pairs():
+            self._spread(old, new)
+        self._grow()
+        olds = [node for node in self.before.nodes if pairing.forward[node] == UNPAIRED]
+        news = [node for node in self.after.nodes if pairing.backward[node] == UNPAIRED]
+        for old, new in self._weak_seeds(olds, news):
+            pairing.add(old, new)
+            self._spread(old, new)
+            self._grow()
+
+    def _grow(self) -> None:
+        pairing = self.pairing
+        while self.candidates or self.frontier or self.ties:
+            if self.candidates:
+                old, new = heappop(self.candidates)[2:]
+            elif self.frontier:
+                frontier, self.frontier = self.frontier, []
+                for old, new in frontier:
+                    self._reach(old, new)
+                continue
+            else:
+                old, new = next(self.ties[0], (UNPAIRED, UNPAIRED))
+                if old == UNPAIRED:
+                    self.ties.popleft()
+                    continue
+            if pairing.is_free(old, new):
+                pairing.add(old, new)
+                self._spread(old, new)
+
+    def _spread(self, old: int, new: int) -> None:
+        forward, backward = self.pairing.forward, self.pairing.backward
+        before, after = self.before, self.after
+        stalled = False
+        for old_edges, new_edges in (
+            (before.inputs[old], after.inputs[new]),
+            (before.readers[old], after.readers[new]),
+        ):
+            olds = [edge for edge in old_edges if forward[edge[1]] == UNPAIRED]
+            if not olds:
+                continue
+            news = [edge for edge in new_edges if backward[edge[1]] == UNPAIRED]
+            if not news:
+                continue
+            stalled = True
+            rivals: Dict[tuple[int, int, int], Rivals] = {}
+            for port, node, output in olds:
+                rivals.setdefault((port, output, before.kinds[node]), ([], []))[0].append(node)
+            for port, node, output in news:
+                rivals.setdefault((port, output, after.kinds[node]), ([], []))[1].append(node)
+            for old_nodes, new_nodes in rivals.values():
+                self._offer(old_nodes, new_nodes, _VOTE)
+        if stalled:
+            self.frontier.append((old, new))
+
+    def _reach(self, old: int, new: int) -> None:
+        for old_edges, new_edges in (
+            (self.before.inputs, self.after.inputs),
+            (self.before.readers, self.after.readers),
+        ):
+            olds = _unpaired_near(old, old_edges, self.pairing.forward)
+            if olds:
+                self._offer(olds, _unpaired_near(new, new_edges, self.pairing.backward), 0)
+
+    def _offer(self, olds: list[int], news: list[int], vote: int) -> None:
+        """Vote for the pairs that stand out among these rivals, and keep the rest for later."""
+        if not olds or not news:
+            return
+        if len(olds) == 1 == len(news):
+            if self.before.kinds[olds[0]] == self.after.kinds[news[0]]:
+                self._vote(olds[0], news[0], vote)
+            return
+        self.ties.append(self._in_turn(olds, news))
+        for column in range(COLUMNS):
+            alike = self._alike(olds, news, column)
+            for old_nodes, new_nodes in alike:
+                if len(old_nodes) == 1 == len(new_nodes):
+                    self._vote(old_nodes[0], new_nodes[0], vote)
+            if alike:
+                taken = [{node for rivals in alike for node in rivals[side]} for side in (0, 1)]
+                olds = [node for node in olds if node not in taken[0]]
+                news = [node for node in news if node not in taken[1]]
+                if not olds or not news:
+                    return
+
+    def _vote(self, old: int, new: int, vote: int) -> None:
+        score = self.scores.get((old, new))
+        if score is None:
+            score = sum(map(eq, self.before.colours(old), self.after.colours(new)))
+            score -= _OTHER_PASS * (self.before.passes[old] != self.after.passes[new])
+        score = self.scores[old, new] = score + vote
+        renamed = self.before.graph.name(old) != self.after.graph.name(new)
+        heappush(self.candidates, (-score, renamed, old, new))
+
+    def _alike(self, olds: list[int], news: list[int], column: int) -> list[Rivals]:
+        by_colour: dict[int, Rivals] = {}
+        for node in olds:
+            by_colour.setdefault(self.before.colours(node)[column], ([], []))[0].append(node)
+        for node in news:
+            rivals = by_colour.get(self.after.colours(node)[column])
+            if rivals:
+                rivals[1].append(node)
+        return [rivals for rivals in by_colour.values() if rivals[1]]
+
+    def _in_turn(
+        self, olds: list[int], news: list[int], columns: int = COLUMNS
+    ) -> Iterator[tuple[int, int]]:
+        """Free pairs, the most alike first. Each is chosen only when it is asked for."""
+        forward, backward = self.pairing.forward, self.pairing.backward
+        for column in range(columns):
+            olds = [node for node in olds if forward[node] == UNPAIRED]
+            news = [node for node in news if backward[node] == UNPAIRED]
+            if not olds or not news:
+                return
+            for old_nodes, new_nodes in sorted(
+                self._alike(olds, news, column), key=lambda rivals: max(map(len, rivals))
+            ):
+                yield from self._namesakes(old_nodes, new_nodes)
+                free = (node for node in new_nodes if backward[node] == UNPAIRED)
+                for old in old_nodes:
+                    if forward[old] == UNPAIRED and (new := next(free, None)) is not None:
+                        yield old, new
+
+    def _namesakes(self, olds: list[int], news: list[int]) -> Iterator[tuple[int, int]]:
+        named = {(self.after.graph.name(node), self.after.kinds[node]): node for node in news[::-1]}
+        for old in olds:
+            new = named.get((self.before.graph.name(old), self.before.kinds[old]))
+            if new is not None and self.pairing.is_free(old, new):
+                yield old, new
+
+    def _weak_seeds(self, olds: list[int], news: list[int]) -> Iterator[tuple[int, int]]:
+        """Where nothing paired is near. A like op in a wholly other place is another op."""
+        yield from self._in_turn(olds, news, COLUMNS - STRICTNESSES)
+        pairing = self.pairing
+        olds = [node for node in olds if _is_adrift(node, self.before, pairing.forward)]
+        news = [node for node in news if _is_adrift(node, self.after, pairing.backward)]
+        yield from self._namesakes(olds, news)
+        yield from self._in_turn(olds, news)
+
+
+def _is_adrift(node: int, core: Core, partners: list[int]) -> bool:
+    edges = (*core.inputs[node], *core.readers[node])
+    return all(partners[neighbour] == UNPAIRED for _, neighbour, _ in edges)
+
+
+def _unpaired_near(start: int, edges: Sequence[Sequence[Edge]], partners: list[int]) -> list[int]:
+    """The nearest first, and never through a paired node."""
+    found: dict[int, None] = {}
+    level = [start]
+    for _ in range(_REACH):
+        beyond = []
+        for node in level:
+            for _, neighbour, _ in edges[node]:
+                if partners[neighbour] == UNPAIRED and neighbour not in found:
+                    found[neighbour] = None
+                    beyond.append(neighbour)
+                    if len(found) >= _WINDOW:
+                        return list(found)
+        level = beyond
+    return list(found)

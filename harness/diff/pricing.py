@@ -1,0 +1,58 @@
+"""What a finding costs, and what share of the program that is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Iterable
+
+from harness.diff.drafts import Draft
+from harness.diff.graph import Graph
+from harness.diff.results import Cost
+from harness.ir import costs
+from harness.ir.stashes import find_stashes
+
+_MEASURE_OF = {
+    "matmul": ("flops", costs.flops),
+    "convolution": ("flops", costs.flops),
+    "attention": ("flops", costs.flops),
+    "collective": ("all_reduced_bytes", costs.all_reduced_bytes),
+    "exchange": ("remote_bytes", costs.remote_bytes),
+}
+
+
+class Prices:
+    """What each node of one graph costs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._of: dict[int, list[tuple[str, int]]] = {}
+        for node, op in enumerate(graph.ops):
+            family = op.family if op else ""
+            if op and family in _MEASURE_OF:
+                measure, cost = _MEASURE_OF[family]
+                self._of[node] = [(measure, costs.runs(op) * cost(op))]
+            elif op and family == "copy":
+                copied = sum(graph.tensor(*edge[1:]).bytes for edge in graph.inputs[node])
+                self._of[node] = [("copied_bytes", costs.runs(op) * copied)]
+        saved = graph.program.compiler == "torch"
+        for stash in find_stashes(graph.program):
+            for tensor in (stash.tensor,) if saved else stash.writes[0].outputs[:1]:
+                self._of.setdefault(graph.node_of(tensor), []).append(("stash_bytes", stash.bytes))
+        self.totals = self.sum(self._of)
+
+    def sum(self, nodes: Iterable[int]) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for node in nodes:
+            for measure, amount in self._of.get(node, ()):
+                total[measure] += amount
+        return total
+
+
+def price(draft: Draft, before: Prices, after: Prices) -> tuple[Cost, ...]:
+    change = after.sum(draft.priced[1])
+    change.subtract(before.sum(draft.priced[0]))
+    found = [
+        Cost(measure, amount, abs(amount) / (before.totals[measure] or after.totals[measure]))
+        for measure, amount in change.items()
+        if amount
+    ]
+    return tuple(sorted(found, key=lambda cost: (-cost.share, cost.measure)))

@@ -1,0 +1,110 @@
+"""What ties ops together besides dataflow: calls, loops, shared buffers and seeds, the schedule."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from typing import Hashable, Sequence
+
+from harness.diff.drafts import Draft, Pair, Site, each_alone, tally, type_counts
+from harness.diff.graph import UNPAIRED, VIEW, Graph, Pairing
+from harness.diff.results import MINOR
+from harness.text import plural
+
+_CHANGES = {
+    "region": ("moved", "moved to another loop or branch"),
+    "owner": ("moved", "moved to another loop or branch"),
+    "copy": ("rewired", "now groups or orders its tensors differently"),
+    "remote buffer": ("rewired", "now shares its remote buffer with other ops than before"),
+    "random seed": ("rewired", "now shares its random seed with other ops than before"),
+    "host stream": ("rewired", "now shares its host stream with other ops than before"),
+}
+
+
+def describe_relations(pairing: Pairing) -> list[Draft]:
+    drafts = []
+    outlined = _regrouped(pairing, "outlining")
+    # A body holds the ids of one call site only, so they say nothing once the calls differ.
+    unreliable = set(outlined)
+    folded: dict[tuple[str, str], dict[Pair, None]] = {}
+    for relation, change in _CHANGES.items():
+        for pair in _regrouped(pairing, relation, unreliable if change[0] == "rewired" else set()):
+            folded.setdefault(change, {})[pair] = None
+    for (kind, phrase), pairs in folded.items():
+        subject = tally(type_counts(pairing.after, [new for _, new in pairs]), limit=2)
+        drafts.append(Draft(kind, phrase, f"{subject} {phrase}", each_alone(pairs)))
+    if outlined:
+        counts = [len({name for op in g.program.ops for name in op.calls}) for g in _sides(pairing)]
+        graphs = f"{counts[0]} -> {plural(counts[1], 'called graph')}"
+        summary = f"outlining differs for {plural(len(outlined), 'op')} ({graphs})"
+        olds, news = zip(*outlined)
+        drafts.append(Draft("outlining", (), summary, [Site(olds, news)], MINOR))
+    return drafts
+
+
+def _sides(pairing: Pairing) -> tuple[Graph, Graph]:
+    return pairing.before, pairing.after
+
+
+def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None) -> list[Pair]:
+    """The pairs that do not stay with their group, when groups are paired by their members."""
+    memberships: list[dict[int, list[tuple[Hashable, Hashable]]]] = [{}, {}]
+    for graph, membership in zip(_sides(pairing), memberships):
+        for node, part, group in graph.groups.get(relation, ()):
+            membership.setdefault(node, []).append((part, group))
+    olds, news = memberships
+    members = sorted({*olds, *(pairing.backward[node] for node in news)} - {UNPAIRED})
+    strays, links = {}, []
+    for old in members:
+        pair = (old, pairing.forward[old])
+        if pair[1] == UNPAIRED or (skipped and pair in skipped):
+            continue
+        if (
+            pairing.before.roles[old] == VIEW
+            and relation != "outlining"
+            and not pairing.is_firm(old)
+        ):
+            continue
+        was, now = olds.get(old, ()), news.get(pair[1], ())
+        if len(was) == len(now):
+            links += [(pair, one[1], other[1]) for one, other in zip(was, now)]
+        # An id that comes or goes, and a trip count that changes, are attributes already.
+        if relation in ("outlining", "region", "copy") and [p for p, _ in was] != [
+            p for p, _ in now
+        ]:
+            strays[pair] = None
+    images: dict[Hashable, Hashable] = {}
+    taken = set()
+    for (old_group, new_group), _ in Counter([link[1:] for link in links]).most_common():
+        if old_group not in images and new_group not in taken:
+            images[old_group] = new_group
+            taken.add(new_group)
+    strays.update((pair, None) for pair, old, new in links if images.get(old, images) != new)
+    return sorted(strays)
+
+
+def describe_schedule(pairing: Pairing, op_pairs: Sequence[Pair]) -> list[Draft]:
+    """The fewest ops that must have moved: those outside a longest run that keeps its order."""
+    before, after = _sides(pairing)
+    order = [after.ops[new].index for _, new in op_pairs]  # type: ignore[union-attr]
+    ends: list[int] = []
+    end_positions: list[int] = []
+    previous = []
+    for position, index in enumerate(order):
+        length = bisect_left(ends, index)
+        previous.append(end_positions[length - 1] if length else -1)
+        ends[length : length + 1], end_positions[length : length + 1] = [index], [position]
+    moved = set(range(len(order)))
+    position = end_positions[-1] if order else -1
+    while position >= 0:
+        moved.remove(position)
+        position = previous[position]
+    if not moved:
+        return []
+    pairs = [op_pairs[position] for position in sorted(moved)]
+    types = tally(type_counts(after, [new for _, new in pairs]), limit=2)
+    summary = f"{plural(len(pairs), 'op')} at another point of the schedule: {types}"
+    draft = Draft("schedule", (), summary, each_alone(pairs), MINOR)
+    if before.program.reordered or after.program.reordered:
+        draft.consequences.append("one file does not list its ops in schedule order")
+    return [draft]

@@ -1,0 +1,220 @@
+"""Gather the edits to the dataflow into rewrites: edits that touch are one rewrite."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Tuple
+
+from harness.diff.drafts import Clusters
+from harness.diff.facts import Attributes, significant
+from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
+
+OLD, NEW, READER = range(3)
+_Item = Tuple[int, int]
+_REORDERING = ("Transpose", "aten.permute", "aten.t")
+
+
+class Slot(NamedTuple):
+    """One operand of a paired op, and the node and output that it reads on each side."""
+
+    reader: int
+    new_reader: int
+    port: int
+    old: tuple[int, int] | None
+    new: tuple[int, int] | None
+
+
+@dataclass
+class Rewrite:
+    #: Unpaired nodes of any role.
+    removed: list[int] = field(default_factory=list)
+    added: list[int] = field(default_factory=list)
+    #: The operands that now read another value, or the same one from another buffer.
+    slots: list[Slot] = field(default_factory=list)
+
+
+@dataclass
+class Dataflow:
+    rewrites: list[Rewrite]
+    #: Views that come or go by themselves, and operands that read one value through other views.
+    views: Rewrite
+
+
+def find_rewrites(pairing: Pairing) -> Dataflow:
+    return _Gatherer(pairing).gather()
+
+
+def shared_source(pairing: Pairing, slot: Slot) -> int | None:
+    """The weight or constant, in `after`, that this operand shares with others on one side only."""
+    if not (slot.old and slot.new):
+        return None
+    old, new = pairing.before.origin(*slot.old)[0], pairing.after.origin(*slot.new)[0]
+    if pairing.before.roles[old] != SOURCE or pairing.after.roles[new] != SOURCE:
+        return None
+    if (pairing.forward[old] == UNPAIRED) == (pairing.backward[new] == UNPAIRED):
+        return None
+    return new if pairing.forward[old] == UNPAIRED else pairing.forward[old]
+
+
+class _Side:
+    def __init__(self, tag: int, graph: Graph, partners: list[int]) -> None:
+        self.tag, self.graph, self.partners = tag, graph, partners
+        self.unpaired = [node for node, partner in enumerate(partners) if partner == UNPAIRED]
+        #: For each view, the nearest node above it that is no view.
+        self.holders: dict[int, tuple[int, int]] = {}
+        for node, role in enumerate(graph.roles):
+            if role == VIEW:
+                self.holders[node] = self.holder(*graph.inputs[node][0][1:])
+        #: For each unpaired carrier, the nearest node above it that is not one.
+        self.anchors: dict[int, tuple[int, int]] = {}
+        #: The same, passing paired views too.
+        self.buffers: dict[int, tuple[int, int]] = {}
+        for node in self.unpaired:
+            if graph.roles[node] >= VIEW:
+                self.anchors[node] = self.anchor(*graph.inputs[node][0][1:])
+            if graph.roles[node] == TRANSPORT:
+                self.buffers[node] = self.buffer(*graph.inputs[node][0][1:])
+
+    def holder(self, node: int, output: int) -> tuple[int, int]:
+        return self.holders.get(node) or (node, output)
+
+    def anchor(self, node: int, output: int) -> tuple[int, int]:
+        return self.anchors.get(node) or (node, output)
+
+    def buffer(self, node: int, output: int) -> tuple[int, int]:
+        holder = self.holder(node, output)
+        return self.buffers.get(holder[0]) or holder
+
+    def is_new(self, node: int) -> bool:
+        return self.partners[node] == UNPAIRED
+
+    def transposes(self, route: list[int]) -> list[Attributes]:
+        facts = (self.graph.facts[node] for node in route)
+        return [significant(f.attributes) for f in facts if f.type.startswith(_REORDERING)]
+
+
+class _Gatherer:
+    def __init__(self, pairing: Pairing) -> None:
+        self.pairing = pairing
+        self.old = _Side(OLD, pairing.before, pairing.forward)
+        self.new = _Side(NEW, pairing.after, pairing.backward)
+        self.clusters: Clusters[_Item] = Clusters()
+        self.slots: dict[int, list[Slot]] = {}
+        self.sharers: dict[int, _Item] = {}
+        self.views = Rewrite()
+
+    def gather(self) -> Dataflow:
+        for side in (self.old, self.new):
+            for node in side.unpaired:
+                if side.graph.roles[node] in (COMPUTE, TRANSPORT):
+                    self.clusters.find((side.tag, node))
+                    for _, producer, output in side.graph.inputs[node]:
+                        self._touch((side.tag, node), side, producer, output)
+        self._compare_operands()
+        self._join_transports_of_a_value()
+        self._join_replaced_results()
+        self._absorb_views()
+        return Dataflow([self._rewrite(items) for items in self.clusters.groups()], self.views)
+
+    def _touch(self, item: _Item, side: _Side, producer: int, output: int) -> None:
+        """Join an edit with the unpaired node that it reads from."""
+        holder = side.holder(producer, output)[0]
+        # One new constant may serve many rewrites, and does not make them one.
+        shared = side.graph.roles[holder] == SOURCE and (side.tag, holder) in self.clusters
+        if side.is_new(holder) and not shared:
+            self.clusters.join(item, (side.tag, holder))
+
+    def _compare_operands(self) -> None:
+        before, after, forward = self.pairing.before, self.pairing.after, self.pairing.forward
+        for reader, new_reader in self.pairing.pairs():
+            old_edges, new_edges = before.inputs[reader], after.inputs[new_reader]
+            if tuple([(port, forward[node], out) for port, node, out in old_edges]) == new_edges:
+                continue
+            olds = {port: (node, output) for port, node, output in old_edges}
+            news = {port: (node, output) for port, node, output in new_edges}
+            for port in sorted({*olds, *news}):
+                self._compare(Slot(reader, new_reader, port, olds.get(port), news.get(port)))
+
+    def _compare(self, slot: Slot) -> None:
+        if slot.old and slot.new:
+            if self._same(self.old.anchor(*slot.old), self.new.anchor(*slot.new)):
+                return
+            if self._same(self.old.buffer(*slot.old), self.new.buffer(*slot.new)):
+                # No view came or went, yet the operand is transposed differently: not harmless.
+                olds, news = self.old.graph.route(slot.old[0]), self.new.graph.route(slot.new[0])
+                edited = any(map(self.old.is_new, olds)) or any(map(self.new.is_new, news))
+                if edited or self.old.transposes(olds) == self.new.transposes(news):
+                    self.views.slots.append(slot)
+                    return
+        item = (READER, slot.reader)
+        self.clusters.find(item)
+        self.slots.setdefault(slot.reader, []).append(slot)
+        for side, operand in ((self.old, slot.old), (self.new, slot.new)):
+            if operand:
+                self._touch(item, side, *operand)
+        shared = shared_source(self.pairing, slot)
+        if shared is not None:
+            self.clusters.join(self.sharers.setdefault(shared, item), item)
+
+    def _same(self, old: tuple[int, int], new: tuple[int, int]) -> bool:
+        return (self.pairing.forward[old[0]], old[1]) == new
+
+    def _join_transports_of_a_value(self) -> None:
+        first: dict[tuple[int, int], _Item] = {}
+        for side in (self.old, self.new):
+            for node in side.buffers:
+                origin, output = side.graph.origin(node, 0)
+                if not side.is_new(origin):
+                    value = (origin if side is self.new else side.partners[origin], output)
+                    self.clusters.join(first.setdefault(value, (side.tag, node)), (side.tag, node))
+
+    def _join_replaced_results(self) -> None:
+        """Ops that nothing reads, such as weight updates, replace those that read the same."""
+        readers: tuple[dict[tuple[int, int], list[_Item]], ...] = ({}, {})
+        for items in self.clusters.groups():
+            if len({tag for tag, _ in items}) > 1 or items[0][0] == READER:
+                continue
+            side = (self.old, self.new)[items[0][0]]
+            for _, node in items:
+                for _, producer, output in side.graph.inputs[node]:
+                    origin, output = side.graph.origin(producer, output)
+                    if side.graph.roles[node] == COMPUTE and not side.is_new(origin):
+                        value = (origin if side is self.new else side.partners[origin], output)
+                        readers[side.tag].setdefault(value, []).append(items[0])
+        for value, olds in readers[OLD].items():
+            news = readers[NEW].get(value, [])
+            if len(set(olds)) == 1 == len(set(news)):
+                self.clusters.join(olds[0], news[0])
+
+    def _absorb_views(self) -> None:
+        """An unpaired view belongs to the rewrite that it feeds, or else the one that feeds it."""
+        for side in (self.old, self.new):
+            graph = side.graph
+            owners: dict[int, _Item] = {}
+            for reader, slots in self.slots.items():
+                for operand in (slot.new if side is self.new else slot.old for slot in slots):
+                    if operand:
+                        owners[operand[0]] = (READER, reader)
+            for node in reversed(side.unpaired):
+                item = (side.tag, node)
+                if graph.roles[node] == VIEW and node in owners:
+                    self.clusters.join(owners[node], item)
+                if item in self.clusters:
+                    owners.update((producer, item) for _, producer, _ in graph.inputs[node])
+            for node in side.unpaired:
+                if graph.roles[node] == SOURCE:
+                    self.clusters.find((side.tag, node))
+                elif (side.tag, node) not in self.clusters:
+                    above = (side.tag, graph.inputs[node][0][1])
+                    if above in self.clusters:
+                        self.clusters.join(above, (side.tag, node))
+                    else:
+                        (self.views.added if side is self.new else self.views.removed).append(node)
+
+    def _rewrite(self, items: list[_Item]) -> Rewrite:
+        items.sort()
+        return Rewrite(
+            [node for tag, node in items if tag == OLD],
+            [node for tag, node in items if tag == NEW],
+            [slot for tag, node in items if tag == READER for slot in self.slots[node]],
+        )
