@@ -107,6 +107,10 @@ def markdown(
     return "\n".join(lines)
 
 
+def paragraph(text: str) -> str:
+    return "\n".join(_wrap(text, "", "  "))
+
+
 def escape(text: str) -> str:
     """Names stay text: no markup, link, mention or emoji can start in them."""
     return _MARKUP.sub(lambda match: "\\" + match[0], printable(text))

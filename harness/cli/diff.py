@@ -1,0 +1,156 @@
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness.cli.sides import Sides, pair_up
+from harness.diff import Diff, compare
+from harness.diff.policy import Policy
+from harness.errors import HarnessError
+from harness.report import diff_text
+from harness.settings import find_settings
+from harness.store.files import write_atomically
+from harness.text import plural, printable
+
+
+@click.command("diff")
+@click.argument("before")
+@click.argument("after")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--pairs", is_flag=True, help="Print JSON that also says which op is which.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write a page too.")
+@click.option("--all", "everything", is_flag=True, help="List every finding and every place.")
+@click.option("--schedule", is_flag=True, help="Also report ops that run in another order.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["any", "major", "never"]),
+    help="Which findings exit 1. Default: the settings' choice, else any.",
+)
+@click.option(
+    "--threshold",
+    "thresholds",
+    multiple=True,
+    metavar="COST=LIMIT",
+    help="Let smaller changes pass, as in stash-bytes=1KiB or flops=0.5%.",
+)
+@click.option(
+    "--compiler-version",
+    default="",
+    metavar="X.Y",
+    help="The version that made AFTER, for waivers, when it is a loose file.",
+)
+def command(
+    before: str,
+    after: str,
+    as_json: bool,
+    pairs: bool,
+    markdown: bool,
+    html: Path | None,
+    everything: bool,
+    schedule: bool,
+    fail_on: str | None,
+    thresholds: tuple[str, ...],
+    compiler_version: str,
+) -> None:
+    """Say what changed between two IR files, or case by case between two folders.
+
+    A folder is a set of baselines, a run, or holds IR files.
+    """
+    if markdown and (as_json or pairs):
+        raise click.UsageError("choose one of --markdown and --json")
+    policy = _policy(fail_on, thresholds)
+    sides = pair_up(before, after)
+    diffs, remarks, used = {}, {}, set()
+    failing = bool(sides.only_before or sides.only_after) and policy.fail_on == "any"
+    for name, (old, new) in sides.cases.items():
+        diffs[name] = diff = compare(old.read(), new.read(), schedule=schedule)
+        judged = policy.judge(diff, case=new.case, version=compiler_version or new.version)
+        failing |= bool(judged.failing)
+        for finding, waiver in judged.waived:
+            remarks[name, finding.id] = f"waived: {waiver.reason}"
+            used.add(waiver)
+        for finding in judged.tolerated:
+            if finding.severity == "major" and policy.fail_on != "never":
+                remarks[name, finding.id] = "within the thresholds"
+    unused = [waiver.label for waiver in policy.waivers if waiver not in used]
+
+    if html:
+        from harness.report.pages import diff_page
+
+        write_atomically(html, diff_page(diffs, before=before, after=after).encode())
+    if as_json or pairs:
+        document = _document(diffs, sides, remarks, pairs)
+        click.echo(json.dumps({**document, "unused_waivers": unused}, indent=2))
+    elif markdown:
+        text = diff_text.markdown(diffs, everything=everything, remarks=remarks)
+        notes = [*_lone_cases(sides, before, after), *map(_unused, unused)]
+        click.echo("\n\n".join([text, *map(diff_text.escape, notes)]))
+    else:
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        text = diff_text.terminal(diffs, colour=colour, everything=everything, remarks=remarks)
+        notes = [*_lone_cases(sides, before, after), *map(_unused, unused)]
+        click.echo("\n\n".join([text, *map(diff_text.paragraph, notes)]))
+    if failing:
+        raise SystemExit(1)
+
+
+def _policy(fail_on: str | None, thresholds: tuple[str, ...]) -> Policy:
+    policy = Policy.from_table(find_settings().diff)
+    limits = {name.replace("_", "-"): limit for name, limit in policy.thresholds.items()}
+    for threshold in thresholds:
+        name, equals, limit = threshold.partition("=")
+        if not equals:
+            raise HarnessError(f"--threshold takes COST=LIMIT, as in flops=1%, not {threshold!r}")
+        limits[name.strip().replace("_", "-")] = limit
+    return Policy(fail_on or policy.fail_on, limits, policy.waivers)  # type: ignore[arg-type]
+
+
+def _document(
+    diffs: dict[str, Diff], sides: Sides, remarks: dict[tuple[str, str], str], pairs: bool
+) -> dict[str, Any]:
+    cases = {name: diff.to_json(pairs=pairs) for name, diff in diffs.items()}
+    for name, case in cases.items():
+        for finding in case["findings"]:
+            finding["remark"] = remarks.get((name, finding["id"]), "")
+    if list(cases) == [""]:
+        return cases[""]
+    findings = []
+    for listing in diff_text.fold(diffs, remarks):
+        finding = listing.finding.to_json()
+        del finding["places"]
+        count = sum(own.count for own in listing.cases.values())
+        findings.append(
+            {**finding, "count": count, "remark": listing.remark, "cases": list(listing.cases)}
+        )
+    ops: dict[str, Counter[str]] = {key: Counter() for key in ("added", "removed", "changed")}
+    for case in cases.values():
+        for key, counts in ops.items():
+            counts.update(case["ops"][key])
+    return {
+        "format": next(iter(cases.values()))["format"],
+        "equal": not (findings or sides.only_before or sides.only_after),
+        "findings": findings,
+        "ops": {key: dict(sorted(counts.items())) for key, counts in ops.items()},
+        "cases": cases,
+        "only_before": sides.only_before,
+        "only_after": sides.only_after,
+    }
+
+
+def _lone_cases(sides: Sides, before: str, after: str) -> list[str]:
+    return [
+        printable(f"{plural(len(names), 'case')} only in {folder}: {', '.join(names)}")
+        for names, folder in ((sides.only_before, before), (sides.only_after, after))
+        if names
+    ]
+
+
+def _unused(label: str) -> str:
+    return f"This waiver matches nothing here: {label}"
