@@ -7,8 +7,7 @@ import os
 import traceback
 
 from harness.child.adapter import Adapter, Unsupported
-from harness.child.description import compiler
-from harness.child.poplar_adapter import kind_from_message
+from harness.child.poplar_adapter import failure_kind
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 #: Any other request is the compiler's work.
@@ -54,7 +53,7 @@ def _kind(error: BaseException, adapter: Adapter | None) -> str | None:
     if adapter:
         return adapter.failure_kind(error)
     # The user's own function may have driven the SDK.
-    return kind_from_message(error) if compiler() == "poplar" else None
+    return failure_kind(error)
 
 
 def _chain(error: BaseException | None) -> list[BaseException]:

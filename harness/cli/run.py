@@ -1,55 +1,188 @@
 from __future__ import annotations
 
+import os
+import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Sequence
 
 import click
 
+from harness.errors import HarnessError
 from harness.runner import resolve_targets
-from harness.runner.closing import close_run
-from harness.runner.opening import open_run
+from harness.runner.closing import close_run, note_error
+from harness.runner.opening import REPORTS, open_run, release, take_over
+from harness.runner.resuming import reopen
+from harness.runner.shards import parse_shard
+from harness.runner.supervision import noting_signals, parse_duration, supervise
 from harness.settings import Settings, find_settings
-from harness.store import Run
+from harness.store import Run, archive
+from harness.store.durations import read_durations
+from harness.text import plural, printable
 from pytest_ir_harness import new_run_id
 
+_TYPED = "harness.typed"
+#: pytest's statuses that the run's own results explain: all passed, some failed, none collected.
+_ORDINARY = (0, 1, 5)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
-@click.command("run", context_settings={"ignore_unknown_options": True})
+
+class _KeepsArguments(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_TYPED] = list(args)
+        return super().parse_args(ctx, args)
+
+
+@click.command("run", cls=_KeepsArguments, context_settings={"ignore_unknown_options": True})
 @click.option("--target", multiple=True, metavar="NAME", help="Where to compile. Repeats.")
 @click.option("--against", metavar="VERSION", help="Check against another version's baselines.")
 @click.option("--time-against", metavar="NAME", help="Time in turns with this live target.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The run's folder.")
+@click.option("--out", type=_FOLDER, help="The run's folder. By default a dated one in reports.")
 @click.option("--full", is_flag=True, help="Also run the live tests marked `full`.")
 @click.option("--structure-only", is_flag=True, help="Compile, but run no step.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--time-limit", metavar="6h", help="Then stop, and report what was done.")
+@click.option("--resume", is_flag=True, help="Go on with the last run, or the one in --out.")
+@click.option("--shard", metavar="2/3", help="Run this machine's share. See `harness merge`.")
+@click.option(
+    "--shard-times",
+    type=click.Path(path_type=Path),
+    help="Balance the shards by an earlier run, or its times.json. Give each shard the same.",
+)
+@click.option("--keep", type=click.IntRange(1), metavar="N", help="Remove older dated runs.")
 @click.argument("pytest_arguments", nargs=-1, type=click.UNPROCESSED)
-def command(pytest_arguments: tuple[str, ...], out: Path | None, **options: Any) -> None:
+@click.pass_context
+def command(ctx: click.Context, /, **options: Any) -> None:
     """Run the cases, and write a run folder with its report.
 
     Any other argument goes to pytest: test ids, -k, -n and so on.
     """
-    raise SystemExit(run_cases(find_settings(), pytest_arguments, out, **options).exit_code())
+    settings, typed, resumed = find_settings(), ctx.meta[_TYPED], None
+    if {"--collect-only", "--co"} & set(options["pytest_arguments"]):
+        raise SystemExit(_list_tests(settings, options))
+    if options["resume"]:
+        out = options["out"]
+        resumed = Run(out) if out else archive.last_incomplete(settings.reports_folder)
+        options = _with_earlier_options(resumed, typed, options)
+    keep = options.pop("keep")
+    del options["resume"]
+    # Also before the run, which may need the room.
+    _prune(settings, keep)
+    run = run_cases(settings, typed=["run", *typed], resumed=resumed, **options)
+    _prune(settings, keep)
+    raise SystemExit(run.exit_code())
 
 
 def run_cases(
-    settings: Settings, pytest_arguments: Sequence[str], out: Path | None = None, **options: Any
+    settings: Settings,
+    pytest_arguments: Sequence[str],
+    out: Path | None = None,
+    *,
+    typed: Sequence[str] | None = None,
+    resumed: Run | None = None,
+    time_limit: str | None = None,
+    shard: str | None = None,
+    **options: Any,
 ) -> Run:
     """pytest runs in a process of its own, so that there is a report even if that one dies."""
-    resolve_targets(settings, options.get("target", ()))
+    limit = None if time_limit is None else parse_duration(time_limit)
+    shard = "" if shard is None else "{}/{}".format(*parse_shard(shard))
     strict = options.get("strict", False)
-    run = open_run(settings, out, new_run_id(), sys.argv[1:], strict=strict)
-    options = {**options, "out": run.folder.resolve(), "run_id": run.manifest.id}
-    arguments = [
-        *(f"--rootdir={settings.root}", "-q", "--override-ini", f"testpaths={settings.cases}"),
-        *(flag for name, value in options.items() for flag in _flags(name, value)),
-        *pytest_arguments,
-    ]
-    status = subprocess.call([sys.executable, "-m", "pytest", *arguments])
-    if not run.manifest.finished:
-        run.update(errors=[*run.manifest.errors, f"pytest ended early, with status {status}"])
-        close_run(run, settings)
+    run = resumed or open_run(settings, out, new_run_id(), typed or sys.argv[1:], strict=strict)
+    try:
+        if resumed:
+            _resume(run, settings, shard)
+        run.update(shard=shard, strict=strict)
+        with noting_signals() as reasons:
+            _require_runnable(run, settings, options)
+            options.update(out=run.folder.resolve(), run_id=run.manifest.id, parent=os.getpid())
+            pytest = [*_pytest(settings, options), "-p", "harness.plugin.night", *pytest_arguments]
+            status = supervise(pytest, reasons, limit, lambda: _try_noting(run, reasons[0]))
+            _close_after_pytest(run, settings, status, reasons)
+    finally:
+        release(run)
     return run
+
+
+def _with_earlier_options(run: Run, typed: list[str], options: dict[str, Any]) -> dict[str, Any]:
+    """Those that began the run, then those typed now, which may repeat them."""
+    name, *earlier = run.manifest.arguments or [""]
+    if name != "run":
+        return options
+    joined = command.make_context("run", [*earlier, *typed]).params
+    if set(joined["pytest_arguments"]) == set(options["pytest_arguments"]):
+        joined["pytest_arguments"] = options["pytest_arguments"]
+    return joined
+
+
+def _resume(run: Run, settings: Settings, shard: str) -> None:
+    take_over(run)
+    if shard != run.manifest.shard:
+        raise HarnessError(f"{run.folder} did not begin as shard {shard}")
+    reopen(run, settings)
+    click.echo(printable(f"Resuming {run.folder}"))
+
+
+def _require_runnable(run: Run, settings: Settings, options: dict[str, Any]) -> None:
+    """A night that could not start still leaves a report, or yesterday's would stand for it."""
+    try:
+        resolve_targets(settings, options.get("target", ()))
+        if options.get("shard_times"):
+            read_durations(options["shard_times"])
+        elif run.manifest.shard:
+            click.echo("With no --shard-times, the shards get equal numbers of tests.")
+    except HarnessError as error:
+        note_error(run, str(error))
+        close_run(run, settings)
+        raise
+
+
+def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list[str]) -> None:
+    manifest = run.manifest
+    reported = manifest.finished and all((run.folder / name).exists() for name in REPORTS)
+    error = reasons[0] if reasons else ""
+    explained = status in _ORDINARY or manifest.errors or run.exit_code() == 1
+    if not (error or (reported and explained)):
+        error = f"pytest ended early, with status {status}"
+    if error and not (reported and error in manifest.errors):
+        click.echo(printable(f"\nharness: {error}"), err=True)
+        note_error(run, error)
+        close_run(run, settings)
+        click.echo(printable(f"Report: {run.folder / 'index.html'}"))
+    if manifest.planned and run.exit_code() == 2 and archive.is_incomplete(run):
+        click.echo(
+            printable(f"To go on: harness run --resume --out {shlex.quote(str(run.folder))}")
+        )
+
+
+def _try_noting(run: Run, reason: str) -> None:
+    """So that pytest's own last lines give the reason. A full disk must not keep it running."""
+    with suppress(HarnessError, OSError):
+        note_error(run, reason)
+
+
+def _list_tests(settings: Settings, options: dict[str, Any]) -> int:
+    chosen = {name: options[name] for name in ("target", "full", "structure_only")}
+    return 2 if subprocess.call([*_pytest(settings, chosen), *options["pytest_arguments"]]) else 0
+
+
+def _prune(settings: Settings, keep: int | None) -> None:
+    if keep:
+        gone = archive.prune(
+            settings.reports_folder, keep=keep, baselines=settings.baselines_folder
+        )
+        if gone:
+            click.echo(f"Removed {plural(len(gone), 'old run')}")
+
+
+def _pytest(settings: Settings, options: dict[str, Any]) -> list[str]:
+    return [
+        *(sys.executable, "-m", "pytest", f"--rootdir={settings.root}", "-q"),
+        *("--override-ini", f"testpaths={settings.cases}"),
+        *(flag for name, value in options.items() for flag in _flags(name, value)),
+    ]
 
 
 def _flags(name: str, value: Any) -> list[str]:

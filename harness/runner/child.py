@@ -38,6 +38,8 @@ _ON_HOST = {"origin", "build", "structure", "weights", "load_weights", "load_sta
 _LAST_WORDS_SECONDS = 0.5
 #: Time for a child that has been dismissed to run its exit handlers.
 _LEAVING_SECONDS = 10.0
+#: A scheduler or a person sends these; no compile earns them.
+_SENT_BY_OTHERS = (signal.SIGINT, signal.SIGTERM)
 _TAIL_LINES = 15
 _LONGEST_MESSAGE = 12_000
 
@@ -189,7 +191,8 @@ class Child:
         if ending and ending.log_errno:
             what += f"; its log could not be written ({os.strerror(ending.log_errno)})"
             disk_full = True
-        kind = "machine" if disk_full or activity in _STARTING else "compile"
+        from_outside = ending and -ending.status in _SENT_BY_OTHERS
+        kind = "machine" if disk_full or from_outside or activity in _STARTING else "compile"
         return CaptureFailed(kind, self._message(what, tail))
 
     def _message(self, headline: str, text: str) -> str:
@@ -220,4 +223,6 @@ def _cause(ending: Exit) -> str:
     if ending.status == -signal.SIGKILL:
         peak = f" (it had reached {size(ending.peak_bytes)})" if ending.peak_bytes else ""
         return f"was killed, most likely for want of host memory{peak},"
+    if -ending.status in _SENT_BY_OTHERS:
+        return f"was stopped from outside ({signal.strsignal(-ending.status)})"
     return f"crashed ({signal.strsignal(-ending.status)})"

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import shutil
 from contextlib import suppress
 
 from harness.errors import HarnessError
-from harness.runner.opening import now
+from harness.runner.opening import now, release
+from harness.runner.runner import KERNELS, OUTCOMES, WORK
 from harness.settings import Settings
-from harness.store import Baselines, Run
+from harness.store import Baselines, Run, archive
+from harness.store.durations import write_durations
+from harness.store.locks import locked
+from harness.store.merge import read_division
 from harness.store.unused import unused_baselines
+
+
+def note_error(run: Run, error: str) -> None:
+    with locked(run.folder / WORK / "manifest.lock"):
+        run.update(errors=list(dict.fromkeys([*run.manifest.errors, error])))
 
 
 def close_run(run: Run, settings: Settings) -> None:
     from harness.report import write_reports
     from harness.store.history import History, snapshot
 
+    # First, because on a full disk this makes room for the report.
+    shutil.rmtree(run.folder / WORK / KERNELS, ignore_errors=True)
     manifest = run.manifest
     errors = manifest.errors
-    if not (manifest.planned or errors):
+    # A shard may be empty when others are not.
+    if not (manifest.planned or errors or any(read_division(run) or ())):
         errors = ["no test was collected"]
     warnings = [
         f"unused baseline {path.relative_to(settings.baselines_folder)}: "
@@ -25,18 +38,24 @@ def close_run(run: Run, settings: Settings) -> None:
         for _, path in unused_baselines(run, Baselines(settings.baselines_folder))
     ]
     run.update(finished=now(), errors=errors, warnings=warnings + _idle_waivers(run, settings))
+    if not archive.is_incomplete(run):  # Otherwise a resumed run will want it.
+        shutil.rmtree(run.folder / WORK / OUTCOMES, ignore_errors=True)
     try:
         history = History(settings.reports_folder / "history.sqlite")
         history.add(run)
         snapshot(history, run)
-    except HarnessError as error:
+    except (HarnessError, OSError) as error:
         run.update(warnings=[*run.manifest.warnings, f"history was not kept: {error}"])
     write_reports(run)
+    write_durations(run)
+    with suppress(OSError):  # Not every file system has links.
+        archive.point_latest(settings.reports_folder, run.folder)
+    release(run)
 
 
 def _idle_waivers(run: Run, settings: Settings) -> list[str]:
     """Those that could have applied to a comparison of a complete target, and matched nothing."""
-    if not settings.diff.get("waivers"):
+    if run.manifest.shard or not settings.diff.get("waivers"):
         return []
     from harness.diff.policy import Policy
 

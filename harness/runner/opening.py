@@ -10,11 +10,13 @@ from typing import Sequence
 
 from harness.errors import HarnessError
 from harness.settings import Settings
-from harness.store import Manifest, Run
-from harness.store.locks import locked
+from harness.store import Manifest, Run, archive
+from harness.store.locks import Lock, locked
 from harness.store.records import PastResult
 from harness.store.runs import MANIFEST
 
+#: Written when a run closes.
+REPORTS = ("index.html", "junit.xml", "summary.md", "times.json")
 #: All that a run writes. Nothing else in its folder is ever removed.
 _OURS = (
     "captures",
@@ -22,10 +24,12 @@ _OURS = (
     "results",
     "logs",
     "work",
-    "index.html",
-    "junit.xml",
-    "summary.md",
+    "shards.json",
+    "history.json",
+    *REPORTS,
 )
+#: The runs that this process has open. No other run may replace, resume or prune them.
+_held: dict[Path, Lock | None] = {}
 
 
 def now() -> str:
@@ -37,17 +41,20 @@ def open_run(
 ) -> Run:
     """An earlier run in `out` is replaced, and counts as the previous one."""
     folder = out or settings.reports_folder / run_id
+    _keep_clear_of(settings.baselines_folder, folder)
     with locked(folder / ".opening.lock"):
         earlier = Run(folder) if (folder / MANIFEST).exists() else None
-        if earlier and earlier.manifest.id == run_id:
-            return earlier
+        if earlier and _id_of(earlier) == run_id:
+            return _hold(earlier)
+        _require_idle(folder)
         if not earlier and (clashes := [name for name in _OURS if (folder / name).exists()]):
             raise HarnessError(f"{folder} is not a run's folder, and already holds {clashes[0]}")
         previous_id, previous = _outcomes_in(
-            folder if earlier else settings.reports_folder / "latest"
+            folder if earlier else settings.reports_folder / archive.LATEST
         )
         for path in (folder / name for name in _OURS):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            is_folder = path.is_dir() and not path.is_symlink()
+            shutil.rmtree(path) if is_folder else path.unlink(missing_ok=True)
         manifest = Manifest(
             id=run_id,
             started=now(),
@@ -56,11 +63,51 @@ def open_run(
             previous_id=previous_id,
             previous=previous,
         )
-        return Run.create(folder, manifest)
+        return _hold(Run.create(folder, manifest))
+
+
+def take_over(run: Run) -> None:
+    """Hold a run that has stopped, in order to resume it."""
+    with locked(run.folder / ".opening.lock"):
+        _require_idle(run.folder)
+        _hold(run)
+
+
+def release(run: Run) -> None:
+    if lock := _held.pop(run.folder.resolve(), None):
+        lock.close()
+
+
+def _hold(run: Run) -> Run:
+    if run.folder.resolve() not in _held:
+        _held[run.folder.resolve()] = archive.hold(run.folder)
+    return run
+
+
+def _require_idle(folder: Path) -> None:
+    if archive.in_use(folder):
+        raise HarnessError(f"{folder} is in use by another run. Wait, or choose another folder")
+
+
+def _keep_clear_of(baselines: Path, folder: Path) -> None:
+    """A run replaces what is in its folder."""
+    real, inside = baselines.resolve(), folder.resolve()
+    replaced = {inside / name for name in _OURS}
+    if real in (inside, *inside.parents) or replaced & {real, *real.parents}:
+        raise HarnessError(f"a run cannot go in {folder}: it would overwrite {baselines}")
+
+
+def _id_of(run: Run) -> str:
+    try:
+        return run.manifest.id
+    except HarnessError as error:
+        raise HarnessError(f"{error}. Remove that folder, or choose another") from None
 
 
 def _outcomes_in(folder: Path) -> tuple[str, list[PastResult]]:
+    """Each test's last outcome, however long ago: a rerun of one must not forget the others."""
     with suppress(HarnessError):
         run = Run(folder)
-        return run.manifest.id, [PastResult(r.test, r.outcome) for r in run.results()]
+        outcomes = {r.test: r.outcome for r in (*run.manifest.previous, *run.results())}
+        return run.manifest.id, [PastResult(*pair) for pair in outcomes.items()]
     return "", []

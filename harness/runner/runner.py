@@ -36,6 +36,7 @@ T = TypeVar("T")
 
 #: In a run's folder: locks, and what workers share but no report needs.
 WORK = "work"
+KERNELS, ORIGINS, OUTCOMES = "kernels", "origins", "outcomes"
 
 
 class Runner:
@@ -54,7 +55,7 @@ class Runner:
         if target.replayed:
             return Origin(target.compiler, target.version, target.architecture, "offline")
         if target not in self._origins:
-            found = self._once(target, ["origin"], lambda: self._probe(target), group="origins")
+            found = self._once(target, ["origin"], lambda: self._probe(target), group=ORIGINS)
             self._origins[target] = msgspec.convert(found, Origin)
         return self._origins[target]
 
@@ -146,7 +147,7 @@ class Runner:
                 time.sleep(pause)
 
     def _once(
-        self, target: Target, key: list[Any], make: Callable[[], Any], group: str = "captures"
+        self, target: Target, key: list[Any], make: Callable[[], Any], group: str = OUTCOMES
     ) -> Any:
         """A failure is kept too, unless it was the machine's, which may be mended."""
         name = msgspec.json.encode([target, *key], order="sorted")
@@ -206,7 +207,7 @@ class Runner:
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
         # Inductor's kernels serve many models. A Poplar executable is large, and serves one.
-        kernels = self._run.folder.absolute() / WORK / "kernels" / file_name(target.name)
+        kernels = self._run.folder.absolute() / WORK / KERNELS / file_name(target.name)
         cache = kernels if target.compiler == "torch" else None
         with self._start(target, case.id, self._log(target, case.id), ipus=ipus) as child:
             child.build(case, recipe.seed)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Dict, Literal, Optional, Sequence, Tuple
+from typing import Dict, Optional, Sequence, Tuple, Union
 
 import msgspec
 
@@ -19,6 +20,14 @@ from harness.text import suggestion
 
 #: A name is also a folder, and part of a test's id.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+#: What each compiler can be given. The first is the default.
+_CHOICES = {
+    "poplar": {
+        "device": ("hardware", "model", "offline"),
+        "architecture": ("ipu2", "ipu21", "ipu1"),
+    },
+    "torch": {"device": ("cpu",), "architecture": ("cpu",)},
+}
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -44,13 +53,13 @@ class Target(msgspec.Struct, frozen=True):
 
 
 class _Declaration(msgspec.Struct, forbid_unknown_fields=True):
-    compiler: Literal["poplar", "torch"] = "poplar"
-    device: Optional[Literal["hardware", "model", "offline", "cpu"]] = None
-    architecture: Optional[Literal["ipu1", "ipu2", "ipu21", "cpu"]] = None
+    compiler: str = "poplar"
+    device: str = ""
+    architecture: str = ""
     sdk: str = ""
     python: str = ""
-    env: Dict[str, str] = {}
-    launcher: Tuple[str, ...] = ()
+    env: Dict[str, Union[str, int]] = {}
+    launcher: Union[str, Tuple[str, ...]] = ()
     instances: int = 1
     threads: Optional[int] = None
 
@@ -80,7 +89,7 @@ def resolve_targets(settings: Settings, names: Sequence[str] = ()) -> list[Targe
 def known_targets(settings: Settings) -> dict[str, Target]:
     """Declared targets, and the built-in ones that this machine has."""
     known = {target.name: target for target in _recordings(settings)}
-    if "torch" in sys.modules or find_spec("torch"):
+    if find_spec("torch"):
         known["torch"] = Target("torch", "torch", "cpu", "cpu", python=sys.executable)
     if sdks.is_enabled():
         known["sdk"] = Target("sdk", "poplar", sdks.device(), "ipu2", python=sdks.python())
@@ -118,15 +127,30 @@ def _recordings(settings: Settings) -> list[Target]:
 
 def _declared(name: str, settings: Settings) -> Target:
     table = convert_table(settings.targets[name], _Declaration, f"targets.{name}")
-    on_cpu = table.compiler == "torch"
-    device = table.device or ("cpu" if on_cpu else "hardware")
-    architecture = table.architecture or ("cpu" if on_cpu else "ipu2")
+    try:
+        _check(name, table)
+        choices = _CHOICES[_one_of(tuple(_CHOICES), "compiler", table.compiler)]
+        launcher = table.launcher
+        return Target(
+            name,
+            table.compiler or "poplar",
+            _one_of(choices["device"], "device", table.device),
+            _one_of(choices["architecture"], "architecture", table.architecture),
+            sdk=table.sdk and _path(table.sdk, settings),
+            python=_python(table.python, settings),
+            env={variable: str(value) for variable, value in table.env.items()},
+            launcher=tuple(shlex.split(launcher)) if isinstance(launcher, str) else launcher,
+            instances=table.instances,
+            threads=table.threads,
+        )
+    except ValueError as error:
+        raise HarnessError(f"pyproject.toml, [tool.ir-harness.targets.{name}]: {error}") from None
+
+
+def _check(name: str, table: _Declaration) -> None:
     rules = {
         "a name is made of letters, digits, '.', '_' and '-'": _NAME.fullmatch(name),
-        "names that start with 'recorded' are kept for recordings": name.split("-")[0]
-        != "recorded",
-        f"{table.compiler} has no device {device!r}": on_cpu == (device == "cpu"),
-        f"{table.compiler} has no architecture {architecture!r}": on_cpu == (architecture == "cpu"),
+        "'recorded' names are kept for recordings": name.partition("-")[0] != "recorded",
         "instances must be 1 or more": table.instances >= 1,
         "threads must be 1 or more": table.threads is None or table.threads >= 1,
         "several instances need a launcher": table.instances == 1 or table.launcher,
@@ -134,19 +158,13 @@ def _declared(name: str, settings: Settings) -> Target:
     }
     for rule, kept in rules.items():
         if not kept:
-            raise HarnessError(f"pyproject.toml, [tool.ir-harness.targets.{name}]: {rule}")
-    return Target(
-        name,
-        table.compiler,
-        device,
-        architecture,
-        sdk=table.sdk and _path(table.sdk, settings),
-        python=_python(table.python, settings),
-        env=table.env,
-        launcher=table.launcher,
-        instances=table.instances,
-        threads=table.threads,
-    )
+            raise ValueError(rule)
+
+
+def _one_of(choices: tuple[str, ...], field: str, given: str) -> str:
+    if given and given not in choices:
+        raise ValueError(f"{field} must be one of {', '.join(choices)}, not {given!r}")
+    return given or choices[0]
 
 
 def _python(given: str, settings: Settings) -> str:

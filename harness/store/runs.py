@@ -44,9 +44,12 @@ class Run:
         """Copies of the baselines that were compared against, as they were then."""
         return Shelf(self.folder / "baselines" / file_name(set_name))
 
+    def result_path(self, test: str) -> Path:
+        name = hashlib.sha256(test.encode(errors="replace")).hexdigest()[:20]
+        return self.folder / "results" / f"{name}.json"
+
     def put_result(self, result: TestResult) -> None:
-        name = hashlib.sha256(result.test.encode(errors="replace")).hexdigest()[:20]
-        write_record(self.folder / "results" / f"{name}.json", result)
+        write_record(self.result_path(result.test), result)
 
     def results(self) -> list[TestResult]:
         """In the order in which the tests were collected."""

@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from harness.errors import HarnessError
+from harness.report.terminal import run_lines
+from harness.runner.closing import close_run
+from harness.runner.opening import open_run, release
+from harness.settings import find_settings
+from harness.store import Run, archive
+from harness.store.merge import Merge
+from pytest_ir_harness import new_run_id
+
+
+@click.command("merge")
+@click.argument("folders", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The joined run's folder. By default a dated one in reports.",
+)
+def command(folders: tuple[Path, ...], out: Path | None) -> None:
+    """Join the run FOLDERS of several machines into one run, with one report.
+
+    A clash is refused. A missing shard is named, and its tests are reported as not finished.
+    Exits as the whole run would have.
+    """
+    settings = find_settings()
+    for folder in folders:
+        if out and out.resolve() == folder.resolve():
+            raise HarnessError(f"--out would replace {folder}, which is being merged")
+        if archive.in_use(folder):
+            raise HarnessError(f"{folder} is still running")
+    merge = Merge([Run(folder) for folder in folders])
+    run = open_run(settings, out, new_run_id(), ["merge", *map(str, folders)], strict=False)
+    try:
+        merge.into(run)
+        close_run(run, settings)
+    finally:
+        release(run)
+    click.echo("\n".join(run_lines(run)))
+    raise SystemExit(run.exit_code())

@@ -1,0 +1,101 @@
+"""What `harness run` adds to pytest: shards, resuming, and stopping cleanly."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.runner.resuming import standing_tests
+from harness.runner.shards import assign, parse_shard
+from harness.runner.supervision import GRACE_SECONDS
+from harness.store import Run, TestResult
+from harness.store.durations import Durations, read_durations
+from harness.store.merge import read_division, write_division
+
+_WATCH_SECONDS = 0.25
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    for name in ("--harness-parent", "--harness-shard-times"):
+        parser.getgroup("ir-harness").addoption(name, help=argparse.SUPPRESS)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(Night(config))
+
+
+class Night:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._run = Run(Path(config.getoption("harness_out")))
+        self._stopping = False
+        is_worker = hasattr(config, "workerinput")
+        parent = os.getppid() if is_worker else int(config.getoption("harness_parent"))
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, self._interrupt_once)
+        threading.Thread(target=_stop_when_orphaned, args=(parent,), daemon=True).start()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        tests = [item.nodeid for item in items]
+        if shard := self._run.manifest.shard:
+            index, count = parse_shard(shard)
+            tests = self._division(tests, count)[index - 1]
+        to_run = set(tests) - standing_tests(self._run)
+        if left_out := [item for item in items if item.nodeid not in to_run]:
+            self._config.hook.pytest_deselected(items=left_out)
+            items[:] = [item for item in items if item.nodeid in to_run]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str) -> None:
+        """Models run in children, so a worker's death says nothing about one."""
+        if self._stopping:
+            return
+        names = [target.name for target in self._run.manifest.targets]
+        ids = f"-{crashitem.partition('[')[2].rstrip(']')}-"
+        target = max((name for name in names if f"-{name}-" in ids), key=len, default="")
+        message = "the pytest worker that was running this test died"
+        self._run.put_result(
+            TestResult(test=crashitem, target=target, outcome="broken", message=message)
+        )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._stopping = True
+
+    def _division(self, tests: list[str], count: int) -> list[list[str]]:
+        """A resumed shard keeps its tests, even if the file of times has been renewed since."""
+        earlier = read_division(self._run)
+        if earlier and {test for shard in earlier for test in shard} == set(tests):
+            return earlier
+        times = self._config.getoption("harness_shard_times")
+        try:
+            past = read_durations(Path(times)) if times else Durations(tests={}, compiles={})
+        except HarnessError as error:
+            raise pytest.UsageError(str(error)) from None
+        shards = assign(tests, past, count)
+        write_division(self._run, shards)
+        return shards
+
+    def _interrupt_once(self, *_: object) -> None:
+        """Ctrl-C comes from the terminal and again from our parent. The second must not cut
+        the cleaning up short.
+        """
+        if not self._stopping:
+            self._stopping = True
+            raise KeyboardInterrupt
+
+
+def _stop_when_orphaned(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(_WATCH_SECONDS)
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(GRACE_SECONDS)
+    os._exit(pytest.ExitCode.INTERRUPTED)

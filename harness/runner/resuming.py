@@ -1,0 +1,75 @@
+"""Going on with a run that stopped.
+
+Checks are cheap and are all made again, from the captures that the run finished, so that every
+result is of today's tests and baselines. Only timings, which are never shared, keep their results.
+"""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+
+from harness.errors import HarnessError
+from harness.runner.opening import REPORTS
+from harness.runner.runner import ORIGINS, WORK, Runner
+from harness.runner.targets import resolve_targets
+from harness.settings import Settings
+from harness.store import Run, TestResult, identify
+from harness.store.arrays import pack, unpack
+from harness.store.files import write_atomically
+
+_STANDING = "standing"
+
+
+def reopen(run: Run, settings: Settings) -> None:
+    if run.manifest.merged_from:
+        raise HarnessError(f"{run.folder} is a merge: resume its shards, and merge them again")
+    _require_same_compilers(run, settings)
+    run.update(finished="", errors=[], warnings=[])
+    for name in REPORTS:
+        (run.folder / name).unlink(missing_ok=True)
+    standing = []
+    for result in run.results():
+        if _stands(result, run, settings):
+            standing.append(result.test)
+        else:
+            run.result_path(result.test).unlink()
+    # Listed, because a worker that starts late would find this sitting's results too.
+    write_atomically(run.folder / WORK / _STANDING, pack(standing))
+
+
+def standing_tests(run: Run) -> set[str]:
+    """Those that a resumed run need not run again."""
+    path = run.folder / WORK / _STANDING
+    return set(unpack(path.read_bytes())) if path.exists() else set()
+
+
+def _require_same_compilers(run: Run, settings: Settings) -> None:
+    shutil.rmtree(run.folder / WORK / ORIGINS, ignore_errors=True)
+    runner = Runner(run, settings)
+    for record in run.manifest.targets:
+        if record.origin.version and not record.replayed:
+            origin = record.origin
+            with suppress(HarnessError):  # If it is gone or broken, the run will say so.
+                origin = runner.origin(*resolve_targets(settings, [record.name]))
+            if origin != record.origin:
+                raise HarnessError(
+                    f"the compiler or machine of target {record.name} has changed since "
+                    f"{run.folder} began, so its captures cannot be used. Start a new run"
+                )
+
+
+def _stands(result: TestResult, run: Run, settings: Settings) -> bool:
+    """A timing that passed, of models that have not been edited since."""
+    if (result.aspect, result.outcome) != ("speed", "passed"):
+        return False
+    shelf = run.captures(result.target)
+    try:
+        timed = [entry.case for entry in shelf.entries("timing") if entry.case.id in result.cases]
+        return bool(timed) and all(
+            identify(settings.root, case.function, case.parameters).source_digest
+            == case.source_digest
+            for case in timed
+        )
+    except HarnessError:
+        return False

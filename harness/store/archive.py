@@ -1,0 +1,87 @@
+"""The reports folder: dated runs, the pointer to the latest, and pruning."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.store.locks import Lock, try_lock
+from harness.store.runs import MANIFEST, Run
+
+LATEST = "latest"
+_DATED = re.compile(r"\d{4}-\d\d-\d\d_\d{6}_[0-9a-f]{4}")
+_IN_USE = ".in-use.lock"
+_DOOMED = ".pruning-"
+
+
+def hold(folder: Path) -> Lock | None:
+    """Mark a run as in use until the lock is closed. Each of a run's processes may."""
+    return try_lock(folder / _IN_USE, shared=True)
+
+
+def in_use(folder: Path) -> bool:
+    if not (folder / _IN_USE).exists():
+        return False
+    lock = try_lock(folder / _IN_USE)
+    if lock:
+        lock.close()
+    return lock is None
+
+
+def dated_runs(reports: Path) -> list[Run]:
+    """Oldest first. A run that has been renamed, or given a folder of its own, is not one."""
+    folders = [path for path in reports.glob("*") if _DATED.fullmatch(path.name)]
+    with_manifest = [f for f in folders if (f / MANIFEST).is_file() and not f.is_symlink()]
+    return [Run(folder) for folder in sorted(with_manifest)]
+
+
+def point_latest(reports: Path, folder: Path) -> None:
+    """A relative link where it can be, so that the reports folder can be moved or served."""
+    reports.mkdir(parents=True, exist_ok=True)
+    link, folder = reports / LATEST, folder.resolve()
+    if link.exists() and not link.is_symlink():
+        return  # Someone's own, or a run that was given that name.
+    draft = reports / f".{LATEST}-{os.urandom(4).hex()}"
+    draft.symlink_to(folder.name if folder.parent == reports.resolve() else folder)
+    os.replace(draft, link)
+
+
+def is_incomplete(run: Run) -> bool:
+    """Some test has no result, or one that was the machine's fault."""
+    manifest = run.manifest
+    done = {result.test for result in run.results() if result.outcome != "broken"}
+    return not manifest.finished or bool(set(manifest.planned) - done)
+
+
+def last_incomplete(reports: Path) -> Run:
+    """The newest dated run that is not going on now, which must have something left to do."""
+    idle = [run for run in dated_runs(reports) if not in_use(run.folder)]
+    if not idle:
+        raise HarnessError(f"{reports} has no run to resume. Name one with --out")
+    newest = max(idle, key=lambda run: (run.folder / MANIFEST).stat().st_mtime_ns)
+    if not (is_incomplete(newest) or newest.manifest.errors):
+        raise HarnessError(f"nothing to resume: {newest.folder} finished. Name another with --out")
+    return newest
+
+
+def prune(reports: Path, *, keep: int, baselines: Path) -> list[Path]:
+    """Remove all but the newest dated runs. Never the latest, one in use, or a baseline."""
+    runs = [run.folder for run in dated_runs(reports)]
+    spared = [(reports / LATEST).resolve(), baselines.resolve()]
+    spared += [path.resolve() for path in baselines.glob("*")]  # A set may be a link.
+    removed = []
+    for folder in runs[: max(len(runs) - keep, 0)]:
+        real = folder.resolve()
+        if not any(real == path or real in path.parents for path in spared):
+            with suppress(FileNotFoundError):  # Another run is pruning too.
+                if not in_use(folder):
+                    # Renamed first, so that being killed leaves no half of a run.
+                    folder.rename(folder.with_name(_DOOMED + folder.name))
+                    removed.append(folder)
+    for doomed in reports.glob(f"{_DOOMED}*"):
+        shutil.rmtree(doomed, ignore_errors=True)
+    return removed

@@ -1,0 +1,141 @@
+import os
+import sys
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.runner import CaptureFailed, resolve_targets, sdks, targets
+from harness.settings import find_settings
+
+
+@pytest.fixture
+def resolve(project, monkeypatch):
+    """On a machine with no SDK, and with torch only if the test says so."""
+    monkeypatch.setattr(sdks, "find_spec", lambda name: None)
+
+    def resolve(text="", *names, torch=False):
+        monkeypatch.setattr(targets, "find_spec", lambda name: torch)
+        (project.root / "pyproject.toml").write_text(f"[tool.ir-harness]\n{text}")
+        return resolve_targets(find_settings(project.root), names)
+
+    return resolve
+
+
+def touch(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def names(found):
+    return [target.name for target in found]
+
+
+@pytest.fixture
+def recordings(project):
+    for name in ("poplar-3.10-ipu2", "poplar-2.6-ipu2", "poplar-3.4-ipu21", "torch-2.13-cpu"):
+        touch(project.root / "baselines" / name / "case" / "ir.json")
+    return ["recorded-2.6", "recorded-3.4-ipu21", "recorded-3.10"]
+
+
+def test_the_defaults_in_order_of_preference(resolve, recordings, monkeypatch):
+    assert names(resolve()) == recordings
+    assert names(resolve(torch=True)) == [*recordings, "torch"]
+    monkeypatch.setenv("POPLAR_SDK_ENABLED", "/opt/sdk/poplar")
+    assert names(resolve(torch=True)) == ["sdk"]
+    assert names(resolve("targets.a = {}\ntargets.b = {}")) == ["a", "b"]
+    assert names(resolve("default-targets = ['recorded']\ntargets.a = {}")) == recordings
+
+
+def test_names_repeat_and_expand(resolve, recordings):
+    found = resolve("targets.a = {}", "a", "recorded-2.6", "recorded", "a")
+    assert names(found) == ["a", *recordings]
+
+
+def test_the_enabled_sdk_takes_its_device_from_the_environment(resolve, monkeypatch):
+    monkeypatch.setenv("POPLAR_SDK_ENABLED", "/opt/sdk/poplar")
+    monkeypatch.setenv("IPUOF_VIPU_API_HOST", "partition")
+    assert resolve()[0].device == "hardware"
+    monkeypatch.setenv("POPTORCH_IPU_MODEL", "1")
+    assert resolve()[0].device == "model"
+
+
+@pytest.mark.parametrize(
+    "text, name, message",
+    [
+        ("", "torch", "needs PyTorch"),
+        ("", "sdk", "none is enabled"),
+        ("", "recorded", "needs recordings"),
+        ("targets.sdk-34 = {}", "sdk34", "Did you mean 'sdk-34'"),
+        ("targets.a = {sdk = 'gone'}", "a", "target 'a': its sdk, .*gone, does not exist"),
+        ("targets.a = {sdk = '.'}", "a", "should hold an `enable` script"),
+        ("targets.a = {python = 'gone/python'}", "a", "gone/python, is not a program"),
+        ("targets.a = {devise = 'model'}", "a", r"targets\.a\]: .*unknown field `devise`"),
+        ("targets.a = {device = 'ipu'}", "a", "device must be one of hardware, model, offline"),
+        ("targets.a = {compiler = 'torch', device = 'model'}", "a", "device must be one of cpu"),
+        ("targets.a = {instances = 2}", "a", "need a launcher"),
+        ("targets.a = {env = {'A=B' = ''}}", "a", "no variable can have"),
+        ("targets.'../a' = {}", "../a", "a name is made of"),
+        ("targets.recorded-1 = {}", "recorded-1", "kept for recordings"),
+    ],
+)
+def test_a_missing_or_misdeclared_target_is_an_error(resolve, text, name, message):
+    with pytest.raises(HarnessError, match=message):
+        resolve(text, name)
+
+
+def test_no_target_at_all_is_an_error(resolve):
+    with pytest.raises(HarnessError, match="nothing to run on"):
+        resolve()
+
+
+def test_a_target_for_another_machine_does_not_stop_this_one(resolve):
+    assert names(resolve("targets.a = {sdk = '/gone'}\ntargets.b = {}", "b")) == ["b"]
+
+
+def test_paths_expand_and_a_virtual_environment_names_its_python(resolve, monkeypatch):
+    monkeypatch.setenv("VENV", sys.prefix)
+    text = "targets.a = {python = '$VENV', env = {LEVEL = 2}, launcher = 'run -n \"a b\"'}"
+    (target,) = resolve(text)
+    assert target.python == os.path.join(sys.prefix, "bin", "python")
+    assert (target.env, target.launcher) == ({"LEVEL": "2"}, ("run", "-n", "a b"))
+
+
+def variables(project, target):
+    return project.runner().call(target, "misbehaving:evaluate", {"expression": "dict(os.environ)"})
+
+
+@pytest.mark.parametrize(
+    "scripts, sdk, sourced",
+    [
+        (["enable", "poplar-1/enable.sh"], "", "enable"),
+        (["popart-1/enable.sh", "poplar-1/enable.sh"], "", "poplar-1 popart-1"),
+        (["mine.sh"], "/mine.sh", "mine.sh"),
+    ],
+)
+def test_an_sdks_scripts_are_sourced_in_order(resolve, project, scripts, sdk, sourced):
+    folder = "sdk $(touch ran); it's"
+    for script in scripts:
+        touch(project.root / folder / script, f'export SOURCED="$SOURCED {script.split("/")[0]}"')
+    (target,) = resolve(f'targets.a = {{sdk = "{folder}{sdk}"}}')
+    assert variables(project, target)["SOURCED"].strip() == sourced
+    assert not (project.root / "ran").exists()
+
+
+def test_the_sdk_that_the_shell_has_enabled_does_not_leak_into_another(
+    resolve, project, monkeypatch
+):
+    old = project.root / "old"
+    touch(old / "popart-1/enable.sh")
+    touch(project.root / "new/enable", '[ -z "$POPLAR_SDK_ENABLED" ]')
+    monkeypatch.setenv("POPLAR_SDK_ENABLED", f"{old}/poplar-1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{old}/popart-1/lib:{old}/poplar-1/lib:{old}/mine")
+    (target,) = resolve("targets.a = {sdk = 'new'}")
+    assert variables(project, target)["LD_LIBRARY_PATH"] == f"{old}/mine"
+
+
+def test_an_enable_script_that_fails_is_quoted(resolve, project):
+    touch(project.root / "enable", "echo 'needs Ubuntu 20.04'; false")
+    (target,) = resolve("targets.a = {sdk = 'enable'}")
+    with pytest.raises(CaptureFailed, match=r"needs Ubuntu 20\.04\nthe enable script") as caught:
+        variables(project, target)
+    assert caught.value.kind == "machine"
