@@ -7,11 +7,11 @@ from typing import Iterator
 import click
 from msgspec.structs import replace
 
-from harness.cli.files import read_program
 from harness.ir import Program
 from harness.ir.printing import op_line
 from harness.query.health import RULES, Problem, examine, ignored_rules
 from harness.settings import find_settings
+from harness.store.loading import read_program
 from harness.text import plural
 
 _OPS_SHOWN = 5

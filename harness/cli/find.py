@@ -6,7 +6,6 @@ from typing import Any, Iterator
 
 import click
 
-from harness.cli.files import read_program
 from harness.errors import HarnessError
 from harness.ir import Op
 from harness.ir.printing import op_line
@@ -15,6 +14,7 @@ from harness.query import Matches, Ops, QueryableProgram, library, queryable
 from harness.query.found import Found
 from harness.query.passes import PASSES
 from harness.settings import find_settings
+from harness.store.loading import read_program
 from harness.text import printable, suggestion
 
 # What each takes, by the option's name.
@@ -100,7 +100,7 @@ def _ask(
         for name in what:
             # Op types are capitalised or dotted, so this was more likely meant as one of ours.
             hint = suggestion(name, _WORDS) if re.fullmatch("[a-z_ -]+", name) else ""
-            if hint and name not in program._type_names:
+            if hint and name not in map(str.lower, program._type_names):
                 raise HarnessError(f"There is no pattern or op type {name!r}.{hint}")
         return program.select(*what, **conditions)
     if len(what) > 1:

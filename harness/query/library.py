@@ -76,35 +76,35 @@ def _attention(query: Pattern, key: Pattern, values: Pattern) -> Pattern:
 
 
 def _fused_qkv() -> Pattern:
-    projection = _biased(_dense(value("x")).named("projection"))
+    projection = _biased(_dense(value().named("input")).named("projection"))
     split = op(_SPLIT, projection)
     query, key, values = (op(_SLICE, projection) | split for _ in range(3))
     return _attention(query, key, values)
 
 
 def _feed_forward() -> Pattern:
-    hidden = _cast(_biased(_dense(value("x")).named("expand")))
+    hidden = _cast(_biased(_dense(value().named("input")).named("expand")))
     return _dense(_dropped(_cast(_activation(hidden).named("activation")))).named("contract")
 
 
 def _residual_norm() -> Pattern:
-    x = value("x")
-    of_the_sum = _norm(_cast(op(_ADD, x, value(after=x)).named("add"))).named("norm")
+    x = value()
+    of_the_sum = _norm(_cast(op(_ADD, x.named("input"), value(after=x)).named("add"))).named("norm")
     branch = _norm(value(after=x)).named("norm")
     affine = repeated(op(("aten.mul", "aten.add"), branch), at_least=0, at_most=2)
-    return of_the_sum | op(_ADD, x, affine, during="forward").named("add")
+    return of_the_sum | op(_ADD, x.named("input"), affine, during="forward").named("add")
 
 
 def _tied_gather() -> Pattern:
     product = op((*_PRODUCT, "aten.addmm"))
-    table = value("table").feeding(product | op("Slice").feeding(op("MatMul")))
+    table = value().named("table").feeding(product | op("Slice").feeding(op("MatMul")))
     return op(
         ("PopartTiedGather", "aten.embedding"), optional(op("Slice", table)), during="forward"
     )
 
 
 def _sparse_accumulate() -> Pattern:
-    accumulator, gradient = value("accumulator"), op(during="backward")
+    accumulator, gradient = value().named("accumulator"), op(during="backward")
     scatter = ("aten._unsafe_masked_index_put_accumulate", "aten.embedding_dense_backward")
     return (
         op("PopartSparseAccumulate", accumulator, gradient)
@@ -114,7 +114,7 @@ def _sparse_accumulate() -> Pattern:
 
 
 def _serialised_matmul() -> Pattern:
-    left, right = value("left"), value("right")
+    left, right = value().named("left"), value().named("right")
 
     def piece() -> Pattern:
         product = op("MatMul", op("Slice", left), optional(op("Slice", right)))
@@ -124,7 +124,7 @@ def _serialised_matmul() -> Pattern:
 
 
 def _serialised_lamb() -> Pattern:
-    weight_norm = op("Sum", each(op("LambSquare", op("Slice", value("weight")))))
+    weight_norm = op("Sum", each(op("LambSquare", op("Slice", value().named("weight")))))
     step_norm = op("Sum", each(op("LambSquare", op("AdamUpdater"))))
     return op("AdamVarUpdate", ..., ..., weight_norm.named("weight_norm"), step_norm)
 
@@ -136,7 +136,7 @@ def _gradient_all_reduce() -> Pattern:
 
 
 #: softmax(query x key) x value, with any scaling, mask and dropout.
-attention = _attention(value("query"), value("key"), value("value"))
+attention = _attention(value().named("query"), value().named("key"), value().named("value"))
 #: Attention whose query, key and value are cut from one product.
 fused_qkv = _fused_qkv()
 #: A dense layer, an activation, and another dense layer.

@@ -11,7 +11,7 @@ from harness.query.vocabulary import QueryError, check_choice
 from harness.query.wording import place, placement
 
 if TYPE_CHECKING:
-    from harness.query.search import Search
+    from harness.query.near_miss import NearMissSearch
 
 Thing = Union[Op, Tensor]
 
@@ -44,7 +44,7 @@ class Matches(Found[Match]):
     """One match for each op at which the pattern ends."""
 
     _NOUNS = ("match", "matches")
-    _search: Search | None = None
+    _near_misses: Callable[[], NearMissSearch] | None = None
 
     def ops(self, capture: str | None = None) -> Ops:
         """The ops of all the matches, or only those captured under one name."""
@@ -81,6 +81,7 @@ class Matches(Found[Match]):
         return (root.base_type, root.ipu, root.stage), root.scope
 
     def _advice(self, before: Found[Match] | None) -> list[str]:
-        if self._search is None or (self.items and before is not None and len(before) <= len(self)):
+        gone = [] if before is None else self._changes_since(before)[1]
+        if self._near_misses is None or (self.items and before is not None and not gone):
             return []
-        return self._search.nearest_miss(self.items)
+        return self._near_misses().explain(self.items, {match.root.scope for match in gone})

@@ -1,14 +1,22 @@
-"""Of all the attempts to match a pattern, the one that got furthest, in words."""
+"""Of all the attempts to match a pattern, the one that got furthest, in words.
+
+The search runs again, listening to its failures. It may also overlook one wrong or extra op, so
+that a block with a single fault near its end is not taken for something quite unlike it.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, Iterable, NamedTuple
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Collection, Iterable, Iterator, NamedTuple
 
+from harness.ir.families import family
 from harness.ir.model import Op, Tensor
 from harness.ir.printing import form
 from harness.query import patterns as p
 from harness.query.criteria import spell
 from harness.query.found import MAX_GROUPS
+from harness.query.matches import Match, Thing
+from harness.query.search import START, Search, Site, State
 from harness.query.selection import actual, in_order
 from harness.query.wording import mention
 from harness.text import plural
@@ -18,50 +26,111 @@ if TYPE_CHECKING:
 
 # When two attempts matched as many ops, the one with the more specific complaint is nearer.
 _VAGUE = ("type", "value", "feeding")
+_MAX_WAYS = 50  # of overlooking a fault, at one op
 
 
 class Miss(NamedTuple):
-    matched: Callable[[], list[Op]]
     node: p.Pattern
-    #: A condition's name, or "akin", "same", "other", "inputs", "value", "guard" or "feeding".
+    site: Site
+    #: A condition's name, or "same", "other", "inputs", "value", "guard" or "feeding".
     why: str
     culprit: Any
-    reader: Op | None
-    site: Op | Tensor
-    #: What is at the site, behind any views.
-    found: Op | Tensor
 
 
-class NearMisses:
-    def __init__(self, program: QueryableProgram) -> None:
-        self.program = program
-        self.score: tuple[int, bool] = (-1, False)
-        self.nearest: list[Miss] = []
+class Attempt(NamedTuple):
+    score: tuple[int, bool]
+    state: State
+    miss: Miss
+    #: Every failure on the way from the same last op. Some are other things wanted at the site.
+    others: list[Miss]
 
-    def add(self, op_count: int, miss: Miss) -> None:
-        if miss.why == "type" and miss.culprit is None and miss.reader is None:
-            return  # Just one of the many ops that the pattern does not start at.
-        score = (op_count, miss.why not in _VAGUE)
-        if score > self.score:
-            self.score, self.nearest = score, [miss]
-        elif score == self.score and miss.site is self.nearest[0].site:
-            self.nearest.append(miss)
 
-    def lines(self, last_parts: Iterable[p.Call], *, any_found: bool) -> list[str]:
-        if not self.nearest:
-            wanted = _one_of(node.criteria.spelt_for(self.program) for node in last_parts)
-            return [] if any_found else [f"The pattern ends in {wanted}, and there is no such op."]
-        miss = self.nearest[0]
-        matched = in_order(miss.matched())[::-1]
-        lines = [f"The nearest miss matched {plural(len(matched), 'op')}" + ":."[not matched]]
-        lines += [f"  {mention(op)}" for op in matched[:MAX_GROUPS]]
-        lines += ["  ..."] * (len(matched) > MAX_GROUPS)
+class NearMissSearch(Search):
+    _nearest: Attempt | None
+    _misses: list[Miss]
+    _taken: set[Op]
+
+    def explain(self, found: Collection[Match], scopes: Collection[str]) -> list[str]:
+        """Looks first in `scopes`, where the baseline had matches that are now gone."""
+        self._taken = taken = {op for match in found for op in match.ops}
+        ops = [op for op in self.criteria.filter(self.program, self.program.ops) if op not in taken]
+        nearest = self._nearest_among(op for op in ops if op.scope in scopes)
+        if nearest is None:
+            nearest = self._nearest_among(ops)
+            # Beside real matches, only something much like them is worth a mention.
+            if nearest and 3 * nearest.score[0] < 2 * min((len(m.ops) for m in found), default=0):
+                return []
+        if nearest is None:
+            wanted = _one_of(node.criteria.spelt_for(self.program) for node in self.last_parts)
+            return [] if taken else [f"The pattern ends in {wanted}, and there is no such op."]
+        _, state, miss, others = nearest
+        matched = in_order(state.ops())
+        alike = [other for other in others if other.site == miss.site and other.why == "type"]
+        wants = [*alike, miss] if miss.why == "type" else [miss]
+        parts = p.nodes(self.pattern)
+        optional = {
+            part.step for part in parts if isinstance(part, p.Repeated) and not part.at_least
+        }
+        wants = [want for want in wants if want.node not in optional] or wants
         return [
-            *lines,
-            f"It stopped at {_position(miss)}:",
-            f"  wanted {_one_of(_wanted(self.program, miss) for miss in self.nearest)}",
+            f"The nearest miss matches {plural(len(matched), 'op')}" + ":."[not matched],
+            *(f"  {mention(op)}" for op in matched[:MAX_GROUPS]),
+            *["  ..."] * (len(matched) > MAX_GROUPS),
+            f"It fails at {_position(miss)}:",
+            f"  wanted {_one_of(_wanted(self.program, want) for want in wants)}",
             f"  found  {self._found(miss)}",
         ]
+
+    def _nearest_among(self, roots: Iterable[Op]) -> Attempt | None:
+        self._nearest = None
+        for root in roots:
+            before, self._misses = self._nearest, []
+            for state in islice(self._match(self.pattern, Site(root), START), _MAX_WAYS):
+                if state.excuse is None:
+                    self._nearest = before  # A match, inside a longer one.
+                    break
+                self._consider(state, state.excuse)
+        return self._nearest
+
+    def _consider(self, state: State, miss: Miss) -> None:
+        # A `Gather` is nearly a `PopartTiedGather`, and counts as a matched op.
+        is_akin = miss.why == "type" and _is_akin(miss.node, miss.culprit)
+        is_specific = is_akin or miss.why not in _VAGUE
+        count = len(set(state.ops()) - self._taken) if self._taken else state.op_count
+        score = (count + is_akin, is_specific)
+        # Any op at all can stand for the last one, so that needs more evidence.
+        if not is_specific and count < (2 if miss.site.reader is None else 1):
+            return
+        if self._nearest is None or score > self._nearest.score:
+            self._nearest = Attempt(score, state, miss, self._misses)
+
+    def _miss(self, state: State, node: p.Pattern, site: Site, why: str, culprit: Any) -> None:
+        if state.excuse is None:
+            self._misses.append(Miss(node, site, why, culprit))
+            self._consider(state, self._misses[-1])
+
+    def _call(self, node: p.Call, site: Site, state: State) -> Iterator[tuple[Op, State]]:
+        fitting = list(super()._call(node, site, state))
+        yield from fitting
+        if fitting or state.excuse is not None or node not in self.op_tests:
+            return
+        failure = self._misses[-1]
+        op = failure.culprit or self._behind_views(site)
+        if not isinstance(op, Op) or op in state.bound.values():
+            return
+        excused = state._replace(excuse=failure._replace(culprit=op))
+        yield op, excused._replace(bound={**state.bound, node: op})  # A wrong op...
+        if site.reader is not None and op.inputs:
+            yield from super()._call(node, Site(op.inputs[0], op), excused)  # ...or an extra one.
+
+    def _holds(self, node: p.Guarded, state: State, thing: Thing) -> bool:
+        # A user's function is never shown an op that its pattern did not ask for.
+        return state.excuse is not None or super()._holds(node, state, thing)
+
+    def _behind_views(self, site: Site) -> Thing | None:
+        if isinstance(site.thing, Op):
+            return None if site.thing.family in self.through else site.thing
+        return self._original(site.thing).producer
 
     def _found(self, miss: Miss) -> str:
         if isinstance(miss.node, p.Call) and miss.why in miss.node.criteria.conditions:
@@ -69,14 +138,21 @@ class NearMisses:
             return f"{mention(miss.culprit)}, with {has}"
         if miss.why == "inputs":
             return plural(len(miss.culprit.inputs), "input")
-        return _thing(miss.found)
+        thing = miss.site.thing
+        return _thing(thing if isinstance(thing, Op) else self._original(thing))
+
+
+def _is_akin(node: p.Pattern, op: Op | None) -> bool:
+    if op is None or op.family == "other" or not isinstance(node, p.Call):
+        return False
+    return op.family in map(family, node.criteria.types)
 
 
 def _position(miss: Miss) -> str:
-    if miss.reader is None or not isinstance(miss.site, Tensor):
-        return _thing(miss.site)
-    number = miss.reader.input_indices[miss.reader.inputs.index(miss.site)]
-    return f"input {number} of {mention(miss.reader)}"
+    if miss.site.reader is None or not isinstance(miss.site.thing, Tensor):
+        return _thing(miss.site.thing)
+    number = miss.site.reader.input_indices[miss.site.reader.inputs.index(miss.site.thing)]
+    return f"input {number} of {mention(miss.site.reader)}"
 
 
 def _wanted(program: QueryableProgram, miss: Miss) -> str:
@@ -107,4 +183,4 @@ def _thing(thing: Op | Tensor) -> str:
 
 
 def _one_of(options: Iterable[str]) -> str:
-    return ", or ".join(dict.fromkeys(options))
+    return " or ".join(dict.fromkeys(options))

@@ -9,6 +9,7 @@ two different ops.
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence
 
 from harness.query.criteria import Criteria, shape_test, spell
@@ -193,6 +194,14 @@ def nodes(pattern: Pattern) -> Iterator[Pattern]:
         yield node
         waiting += [part for part in dict.fromkeys(node._parts) if part not in found]
         found.update(dict.fromkeys(node._parts))
+
+
+def check_value_names(parts: Sequence[Pattern]) -> None:
+    """Two `value("x")` look like one shared value, but would match two different ones."""
+    names = Counter(part.name for part in parts if isinstance(part, Value) and part.name)
+    for name, count in names.items():
+        if count > 1:
+            raise QueryError(f"There are {count} value({name!r}). Make one, and use it each time.")
 
 
 def last_ops(pattern: Pattern) -> list[Call]:

@@ -18,6 +18,7 @@ from harness.query.criteria import Criteria, kind_of, name_test, number_test, sp
 from harness.query.flow import earlier_forms, families_through, several
 from harness.query.found import joined
 from harness.query.matches import Match, Matches
+from harness.query.near_miss import NearMissSearch
 from harness.query.passes import passes
 from harness.query.patterns import Pattern
 from harness.query.pipeline import Copies, Stashes, find_copies, is_checkpoint
@@ -82,11 +83,15 @@ class QueryableProgram(Program, frozen=True):
         if not isinstance(pattern, Pattern):
             raise QueryError(f"find() takes a pattern, or the name of one, not {pattern!r}.")
         name = library._NAMES.get(pattern) or repr(pattern)
-        search = Search(self, pattern, name, families_through(through), criteria)
-        return search.matches(
+        question = self, pattern, name, families_through(through), criteria
+        matches = Matches(
+            self,
+            Search(*question).matches(),
             joined(name, str(criteria)),
             lambda program: program.find(pattern, through=through, **conditions),
         )
+        matches._near_misses = lambda: NearMissSearch(*question)
+        return matches
 
     def consecutive(self, *types: str) -> Matches:
         """The places where the schedule has ops of these types, one directly after another."""

@@ -1,24 +1,23 @@
-"""Finds a pattern's matches, or the nearest miss.
+"""Finds a pattern's matches.
 
 A search starts at each op that could end the pattern and walks backwards, since a value has one
 producer, backtracking over alternatives and operand orders. The work at one op depends on the
-pattern, not on the program, so a search is linear in the program's size. Python's stack grows
-only with the pattern's depth: chains and long operand lists are walked in loops.
+pattern, not on the program, so a search is linear in the program's size. The exceptions reach
+arbitrarily far: an unbounded `repeated` that fails is retried from each link, and `after` visits
+the ops between its two values. Python's stack grows only with the pattern's depth.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from itertools import permutations
-from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterable, Iterator, NamedTuple
+from itertools import islice, permutations
+from typing import TYPE_CHECKING, Any, Hashable, Iterable, Iterator, NamedTuple
 
-from harness.ir.families import family
 from harness.ir.model import Op, Tensor
 from harness.query import patterns as p
 from harness.query.criteria import Criteria, Test, dtype_test, plain_dtype, shape_test
 from harness.query.flow import depends_on, earlier_forms, later_forms
-from harness.query.matches import Match, Matches, Thing
-from harness.query.near_miss import Miss, NearMisses
+from harness.query.matches import Match, Thing
 from harness.query.vocabulary import QueryError
 
 if TYPE_CHECKING:
@@ -38,22 +37,28 @@ class State(NamedTuple):
     #: Everything matched, as a linked list: (part of the pattern, op or tensor, earlier trail).
     trail: tuple[p.Pattern, Thing, Any] | None
     op_count: int
+    #: In a search for the nearest miss: the one failure that has been overlooked.
+    excuse: Any = None
 
     def noting(self, node: p.Pattern, thing: Thing) -> State:
-        return State(self.bound, (node, thing, self.trail), self.op_count)
+        return State(self.bound, (node, thing, self.trail), self.op_count, self.excuse)
 
     def binding(self, node: p.Pattern, thing: Thing) -> State:
         count = self.op_count + isinstance(thing, Op)
-        return State({**self.bound, node: thing}, (node, thing, self.trail), count)
+        return State({**self.bound, node: thing}, (node, thing, self.trail), count, self.excuse)
 
     def afresh(self, start: State) -> State:
         """Ready for another repetition: forget the ops bound since `start`, keep the values."""
         bound = {n: t for n, t in self.bound.items() if n in start.bound or type(n) is p.Value}
-        return State(bound, self.trail, self.op_count)
+        return self._replace(bound=bound)
 
-    def steps(self) -> list[tuple[p.Pattern, Thing]]:
+    def outlook(self) -> Hashable:
+        """Two states with the same outlook can go on in just the same ways."""
+        return frozenset(self.bound.items()), self.excuse is None
+
+    def steps(self, *, since: State | None = None) -> list[tuple[p.Pattern, Thing]]:
         steps, trail = [], self.trail
-        while trail is not None:
+        while trail is not None and not (since and trail is since.trail):
             node, thing, trail = trail
             steps.append((node, thing))
         return steps[::-1]
@@ -62,7 +67,7 @@ class State(NamedTuple):
         return [op for node, op in self.steps() if isinstance(op, Op) and isinstance(node, p.Call)]
 
 
-_START = State({}, None, 0)
+START = State({}, None, 0)
 
 
 class Site(NamedTuple):
@@ -83,13 +88,10 @@ class Search:
         through: frozenset[str],
         criteria: Criteria,
     ) -> None:
-        self.program, self.pattern, self.through, self.criteria = (
-            program,
-            pattern,
-            through,
-            criteria,
-        )
+        self.program, self.pattern = program, pattern
+        self.through, self.criteria = through, criteria
         nodes = list(p.nodes(pattern))
+        p.check_value_names(nodes)
         #: Parts written for the other compiler are left out, and never match.
         self.op_tests = {
             node: node.criteria.tests(program)
@@ -103,32 +105,17 @@ class Search:
         if not self._possible(pattern):
             raise QueryError(f"The pattern {name} has no form for {program.compiler} programs.")
         self.last_parts = [node for node in p.last_ops(pattern) if node in self.op_tests]
-        self.misses: NearMisses | None = None
 
-    def matches(self, question: str, ask: Callable[[QueryableProgram], Matches]) -> Matches:
+    def matches(self) -> list[Match]:
         found: list[Match] = []
         inside: set[Thing] = set()
         for root in reversed(self._roots()):
-            state = None if root in inside else self._first(root)
-            if state is not None:
+            ways = () if root in inside else self._match(self.pattern, Site(root), START)
+            for state in islice(ways, 1):
                 # A chain is one match, not one for each link.
                 inside.update(op for node, op in state.steps() if node in self.last_parts)
                 found.append(self._match_of(state))
-        matches = Matches(self.program, reversed(found), question, ask)
-        matches._search = self
-        return matches
-
-    def nearest_miss(self, found: Iterable[Match]) -> list[str]:
-        """Search again, this time listening to the failures, and even past a wrong last op."""
-        self.misses = misses = NearMisses(self.program)
-        taken = {op for match in found for op in match.ops}
-        try:
-            for op in self.criteria.filter(self.program, self.program.ops):
-                if op not in taken and self._first(op) is None:
-                    self._try_all_but_the_last(op)
-        finally:
-            self.misses = None
-        return misses.lines(self.last_parts, any_found=bool(taken))
+        return found[::-1]
 
     def _roots(self) -> list[Op]:
         ops = self.criteria.filter(self.program, self.program.ops)
@@ -138,22 +125,6 @@ class Search:
         examples = {op.type: op for op in ops}
         types = {name for name, op in examples.items() if any(t and t(op) for t in type_tests)}
         return [op for op in ops if op.type in types]
-
-    def _first(self, root: Op) -> State | None:
-        return next(self._match(self.pattern, Site(root), _START), None)
-
-    def _try_all_but_the_last(self, op: Op) -> None:
-        for node in self.last_parts:
-            tests, misses = self.op_tests[node], self.misses
-            if misses and not tests.get("type", bool)(op) and op.family not in self.through:
-                self.misses = None
-                state = next(self._operands(node, op, _START), None)
-                self.misses = misses
-                akin = op.family != "other" and op.family in map(family, node.criteria.types)
-                if state is not None and (state.op_count or akin):
-                    # A `Gather` is nearly a `PopartTiedGather`, and counts as a matched op.
-                    state = state._replace(op_count=state.op_count + akin)
-                    self._miss(state, node, Site(op), "akin" if akin else "type", op)
 
     def _match(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
         if node in state.bound:
@@ -167,7 +138,7 @@ class Search:
             yield from self._choice(node, site, state)
         elif isinstance(node, p.Wrapper):
             for matched in self._match(node.inner, site, state):
-                yield from self._wrapped(node, site, matched)
+                yield from self._wrapped(node, site, state, matched)
         else:
             yield state
 
@@ -179,7 +150,9 @@ class Search:
             ways = (way for option in node._parts for way in self._match(option, site, state))
         for way in ways:
             if node in self.reused:
-                way = way._replace(bound={**way.bound, node: self._thing_at(node, site, way)})
+                way = way._replace(
+                    bound={**way.bound, node: self._thing_at(node, site, state, way)}
+                )
             yield way
 
     def _again(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
@@ -243,7 +216,7 @@ class Search:
             for state in states:
                 for matched in self._match(node.inner, Site(tensor, op), state):
                     matched = matched.afresh(start)
-                    distinct.setdefault(frozenset(matched.bound.items()), matched)
+                    distinct.setdefault(matched.outlook(), matched)
             states = list(distinct.values())
         return states
 
@@ -257,7 +230,7 @@ class Search:
             level = []
             for link in (link for end in levels[-1] for link in self._links(node.step, *end)):
                 state = link[1] if node.at_most == 1 else link[1].afresh(start)
-                key = (link[0].thing, length, frozenset(state.bound.items()))
+                key = (link[0].thing, length, state.outlook())
                 if key not in seen:
                     seen.add(key)
                     level.append((link[0], state))
@@ -282,11 +255,11 @@ class Search:
         else:
             self._miss(state, node, site, "value", None)
 
-    def _wrapped(self, node: p.Wrapper, site: Site, state: State) -> Iterator[State]:
+    def _wrapped(self, node: p.Wrapper, site: Site, start: State, state: State) -> Iterator[State]:
         if isinstance(node, p.Named):
-            yield state.noting(node, self._thing_at(node.inner, site, state))
+            yield state.noting(node, self._thing_at(node, site, start, state))
         elif isinstance(node, p.Guarded):
-            if node.condition(self._match_of(state, site)):
+            if self._holds(node, state, self._thing_at(node, site, start, state)):
                 yield state
             else:
                 self._miss(state, node, site, "guard", None)
@@ -299,17 +272,17 @@ class Search:
                     yield from self._match(node.user, Site(user), state)
             self._miss(state, node, site, "feeding", None)
 
-    def _thing_at(self, node: p.Pattern, site: Site, state: State) -> Thing:
-        """What `node` has just matched at the site: an op, or failing that the value."""
+    def _thing_at(self, node: p.Pattern, site: Site, start: State, state: State) -> Thing:
+        """What `node` has matched at the site since `start`: an op, or failing that the value."""
         if isinstance(site.thing, Op):
             return site.thing
         while isinstance(node, p.Wrapper):
             node = node.inner
         if node in state.bound:
             return state.bound[node]
-        matched = [] if isinstance(node, p.Anything) else state.ops()
-        ops = (op for op in self._producers(site) if op in matched)
-        return next(ops, self._original(site.thing))
+        matched = {thing for _, thing in state.steps(since=start)} | set(start.bound.values())
+        ops = [] if isinstance(node, p.Anything) else self._producers(site)
+        return next((op for op in ops if op in matched), self._original(site.thing))
 
     def _producers(self, site: Site) -> list[Op]:
         if isinstance(site.thing, Op):
@@ -324,20 +297,20 @@ class Search:
             raise QueryError(f"after={node!r} must name a value that is matched further left.")
         return state.bound[node]
 
-    def _match_of(self, state: State, site: Site | None = None) -> Match:
+    def _match_of(self, state: State, root: Thing | None = None) -> Match:
         captures: dict[str, dict[Thing, None]] = {name: {} for name in self.names}
         for node, thing in state.steps():
             if isinstance(node, (p.Named, p.Value)) and node.name:
                 captures[node.name][thing] = None
         ops = state.ops()
-        root = (site and self._producers(site)[-1:]) or ops
-        return Match(root[0], ops, {name: list(things) for name, things in captures.items()})
+        root = root if isinstance(root, Op) else ops[0]
+        return Match(root, ops, {name: list(things) for name, things in captures.items()})
+
+    def _holds(self, node: p.Guarded, state: State, thing: Thing) -> bool:
+        return node.condition(self._match_of(state, thing))
 
     def _miss(self, state: State, node: p.Pattern, site: Site, why: str, culprit: Any) -> None:
-        if self.misses is not None:
-            found = site.thing if isinstance(site.thing, Op) else self._original(site.thing)
-            miss = Miss(state.ops, node, why, culprit, site.reader, site.thing, found)
-            self.misses.add(state.op_count, miss)
+        """Told of every failure. Only a search for the nearest miss listens."""
 
     def _value_tests(self, node: p.Value) -> list[Test]:
         """Tests of a value's forms, from the operand back to the original."""
