@@ -96,8 +96,11 @@ def sign(change: float) -> str:
 
 
 def percent(share: float) -> str:
-    """A small change is never rounded to none."""
-    return "<0.1%" if 0 < abs(share) < 0.001 else f"{abs(share):.1%}"
+    """A small change keeps two digits, so that it is never rounded to none."""
+    share = abs(share)
+    if 0 < share < 1e-6:
+        return "<0.0001%"
+    return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def _facts(op: Op) -> list[tuple[str, Any]]:

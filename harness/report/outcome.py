@@ -42,6 +42,18 @@ class Cause:
     def new(self) -> bool:
         return any(self.subjects.values())
 
+    @property
+    def by_case(self) -> list[tuple[Subject, bool]]:
+        """One subject for each case: a new one where there is one."""
+        chosen: dict[str, tuple[Subject, bool]] = {}
+        for subject, new in sorted(self.subjects.items(), key=lambda s: (not s[1], s[0].case)):
+            chosen.setdefault(subject.case, (subject, new))
+        return list(chosen.values())
+
+    @property
+    def targets(self) -> list[str]:
+        return sorted({subject.where for subject in self.subjects})
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Iterable, Sequence
+from typing import Iterable, Iterator, Sequence
 
 from harness.ir.stats import PEAK
 from harness.report.dossier import TOTALS, Dossier, Side, Sighting
 from harness.report.encoding import percent, sign, spell_total
 from harness.report.matrix import ASPECTS, STATES
-from harness.report.outcome import failed_by_itself, gist
+from harness.report.outcome import failed_by_itself
 from harness.store.records import TestResult
 from harness.store.runs import DOUBTFUL
 from harness.text import plural
 
 VERDICTS = ("hold", "look", "unchanged")
+_WARNINGS = {"health": "health warning", "source": "stale recording", "origin": "changed build"}
 _COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", PEAK)
 
 
@@ -25,10 +26,15 @@ class Total:
     after: int | None
 
     @property
-    def spelt(self) -> list[str]:
-        """Before and after, or one figure where they read the same."""
-        known = [value for value in (self.before, self.after) if value is not None]
-        return list(dict.fromkeys(spell_total(self.measure, value) for value in known))
+    def spelt(self) -> str:
+        """Before and after, in full where rounding would hide the change."""
+        values = [value for value in dict.fromkeys((self.before, self.after)) if value is not None]
+        words = [spell_total(self.measure, value) for value in values]
+        if len(set(words)) < len(words):
+            words = [f"{value:,}" + " B" * ("bytes" in self.measure) for value in values]
+        if len(words) == 2 and words[0].partition(" ")[2] == words[1].partition(" ")[2]:
+            words[0] = words[0].partition(" ")[0]
+        return " → ".join(words)
 
     @property
     def change(self) -> str:
@@ -113,9 +119,11 @@ def _row(dossier: Dossier, before: Side, after: Side) -> Row:
             holds += _failures(test, before)
         elif test.outcome == "broken":
             looks.append("broken machine")
-    states = dossier.states.get(after.name, {})
-    looks += [f"{aspect}: {STATES[s][1]}" for aspect, s in states.items() if s in DOUBTFUL]
+    # A health warning that both sides share is no reason to doubt the change between them.
+    known = {doubt for doubt in _doubts(dossier, before) if doubt[0] == "health warning"}
+    looks += [doubt[0] for doubt in _doubts(dossier, after) if doubt not in known]
 
+    states = dossier.states.get(after.name, {})
     unchecked = [] if sightings is not None else ["structure"]
     unchecked += [a for a in ASPECTS[1:] if states.get(a) not in ("passed", "failed", "warning")]
     was, now = (dossier.sides.get(side.name, {}).get("totals", {}) for side in (before, after))
@@ -147,7 +155,16 @@ def _failures(test: TestResult, before: Side) -> list[str]:
         if not check.details.get("findings")
         or check.details.get("baseline_set") != before.baseline_set
     ]
-    return [f"test failed: {gist(test)[:80]}", *reasons] if failed_by_itself(test) else reasons
+    return ["test failed", *reasons] if failed_by_itself(test) else reasons
+
+
+def _doubts(dossier: Dossier, side: Side) -> Iterator[tuple[str, str]]:
+    """A few words for each, and its rule if it has one."""
+    for test in dossier.tests.get(side.name, ()):
+        for check in test.checks:
+            if check.status in DOUBTFUL and check.case in ("", dossier.name):
+                words = _WARNINGS.get(check.kind, f"{check.kind}: {STATES[check.status][1]}")
+                yield words, check.details.get("rule", "")
 
 
 def _trouble(dossier: Dossier, side: Side) -> bool:

@@ -11,7 +11,7 @@ from harness.report.outcome import REPLAYED, Cause, Outcome, label
 from harness.text import printable
 
 MAX_ITEMS = 10
-MAX_SUBJECTS = 4
+MAX_CASES = 4
 MAX_LINE = 240
 _OUTCOMES = ("failed", "broken", "passed", "skipped")
 
@@ -46,11 +46,12 @@ def _list(heading: str, items: Sequence[str]) -> list[str]:
 
 
 def _cause(cause: Cause) -> str:
-    names = [f"{_code(s.case)} on {_code(s.where)}" for s in list(cause.subjects)[:MAX_SUBJECTS]]
-    if len(cause.subjects) > MAX_SUBJECTS:
-        names.append(f"and {len(cause.subjects) - MAX_SUBJECTS:,} more")
+    cases = [_code(subject.case) for subject, _ in cause.by_case]
+    if len(cases) > MAX_CASES:
+        cases[MAX_CASES:] = [f"and {len(cases) - MAX_CASES:,} more"]
     severity = f"**{cause.severity}** " if cause.severity else ""
-    return f"{severity}{_code(cause.summary)}\n  - {', '.join(names)}"
+    where = f"{', '.join(cases)} on {', '.join(map(_code, cause.targets))}"
+    return f"{severity}{_code(cause.summary)}\n  - {where}"
 
 
 def _targets(outcome: Outcome) -> str:

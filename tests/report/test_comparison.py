@@ -98,7 +98,7 @@ def test_each_finding_appears_once_with_the_first_sdk_that_has_it():
 
 @pytest.mark.parametrize(
     "before, after, change",
-    [(200, 150, "\N{MINUS SIGN}25.0%"), (10**6, 10**6 + 16, "+<0.1%"), (0, 5, "new"), (5, 5, "")],
+    [(200, 150, "\N{MINUS SIGN}25.0%"), (10**6, 10**6 + 16, "+0.0016%"), (0, 5, "new"), (5, 5, "")],
 )
 def test_a_change_is_in_per_cent_and_never_rounds_to_nothing(before, after, change):
     assert Total("ops", before, after).change == change

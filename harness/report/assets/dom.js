@@ -104,7 +104,6 @@ const plural = (count, noun, nouns = `${noun}s`) => `${number(count)} ${count ==
 const size = (bytes) => scaled(bytes, 1024, [' B', ' KiB', ' MiB', ' GiB', ' TiB']);
 const quantity = (count) => scaled(count, 1000, ['', 'k', 'M', 'G', 'T', 'P']);
 const signed = (value, spell) => (value < 0 ? '−' : '+') + spell(Math.abs(value));
-const percent = (share) => (share && share < 0.001 ? '<0.1%' : `${(share * 100).toFixed(1)}%`);
 const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 const clipStart = (text, length) => (text.length > length ? `…${text.slice(1 - length)}` : text);
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
@@ -115,6 +114,12 @@ function scaled(value, step, units) {
   let power = 0;
   for (; Math.abs(value) >= step && power < units.length - 1; power++) value /= step;
   return value.toFixed(power ? 1 : 0) + units[power];
+}
+
+/** A small change keeps two digits, so that it is never rounded to none. */
+function percent(share) {
+  if (share && share < 1e-6) return '<0.0001%';
+  return `${share && share < 0.001 ? +(share * 100).toPrecision(2) : (share * 100).toFixed(1)}%`;
 }
 
 /** Three significant digits. Values that JSON cannot hold arrive as text, and stay so. */

@@ -1,12 +1,12 @@
 // A neighbourhood as SVG: one panel for each side of a scene, sharing a layout and a scroll position.
 
-const FIRST_OPS = 8;
-const MAX_OPS = 64;
+const FIRST_OPS = 12;
+const MAX_OPS = 96;
 const LINE_HEIGHT = 14;
 const LINE_LENGTH = 30;
 const CHARACTER_WIDTH = 6.4;
 const SMALLEST_SCALE = 0.75;
-const SIGNS = { added: '+', removed: '−', changed: '~' };
+const SIGNS = { added: '+', removed: '−', changed: 'Δ' };
 
 /** `onChoose(ops)` is told of each op that is clicked. */
 function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) {
@@ -14,18 +14,20 @@ function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) 
   for (const node of graph.nodes) measure(node);
   const extent = layOut(graph);
 
-  const choose = (node) => {
-    (node.kind === 'op' ? inspectOp : inspectTensor)(scene, node.items);
+  const choose = (node, side) => {
+    const ofOp = isOp(node.items[side]);
+    const items = node.items.map((item, at) => (node.paired || at === side ? item : undefined));
+    (ofOp ? inspectOp : inspectTensor)(scene, items);
     for (const shape of $$('.chosen')) shape.classList.remove('chosen');
-    for (const shape of node.shapes) shape.classList.add('chosen');
-    if (node.kind === 'op') onChoose(node.items);
+    node.shapes.forEach((shape, at) => items[at] && shape.classList.add('chosen'));
+    if (ofOp) onChoose(items);
   };
   const panels = scene.sides.map((_, side) => {
     const picture = svg(
       'svg',
       { viewBox: `0 0 ${extent.width} ${extent.height}`, role: 'group', 'aria-label': scene.labels[side] },
       graph.edges.map((edge) => edgeShape(edge, side)),
-      graph.edges.map((edge) => foldedViews(scene, edge, side)),
+      foldedViews(scene, graph.edges, side),
       [...graph.nodes].sort((a, b) => a.y - b.y || a.x - b.x).map((node) => nodeShape(node, side, choose)),
     );
     picture.style.maxWidth = `${extent.width}px`;
@@ -51,13 +53,14 @@ function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) 
   return whole;
 }
 
-/** Gives a node its state, its lines of text for each side, and room for the longest. */
+function stateOf(node, side) {
+  if (!node.paired) return ['removed', 'added'][side];
+  if (!node.focused) return '';
+  return node.items.length === 2 ? 'changed' : 'centre';
+}
+
+/** Gives a node its lines of text for each side, and room for the longest. */
 function measure(node) {
-  const [before, after] = node.items;
-  const paired = node.items.length === 2;
-  node.state = '';
-  if (paired && !(before && after)) node.state = before ? 'removed' : 'added';
-  else if (node.focused) node.state = paired ? 'changed' : 'centre';
   node.lines = node.items.map((item, side) => (item ? linesOf(node, item, side) : []));
   const lengths = node.lines.flatMap((lines) => lines.map(({ text }, at) => text.length * (at ? 1 : 1.12)));
   node.width = Math.ceil(largest(lengths) * CHARACTER_WIDTH) + 20;
@@ -66,23 +69,23 @@ function measure(node) {
 }
 
 function linesOf(node, item, side) {
-  const other = node.items[1 - side];
-  const line = (spell, length = LINE_LENGTH) => ({
-    text: clip(printable(spell(item)), length),
+  const other = node.paired && node.items[1 - side];
+  const state = stateOf(node, side);
+  const sign = state in SIGNS ? `${SIGNS[state]} ` : '';
+  const line = (spell) => ({
+    text: clip(printable(spell(item)), LINE_LENGTH),
     differs: Boolean(other) && spell(other) !== spell(item),
   });
-  if (node.kind === 'tensor') {
-    return [{ text: clipStart(printable(item.name), 18) }, line(briefLayout)];
-  }
+  if (!isOp(item)) return [{ text: sign + clipStart(printable(item.name), 16) }, line(briefLayout)];
   const title = line((op) => op.type);
-  if (node.state in SIGNS) title.text = `${SIGNS[node.state]} ${title.text}`;
+  title.text = sign + title.text;
   const lines = [
     title,
     line((op) => briefLayout(op.outputs[0])),
     line((op) => placement(op) + ('recomputed' in op.facts ? ' ↻' : '')),
   ];
-  if (node.state === 'changed') lines.push(...changedAttributes(item, other));
-  if (node.undrawn?.[side]) lines.push({ text: `${plural(node.undrawn[side], 'neighbour')} not drawn` });
+  if (state === 'changed') lines.push(...changedAttributes(item, other));
+  if (node.undrawn?.[side]) lines.push({ text: plural(node.undrawn[side], 'more neighbour') });
   return lines.filter(({ text }) => text);
 }
 
@@ -107,21 +110,22 @@ function nodeShape(node, side, choose) {
   const { width, height } = node;
   const item = node.items[side];
   const transform = `translate(${node.x - width / 2} ${node.y - height / 2})`;
-  const box = svg('rect', { width, height, rx: node.kind === 'tensor' ? 14 : 5 });
+  const box = svg('rect', { width, height, rx: item && !isOp(item) ? 16 : 5 });
   if (!item) return svg('g.ghost', { transform }, box);
   const lines = node.lines[side];
   const top = (height - lines.length * LINE_HEIGHT) / 2 + 10.5;
-  const label = [node.state in SIGNS && node.state, item.type, item.name].filter(Boolean).join(' ');
+  const state = stateOf(node, side);
+  const label = [state in SIGNS && state, item.type, item.name].filter(Boolean).join(' ');
   const shape = svg(
-    `g.node.${node.kind}.${node.state}.${node.focused ? '' : 'context'}`,
-    { transform, ...pressable(label, () => choose(node)) },
+    `g.node.${isOp(item) ? 'op' : 'source'}.${state}.${node.focused && isOp(item) ? '' : 'context'}`,
+    { transform, ...pressable(label, () => choose(node, side)) },
     svg('title', label),
     box,
     lines.map(({ text, differs }, at) =>
       svg(`text.${at ? '' : 'title'}.${differs ? 'differs' : ''}`, { x: width / 2, y: top + at * LINE_HEIGHT }, text),
     ),
   );
-  node.shapes.push(shape);
+  node.shapes[side] = shape;
   return shape;
 }
 
@@ -150,7 +154,8 @@ function edgeShape(edge, side) {
     return `C${lastX} ${middle} ${x} ${middle - 4} ${x} ${enter - 4}V${leave}`;
   });
   const [tipX, , tipY] = stops.at(-1);
-  const state = edge.flows.includes(undefined) ? ['removed', 'added'][side] : '';
+  const kept = edge.flows.every(Boolean) && edge.from.paired && edge.to.paired;
+  const state = kept ? '' : ['removed', 'added'][side];
   return svg(
     `g.edge.${state}`,
     svg('title', `${flow.tensor.name} ${flow.tensor.layout}`),
@@ -159,19 +164,29 @@ function edgeShape(edge, side) {
   );
 }
 
-function foldedViews(scene, edge, side) {
-  const views = edge.flows[side]?.views;
-  if (!views?.length) return null;
-  const [[fromX, , fromY], [toX, toY]] = route(edge).slice(-2);
-  const label = plural(views.length, 'view');
-  return svg(
-    'g.views',
-    {
-      transform: `translate(${(fromX + toX) / 2} ${(fromY + toY) / 2 - 2})`,
-      ...pressable(`${label}, folded`, () => inspectViews(scene, side, views)),
-    },
-    svg('title', views.map((op) => op.type).join(' → ')),
-    svg('rect', { x: -23, y: -7.5, width: 46, height: 15, rx: 7.5 }),
-    svg('text', { y: 3.2 }, label),
-  );
+/** A pill on the last stretch of each edge that hides views, slid along it to clear the others. */
+function foldedViews(scene, edges, side) {
+  const [WIDTH, HEIGHT] = [44, 14];
+  const taken = [];
+  const clear = ([x, y]) => taken.every(([a, b]) => Math.abs(x - a) > WIDTH || Math.abs(y - b) >= HEIGHT);
+  return edges
+    .filter((edge) => edge.flows[side]?.views.length)
+    .map((edge) => {
+      const { views } = edge.flows[side];
+      const [[fromX, , fromY], [toX, toY]] = route(edge).slice(-2);
+      const spots = [0.45, 0.2, 0.7, 0.1, 0.82].map((t) => [
+        fromX + (toX - fromX) * t * t * (3 - 2 * t),
+        fromY + (toY - fromY) * t,
+      ]);
+      taken.push(spots.find(clear) ?? spots[0]);
+      const label = plural(views.length, 'view');
+      const open = () => inspectViews(scene, side, views);
+      return svg(
+        'g.views',
+        { transform: `translate(${taken.at(-1)})`, ...pressable(`${label}, folded`, open) },
+        svg('title', views.map((op) => op.type).join(' → ')),
+        svg('rect', { x: -WIDTH / 2, y: -HEIGHT / 2, width: WIDTH, height: HEIGHT, rx: HEIGHT / 2 }),
+        svg('text', { y: 3.2 }, label),
+      );
+    });
 }

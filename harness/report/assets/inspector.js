@@ -53,7 +53,7 @@ function inspectTensor(scene, tensors) {
 }
 
 function inspectViews(scene, side, ops) {
-  const rows = ops.map((op) => h('li', opButton(scene, side, op), ' ', h('code', op.outputs[0].layout)));
+  const rows = ops.map((op) => h('li', opButton(scene, side, op), ' ', h('code', op.outputs[0]?.layout)));
   openInspector(plural(ops.length, 'view op'), `Folded in ${scene.labels[side]}`, h('ol', rows));
 }
 

@@ -1,7 +1,7 @@
 // A small layered layout, top to bottom (Sugiyama's steps, each in its simplest form).
 // It is meant for tens of nodes. Unconnected parts are stacked, as a panel is narrow and tall.
 
-const LAYER_GAP = 38;
+const LAYER_GAP = 42;
 const NODE_GAP = 14;
 const PART_GAP = 30;
 const MARGIN = 16;

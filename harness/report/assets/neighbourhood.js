@@ -4,82 +4,138 @@
 const MAX_PRODUCERS = 6;
 const MAX_CONSUMERS = 3;
 
-/** `focus` lists op indices for each side. At most `limit` of them are drawn. */
+const isOp = (item) => item?.type !== undefined;
+
+/**
+ * `focus` lists op indices for each side, of which at most `limit` are drawn. A node has one item
+ * for each side: an op, a tensor that no op produces, or nothing.
+ */
 function neighbourhood(scene, focus, limit) {
-  const nodes = [];
-  const nodeOf = scene.sides.map(() => new Map());
-  const add = (kind, items, focused = false) => {
-    const node = { kind, items, focused };
-    items.forEach((item, side) => item && nodeOf[side].set(item, node));
-    nodes.push(node);
-    return node;
-  };
-
+  const graph = new Sketch(scene);
   const wanted = focusedOps(scene, focus);
-  const centres = wanted.slice(0, limit).map((ops) => add('op', ops, true));
+  const centres = wanted.slice(0, limit).map((ops) => graph.add(ops, true));
+  for (const centre of centres) {
+    graph.eachOp(centre, (op, side) => {
+      for (const slot of op.slots.slice(0, MAX_PRODUCERS)) graph.addSources(centre, slot);
+      for (const reader of graph.readers(side, op).slice(0, MAX_CONSUMERS)) graph.addOp(side, reader);
+    });
+  }
+  // Where a neighbour reads a centre on one side, show what it reads in its place on the other.
+  for (const node of graph.nodes.filter(({ focused }) => !focused)) {
+    for (const slot of graph.slots(node)) {
+      if (graph.feeders(node, slot).some((from) => from?.focused)) graph.addSources(node, slot);
+    }
+  }
+  graph.overlayReplacements();
 
-  /** Upstream through view ops that are not drawn: the tensor reached, and the ops passed. */
-  const origin = (side, tensor) => {
+  for (const centre of graph.nodes.filter(({ focused }) => focused)) {
+    centre.undrawn = [];
+    graph.eachOp(centre, (op, side) => {
+      const around = [...op.inputs.map((input) => graph.origin(side, input).item), ...graph.readers(side, op)];
+      centre.undrawn[side] = new Set(around.filter((item) => !graph.nodeOf[side].has(item))).size;
+    });
+  }
+  return { nodes: graph.nodes, edges: graph.edges(), omitted: wanted.length - centres.length };
+}
+
+/** The nodes chosen so far. A view op that is not among them is folded into an edge. */
+class Sketch {
+  constructor(scene) {
+    this.scene = scene;
+    this.nodes = [];
+    this.nodeOf = scene.sides.map(() => new Map());
+  }
+
+  add(items, focused = false) {
+    const node = { items, focused, paired: items.every(Boolean) };
+    items.forEach((item, side) => item && this.nodeOf[side].set(item, node));
+    this.nodes.push(node);
+    return node;
+  }
+
+  addOp(side, op) {
+    if (!this.nodeOf[side].has(op)) this.add(this.scene.across(side, op));
+  }
+
+  /** Weights and constants have no partners, so those that feed the same operand are paired. */
+  addSources(node, slot) {
+    const sources = this.sources(node, slot);
+    sources.forEach((item, side) => isOp(item) && this.addOp(side, item));
+    const tensors = sources.map((item, side) => (this.nodeOf[side].has(item) ? undefined : item));
+    if (tensors.some(Boolean)) this.add(tensors);
+  }
+
+  eachOp(node, visit) {
+    node.items.forEach((item, side) => isOp(item) && visit(item, side));
+  }
+
+  slots(node) {
+    return new Set(node.items.filter(isOp).flatMap((op) => op.slots));
+  }
+
+  /** What gives a node one of its operands, on each side. */
+  sources(node, slot) {
+    return node.items.map((op, side) => {
+      const input = isOp(op) ? op.inputs[op.slots.indexOf(slot)] : undefined;
+      return input && this.origin(side, input).item;
+    });
+  }
+
+  feeders(node, slot) {
+    return this.sources(node, slot).map((item, side) => this.nodeOf[side].get(item));
+  }
+
+  folds(side, op) {
+    return op?.view && op.inputs.length > 0 && !this.nodeOf[side].has(op);
+  }
+
+  origin(side, tensor) {
     const views = [];
-    while (tensor.producer?.view && tensor.producer.inputs.length && !nodeOf[side].has(tensor.producer)) {
-      views.unshift(tensor.producer);
-      tensor = tensor.producer.inputs[0];
-    }
-    return { tensor, views };
-  };
+    for (; this.folds(side, tensor.producer); [tensor] = tensor.producer.inputs) views.push(tensor.producer);
+    return { item: tensor.producer ?? tensor, views: views.reverse() };
+  }
 
-  const readers = (side, op) => {
-    const reached = new Set(op.outputs.flatMap((tensor) => tensor.consumers));
-    const folded = (reader) => reader.view && !nodeOf[side].has(reader);
+  readers(side, op) {
+    const consumers = ({ outputs }) => outputs.flatMap((tensor) => tensor.consumers);
+    const reached = new Set(consumers(op));
     for (const reader of reached) {
-      if (folded(reader)) reader.outputs.forEach((t) => t.consumers.forEach((c) => reached.add(c)));
+      if (this.folds(side, reader)) for (const next of consumers(reader)) reached.add(next);
     }
-    return [...reached].filter((reader) => !folded(reader));
-  };
-
-  const include = (side, op) => nodeOf[side].has(op) || add('op', scene.across(side, op));
-  for (const centre of centres) {
-    centre.items.forEach((op, side) => {
-      if (!op) return;
-      op.inputs.slice(0, MAX_PRODUCERS).forEach((input, at) => {
-        const { tensor } = origin(side, input);
-        if (tensor.producer) return include(side, tensor.producer);
-        if (nodeOf[side].has(tensor)) return;
-        // A weight or a constant pairs with the one that feeds the same operand on the other side.
-        const twins = centre.items.map((twin, other) => {
-          const operand = twin?.inputs[twin.slots.indexOf(op.slots[at])];
-          const source = operand && origin(other, operand).tensor;
-          return source && !source.producer && !nodeOf[other].has(source) ? source : undefined;
-        });
-        add('tensor', twins);
-      });
-      readers(side, op).slice(0, MAX_CONSUMERS).forEach((reader) => include(side, reader));
-    });
+    return [...reached].filter((reader) => !this.folds(side, reader));
   }
 
-  const edges = [];
-  for (const to of nodes.filter((node) => node.kind === 'op')) {
-    const incoming = new Map();
-    to.items.forEach((op, side) => {
-      for (const input of op?.inputs ?? []) {
-        const { tensor, views } = origin(side, input);
-        const from = nodeOf[side].get(tensor.producer ?? tensor);
-        if (!from) continue;
-        if (!incoming.has(from)) incoming.set(from, { from, to, flows: scene.sides.map(() => undefined) });
-        incoming.get(from).flows[side] ??= { tensor: input, views };
+  /** What went and what came to feed the same operand take one position, still unpaired. */
+  overlayReplacements() {
+    const pending = [...this.nodes];
+    for (const node of pending) {
+      for (const slot of this.slots(node)) {
+        const [went, came] = this.feeders(node, slot);
+        if (!went || !came || went.items[1] || came.items[0]) continue;
+        went.items = [went.items[0], came.items[1]];
+        went.focused ||= came.focused;
+        this.nodeOf[1].set(came.items[1], went);
+        this.nodes.splice(this.nodes.indexOf(came), 1);
+        pending.push(went);
       }
-    });
-    edges.push(...incoming.values());
+    }
   }
 
-  for (const centre of centres) {
-    centre.undrawn = centre.items.map((op, side) => {
-      if (!op) return 0;
-      const sources = op.inputs.map((input) => origin(side, input).tensor).map((t) => t.producer ?? t);
-      return new Set([...sources, ...readers(side, op)].filter((item) => !nodeOf[side].has(item))).size;
+  /** One edge for each two nodes, with what flows along it on each side, if anything. */
+  edges() {
+    return this.nodes.flatMap((to) => {
+      const incoming = new Map();
+      this.eachOp(to, (op, side) => {
+        for (const tensor of op.inputs) {
+          const { item, views } = this.origin(side, tensor);
+          const from = this.nodeOf[side].get(item);
+          if (!from) continue;
+          if (!incoming.has(from)) incoming.set(from, { from, to, flows: to.items.map(() => undefined) });
+          incoming.get(from).flows[side] ??= { tensor, views };
+        }
+      });
+      return [...incoming.values()];
     });
   }
-  return { nodes, edges, omitted: wanted.length - centres.length };
 }
 
 /** Each op with its partner, the most telling first: real work before views, then what came or went. */

@@ -1,6 +1,6 @@
 // The pipeline picture: IPUs down, stages across. Bars and arrows are sized by FLOPs and bytes.
 
-const CELL = { width: 152, height: 84, gapX: 40, gapY: 30, left: 52, top: 24 };
+const CELL = { width: 152, height: 96, gapX: 40, gapY: 24, left: 52, top: 24 };
 const WIDEST_ARROW = 9;
 
 /** `before` is optional. Both come from `pipeline.py`. */
@@ -86,9 +86,9 @@ function pipelineCell(cell, [x, y], scales, compared) {
     { transform: `translate(${x} ${y})` },
     svg('rect.box', { width: CELL.width, height: CELL.height, rx: 6 }),
     svg('text.title', { x: 10, y: 18 }, plural(now?.ops ?? 0, 'op'), change(cell, 'ops', number, compared)),
-    svg('text.value', { x: room + 10, y: 18 }, stashes, change(cell, 'stashes', number, compared)),
     bar('flops', (flops) => `${quantity(flops)} FLOPs`, quantity, 38),
-    bar('stash', size, size, 65),
+    bar('stash', size, size, 63),
+    svg('text', { x: 10, y: 87 }, stashes, change(cell, 'stashes', number, compared)),
   );
 }
 
