@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Dict, NamedTuple
 
-from harness.cli.files import read_program
 from harness.errors import HarnessError
 from harness.ir import Program, load
 from harness.store import Shelf, shelves_in
+from harness.store.loading import read_program
 from harness.store.records import Entry
 from harness.store.runs import MANIFEST
 
