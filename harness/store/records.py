@@ -105,6 +105,8 @@ class TargetRecord(msgspec.Struct, frozen=True):
 class PastResult(msgspec.Struct, frozen=True):
     test: str
     outcome: str
+    #: The ids of its findings, so that a second regression does not hide behind the first.
+    findings: List[str] = []
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
