@@ -5,7 +5,7 @@ from harness.query.found import Verdict
 from harness.query.matches import Match, Matches
 from harness.query.patterns import Pattern, each, op, optional, repeated, value
 from harness.query.pipeline import Copies, Copy, Stashes
-from harness.query.program import QueryableProgram, load, queryable
+from harness.query.program import QueryableProgram, queryable
 from harness.query.selection import Ops
 from harness.query.vocabulary import QueryError
 
@@ -22,7 +22,6 @@ __all__ = [
     "Stashes",
     "Verdict",
     "each",
-    "load",
     "op",
     "optional",
     "queryable",

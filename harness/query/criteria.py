@@ -6,7 +6,7 @@ import math
 import re
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, Sequence
 
-from harness.ir.families import FAMILIES, base_type
+from harness.ir.families import FAMILIES
 from harness.ir.model import Op
 from harness.query.flow import earlier_forms, later_forms, several
 from harness.query.passes import PASSES
@@ -66,10 +66,15 @@ class Criteria:
         tests = {key: _CONDITIONS[key](program, wanted) for key, wanted in self.conditions.items()}
         if not self.types:
             return tests
-        types = set(self.types)
-        if not self.exact:
-            types |= {name for name in program._values_of("type") if base_type(name) in types}
+        types = self.types_in(program)
         return {"type": lambda op: op.type in types, **tests}
+
+    def types_in(self, program: QueryableProgram) -> set[str]:
+        """Those of the program's op types that will do."""
+        if not self.types:
+            return set(program._by_type)
+        variants = (v for name in self.types for v in program._variants.get(name, ()))
+        return program._by_type.keys() & {*self.types, *(() if self.exact else variants)}
 
     def filter(self, program: QueryableProgram, ops: Iterable[Op]) -> list[Op]:
         kept = list(ops)

@@ -52,6 +52,7 @@ class NearMissSearch(Search):
 
     def explain(self, found: Collection[Match], scopes: Collection[str]) -> list[str]:
         """Looks first in `scopes`, where the baseline had matches that are now gone."""
+        self.hopeless = set()  # What the program lacks is often the very thing to say.
         self._taken = taken = {op for match in found for op in match.ops}
         ops = [op for op in self.criteria.filter(self.program, self.program.ops) if op not in taken]
         nearest = self._nearest_among(op for op in ops if op.scope in scopes)

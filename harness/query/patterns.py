@@ -17,7 +17,7 @@ from harness.query.flow import several
 from harness.query.vocabulary import QueryError
 
 if TYPE_CHECKING:
-    from harness.query.matching import Match
+    from harness.query.matches import Match
 
 
 class Pattern:

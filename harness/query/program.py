@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, TypeVar
 
 from msgspec.structs import asdict
 
-from harness import ir
 from harness.ir.families import base_type
-from harness.ir.model import Program
+from harness.ir.model import Op, Program
 from harness.ir.stashes import find_stashes
 from harness.query import library
 from harness.query.calls import Calls, find_calls
@@ -25,6 +25,8 @@ from harness.query.pipeline import Copies, Stashes, find_copies, is_checkpoint
 from harness.query.search import Search
 from harness.query.selection import Ops
 from harness.query.vocabulary import QueryError, check_choice
+
+T = TypeVar("T")
 
 
 class QueryableProgram(Program, frozen=True):
@@ -138,8 +140,16 @@ class QueryableProgram(Program, frozen=True):
         return {}
 
     @cached_property
+    def _by_type(self) -> dict[str, list[Op]]:
+        return _grouped(self.ops, attrgetter("type"))
+
+    @cached_property
+    def _variants(self) -> dict[str, list[str]]:
+        return _grouped(self._by_type, base_type)
+
+    @cached_property
     def _type_names(self) -> frozenset[str]:
-        names = self._values_of("type") | self._custom_ops
+        names = self._custom_ops.union(self._by_type)
         return names | frozenset(map(base_type, names))
 
     @cached_property
@@ -161,17 +171,6 @@ class QueryableProgram(Program, frozen=True):
         return None if program is None else queryable(program, custom_ops=self._custom_ops)
 
 
-def load(
-    source: Any, *, scheduled: bool = False, custom_ops: Iterable[str] = ()
-) -> QueryableProgram:
-    """Read a path, text, bytes, a parsed dict, a compiled PopTorch model or a PopART session.
-
-    Pass `scheduled` when the ops are known to be listed in schedule order. `custom_ops` are op
-    types of your own, so that a query can check for their absence.
-    """
-    return queryable(ir.load(source, scheduled=scheduled), custom_ops=custom_ops)
-
-
 def queryable(
     program: Program,
     *,
@@ -188,3 +187,10 @@ def queryable(
 
 def _given(**arguments: Any) -> dict[str, Any]:
     return {key: wanted for key, wanted in arguments.items() if wanted is not None}
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

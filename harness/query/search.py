@@ -1,10 +1,10 @@
 """Finds a pattern's matches.
 
-A search starts at each op that could end the pattern and walks backwards, since a value has one
-producer, backtracking over alternatives and operand orders. The work at one op depends on the
-pattern, not on the program, so a search is linear in the program's size. The exceptions reach
-arbitrarily far: an unbounded `repeated` that fails is retried from each link, and `after` visits
-the ops between its two values. Python's stack grows only with the pattern's depth.
+A search starts at each op where `planning` says that the pattern could end, and walks backwards,
+since a value has one producer, backtracking over alternatives and operand orders. The work at one
+op depends on the pattern, not on the program, so a search is linear in the program's size. The
+exceptions reach arbitrarily far: an unbounded `repeated` that fails is retried from each link, and
+`after` visits the ops between its two values. Python's stack grows only with the pattern's depth.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from harness.query import patterns as p
 from harness.query.criteria import Criteria, Test, dtype_test, plain_dtype, shape_test
 from harness.query.flow import depends_on, earlier_forms, later_forms
 from harness.query.matches import Match, Thing
+from harness.query.planning import Plan
+from harness.query.selection import in_order
 from harness.query.vocabulary import QueryError
 
 if TYPE_CHECKING:
@@ -104,6 +106,9 @@ class Search:
         self.names = [n.name for n in nodes if isinstance(n, (p.Named, p.Value)) and n.name]
         if not self._possible(pattern):
             raise QueryError(f"The pattern {name} has no form for {program.compiler} programs.")
+        self.plan = Plan(program, through)
+        #: Parts that need an op type which the program lacks.
+        self.hopeless = {node for node in nodes if not self.plan.rarity(node)}
         self.last_parts = [node for node in p.last_ops(pattern) if node in self.op_tests]
 
     def matches(self) -> list[Match]:
@@ -118,29 +123,24 @@ class Search:
         return found[::-1]
 
     def _roots(self) -> list[Op]:
-        ops = self.criteria.filter(self.program, self.program.ops)
-        type_tests = [self.op_tests[node].get("type") for node in self.last_parts]
-        if not all(type_tests):
-            return ops
-        examples = {op.type: op for op in ops}
-        types = {name for name, op in examples.items() if any(t and t(op) for t in type_tests)}
-        return [op for op in ops if op.type in types]
+        return self.criteria.filter(self.program, in_order(self.plan.ends(self.pattern)))
 
-    def _match(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
+    def _match(self, node: p.Pattern, site: Site, state: State) -> Iterable[State]:
+        if node in self.hopeless:
+            return ()
         if node in state.bound:
-            yield from self._again(node, site, state)
-        elif isinstance(node, p.Call):
-            for op, matched in self._call(node, site, state):
-                yield from self._operands(node, op, matched)
-        elif isinstance(node, p.Value):
-            yield from self._value(node, site, state)
-        elif isinstance(node, (p.Either, p.Repeated)):
-            yield from self._choice(node, site, state)
-        elif isinstance(node, p.Wrapper):
-            for matched in self._match(node.inner, site, state):
-                yield from self._wrapped(node, site, state, matched)
-        else:
-            yield state
+            return self._again(node, site, state)
+        if isinstance(node, p.Call):
+            entries = self._call(node, site, state)
+            return (way for entry in entries for way in self._operands(node, *entry))
+        if isinstance(node, p.Value):
+            return self._value(node, site, state)
+        if isinstance(node, (p.Either, p.Repeated)):
+            return self._choice(node, site, state)
+        if isinstance(node, p.Wrapper):
+            ways = self._match(node.inner, site, state)
+            return (way for inner in ways for way in self._wrapped(node, site, state, inner))
+        return (state,)
 
     def _choice(self, node: p.Either | p.Repeated, site: Site, state: State) -> Iterator[State]:
         """Once chosen, the choice stands wherever else the pattern uses it."""
@@ -224,7 +224,7 @@ class Search:
         """Grow the chain a link at a time, then try what precedes it, longest chain first."""
         levels = [[(site, start)]]
         seen: set[Hashable] = set()
-        while levels[-1] and len(levels) - 1 != node.at_most:
+        while levels[-1] and len(levels) - 1 != node.at_most and node.step not in self.hopeless:
             # Past the least length, a place reached before has nothing new to offer.
             length = min(len(levels), node.at_least)
             level = []

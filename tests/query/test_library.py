@@ -2,6 +2,7 @@ import pytest
 
 import harness
 from harness.query import library
+from harness.query.planning import Plan
 from tests.query.programs import real, torch_bert
 from tests.recordings import SDKS
 
@@ -68,3 +69,17 @@ def test_graphcores_own_bert(shared):
     counts = [len(ir.find(name)) for name in ("fused_qkv", "residual_norm", "tied_gather")]
     assert counts == [3, 6, 1]
     assert (len(ir.stashes()), len(ir.checkpoints())) == (8, 3)
+
+
+@pytest.mark.parametrize("pattern", library.__all__)
+def test_planning_loses_no_match_that_trying_every_op_finds(pattern, monkeypatch):
+    names = ("bert-checkpoint", "lamb_serialised-4_splits", "resnet-group_norm-2_replicas")
+
+    def roots():
+        return [[match.root for match in real(name).find(pattern).items] for name in names]
+
+    planned = roots()
+    monkeypatch.setattr(Plan, "rarity", lambda plan, node: 1)
+    monkeypatch.setattr(Plan, "ends", lambda plan, node: set(plan._program.ops))
+    assert any(planned)
+    assert planned == roots()
