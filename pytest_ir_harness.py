@@ -80,7 +80,7 @@ def pytest_runtest_call() -> Generator[None, Any, Any]:
     __tracebackhide__ = True
     try:
         return (yield)
-    except AssertionError as error:
+    except Exception as error:
         if "harness.query.found" in sys.modules:
             import_module("harness.plugin.explanations").explain(error)
         raise

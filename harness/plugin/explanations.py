@@ -1,4 +1,4 @@
-"""Makes a plain `assert` on a query say what was found.
+"""Makes a failure in a test about the user's line, and a plain `assert` say what was found.
 
 pytest's comparison hook is of no use for `assert len(stashes) == 8`: it sees two integers. But
 the failed frame still holds every value that the statement worked out, so we ask those.
@@ -9,6 +9,7 @@ from __future__ import annotations
 from types import FrameType
 from typing import Iterator
 
+from harness.errors import HarnessError
 from harness.query.found import Answer
 
 # What pytest's assertion rewriting calls its temporaries. It clears them after each statement.
@@ -16,7 +17,25 @@ _TEMPORARY = "@py_assert"
 _MAX_EXPLAINED = 3
 
 
-def explain(error: AssertionError) -> None:
+def explain(error: Exception) -> None:
+    if isinstance(error, HarnessError):
+        _end_at_the_users_line(error)
+    elif isinstance(error, AssertionError):
+        _add_answers(error)
+
+
+def _end_at_the_users_line(error: HarnessError) -> None:
+    """Its message names the cause, which our frames would only bury."""
+    traceback, last = error.__traceback__, None
+    while traceback is not None:
+        if traceback.tb_frame.f_globals.get("__name__", "").partition(".")[0] != "harness":
+            last = traceback
+        traceback = traceback.tb_next
+    if last is not None:
+        last.tb_next = None
+
+
+def _add_answers(error: AssertionError) -> None:
     """Add to the error's message the explanation of each answer that its assertion used."""
     traceback = error.__traceback__
     while traceback is not None and traceback.tb_next is not None:

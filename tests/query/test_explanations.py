@@ -46,6 +46,9 @@ def test_empty_loop(ir):
     for op in ir.select("Conv"):
         assert op.ipu == 0
 
+def test_misspelt(ir):
+    assert not ir.select("MatMull")
+
 def test_other(ir):
     stashes = ir.stashes()
     assert 1 + 1 == 3
@@ -89,6 +92,11 @@ def test_only_the_answer_that_failed_is_explained(failures):
     assert failures["test_absence"].count("The baseline has") == 1
     assert failures["test_empty_loop"].count("The baseline has") == 1
     assert "baseline has" not in failures["test_other"]
+
+
+def test_a_bad_question_shows_the_users_line_and_none_of_ours(failures):
+    assert "Did you mean 'MatMul'" in failures["test_misspelt"]
+    assert "harness/query" not in failures["test_misspelt"]
 
 
 def test_ops_that_are_gone_are_listed_from_the_baseline():
