@@ -65,5 +65,5 @@ class Adapter(ABC):
         """Free the device and keep the executable. The next step attaches again."""
 
     def failure_kind(self, error: BaseException) -> str | None:
-        """Name an error "out_of_memory", "busy" or "recoverable", if it is one of those."""
+        """Name an error "out_of_memory", "busy", "recoverable" or "machine", if it is one."""
         return None

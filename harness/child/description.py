@@ -29,8 +29,18 @@ class TorchModel:
     #: Shared libraries of custom ops, loaded before compiling.
     libraries: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        _refuse_single("libraries", self.libraries)
+        if self.scheduler is not None and self.optimizer is None:
+            raise ValueError("a TorchModel with a scheduler needs its optimizer too")
+
     def inputs_at(self, step: int) -> Sequence[Any]:
-        return self.inputs(step) if callable(self.inputs) else self.inputs
+        inputs = self.inputs(step) if callable(self.inputs) else self.inputs
+        # A lone tensor would be unpacked into its rows, and a dict into its keys.
+        if not isinstance(inputs, (list, tuple)):
+            found = type(inputs).__name__
+            raise TypeError(f"inputs is a list or tuple of the module's arguments, not a {found}")
+        return inputs
 
 
 @dataclass
@@ -58,8 +68,16 @@ class PopartModel:
     def __post_init__(self) -> None:
         if (self.loss is None) != (self.optimizer is None):
             raise ValueError("a PopartModel that trains needs both a loss and an optimizer")
-        if isinstance(self.outputs, str):
-            raise TypeError(f"outputs is a list of tensor ids: write [{self.outputs!r}]")
+        _refuse_single("outputs", self.outputs)
+        _refuse_single("libraries", self.libraries)
 
     def inputs_at(self, step: int) -> Mapping[str, Any]:
-        return self.inputs(step) if callable(self.inputs) else self.inputs
+        inputs = self.inputs(step) if callable(self.inputs) else self.inputs
+        if not isinstance(inputs, Mapping):
+            raise TypeError(f"inputs is a dict by tensor id, not a {type(inputs).__name__}")
+        return inputs
+
+
+def _refuse_single(field: str, value: Any) -> None:
+    if isinstance(value, (str, os.PathLike)):
+        raise TypeError(f"{field} is a list: write [{os.fspath(value)!r}]")

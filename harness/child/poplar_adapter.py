@@ -29,7 +29,8 @@ class PoplarAdapter(Adapter):
         for variable in (*_CACHE_VARIABLES, "POPTORCH_WAIT_FOR_IPU"):
             os.environ.pop(variable, None)
         for library in model.libraries:
-            ctypes.CDLL(os.fspath(library))
+            # Given a bare name, the loader would not look in the project's folder.
+            ctypes.CDLL(os.path.abspath(library) if os.path.exists(library) else str(library))
 
     @property
     def on_hardware(self) -> bool:

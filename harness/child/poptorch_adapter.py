@@ -23,6 +23,9 @@ class PoptorchAdapter(PoplarAdapter):
 
     def __init__(self, model: TorchModel, device: Device) -> None:
         super().__init__(model, device)
+        if not isinstance(model.options, (poptorch.Options, type(None))):
+            found = type(model.options).__name__
+            raise HarnessError(f"TorchModel.options must be a poptorch.Options, not a {found}")
         self._executor: Any = None
         self._random_state: list[int] | None = None
 
