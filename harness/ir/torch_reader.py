@@ -1,4 +1,4 @@
-"""The text that the PyTorch adapter writes, to a Program. docs/torch.md has the format."""
+"""The text that the PyTorch adapter writes, to a Program. docs/formats.md has the format."""
 
 from __future__ import annotations
 

@@ -50,7 +50,9 @@ def _dropped(x: Pattern) -> Pattern:
 
 
 def _softmax(x: Pattern) -> Pattern:
-    powers = op("aten.exp", optional(op(_SCALE, op("aten.sub", x, op("aten.amax")))))
+    shifted = op("aten.sub", x, op("aten.amax"))
+    # Inductor moves a scale past the shift, and keeps the plain form for rows that overflow.
+    powers = op("aten.exp", optional(op(_SCALE, shifted)) | op("aten.where", ..., ..., shifted))
     return op(("Softmax", "aten._softmax"), x) | op("aten.div", powers, op("aten.sum", powers))
 
 
@@ -62,8 +64,12 @@ def _activation(x: Pattern) -> Pattern:
 
 def _norm(x: Pattern) -> Pattern:
     centred = op("aten.sub", x, op("aten.var_mean"))
-    return op(_NORM, x, during="forward") | op(
-        "aten.mul", centred, op("aten.rsqrt"), during="forward"
+    # A group norm folds its weight into one scale for each channel.
+    scale = op("aten.mul", op("aten.rsqrt", op("aten.add", op("aten.var_mean", x))))
+    return (
+        op(_NORM, x, during="forward")
+        | op("aten.mul", centred, op("aten.rsqrt"), during="forward")
+        | op("aten.mul", x, optional(op("aten.as_strided", scale)), during="forward")
     )
 
 

@@ -35,9 +35,8 @@ def test_the_passes_form_one_dataflow_through_the_saved_tensors(without):
         for tensor in op.inputs
         if op.backward and tensor.producer and not tensor.producer.backward
     }
-    saved = {tensor for tensor in without.tensors if tensor.saved}
-    assert saved < crossing
-    assert {tensor.producer.family for tensor in crossing - saved} == {"view"}
+    assert len(crossing) == 62
+    assert crossing == {tensor for tensor in without.tensors if tensor.saved}
     assert (without.compiler, without.scheduled, without.reordered) == ("torch", True, False)
 
 
