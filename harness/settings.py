@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from pathlib import Path
 from typing import Any, Dict, List, Optional, TypeVar
@@ -35,6 +36,13 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_field
     diff: Dict[str, Any] = {}
     health: Dict[str, Any] = {}
 
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout < math.inf:
+            raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout}")
+        for name in ("retries", "retry_delay", "ipus"):
+            if not 0 <= (number := getattr(self, name) or 0) < math.inf:
+                raise ValueError(f"{name.replace('_', '-')} must be 0 or more, not {number}")
+
     @property
     def baselines_folder(self) -> Path:
         return self.root / self.baselines
@@ -53,6 +61,8 @@ def find_settings(start: Path | None = None) -> Settings:
 
 def project_settings(folder: Path) -> Settings | None:
     table = _table(folder / "pyproject.toml")
+    if table and "root" in table:
+        raise HarnessError("pyproject.toml, [tool.ir-harness]: unknown field `root`")
     return None if table is None else convert_table({**table, "root": folder}, Settings)
 
 
@@ -69,9 +79,13 @@ def _table(path: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("ir-harness")
+        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool")
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         raise HarnessError(f"{path}: {error}") from None
+    tools = tools if isinstance(tools, dict) else {}
+    if "ir_harness" in tools:
+        raise HarnessError(f"{path}: the table is spelt [tool.ir-harness], with a hyphen")
+    table = tools.get("ir-harness")
     if table is not None and not isinstance(table, dict):
         raise HarnessError(f"{path}: tool.ir-harness must be a table")
     return table
