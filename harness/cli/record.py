@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from harness.cli.accept import describe, tally
-from harness.cli.run import run_cases
+from harness.cli.run import PassesToPytest, run_cases
 from harness.errors import HarnessError
 from harness.runner import Target, resolve_targets
 from harness.settings import Settings, find_settings
@@ -16,7 +16,7 @@ from harness.store.proposals import proposals
 from harness.text import printable
 
 
-@click.command("record", context_settings={"ignore_unknown_options": True})
+@click.command("record", cls=PassesToPytest)
 @click.option("--target", "names", multiple=True, metavar="NAME", help="A live target. Repeats.")
 @click.option("--reason", default="", help="Needed to replace a recording whose IR has changed.")
 @click.option(

@@ -84,7 +84,7 @@ class Capturer:
         context = self._context
         case = identify(context.settings.root, function, parameters)
         context.asked_for[case.id] = None
-        entry = context.runner.capture(context.target, case, ipus=context.ipus)
+        entry = context.runner.capture(context.target, case)
         capture = Capture(context, case, entry)
         context.record(*_source_checks(capture), *health_checks(context, capture))
         return capture

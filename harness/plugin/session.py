@@ -173,7 +173,13 @@ class Session:
         if self._is_worker or self.config.getoption("collectonly"):
             return
         if self._run or self.option("out"):
-            close_run(self.run, self.settings)
+            try:
+                close_run(self.run, self.settings)
+            except HarnessError as error:
+                self._run = None  # There is no report to sum up.
+                print(f"\nharness: {printable(str(error))}", file=sys.stderr)
+                session.exitstatus = pytest.ExitCode.INTERRUPTED
+                return
             if self.run.exit_code() == 1 and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

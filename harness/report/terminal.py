@@ -6,6 +6,7 @@ import os
 from typing import Iterator, Sequence
 
 from harness.report.outcome import REPLAYED, Cause, outcome_of
+from harness.report.timing_text import timing_lines
 from harness.store import Run
 from harness.text import plural, printable
 
@@ -19,6 +20,7 @@ def run_lines(run: Run) -> list[str]:
         + (REPLAYED if target.replayed else f"live, {target.origin.device}")
         for target in outcome.manifest.targets
     ]
+    lines += timing_lines(run.results())
     sections = [(title, causes) for _, title, causes in outcome.sections]
     for title, causes in [("Not checked", outcome.skips), ("Warnings", outcome.doubts), *sections]:
         lines += _section(title, causes)

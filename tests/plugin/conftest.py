@@ -17,7 +17,7 @@ import pytest
 @pytest.mark.parametrize("name", ["vit-train", "mlp-sgd"])
 def test_net(capture, baseline, name):
     net = capture("cases.net.model:net", name=name)
-    assert net.ir.select("matmul")
+    assert net.ir.select(family="matmul")
     baseline.check(net)
 """
 

@@ -60,7 +60,9 @@ def test_against_another_version_fails_on_what_changed_and_cannot_be_accepted(pr
 
 
 def test_a_failed_invariant_still_gets_its_diff(project):
-    project.write("cases/net/test_net.py", TESTS.replace('select("matmul")', "stashes(ipu=3)"))
+    project.write(
+        "cases/net/test_net.py", TESTS.replace('select(family="matmul")', "stashes(ipu=3)")
+    )
     run = project.run(*ON_3_4, "--against", "3.1", "-k", "vit", exits=1)
     assert [check.status for check in checks(run, "ir")] == ["failed"]
 
