@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import Iterable
-
-from harness.store.records import TargetRecord
+from typing import Sequence
 
 _REASON = ("--reason", "WHY THIS IS RIGHT")
 
 
-def rerun(target: TargetRecord, tests: Iterable[str]) -> str:
-    elsewhere = target.against and target.against != target.origin.baseline_set
-    against = _option("--against", target.against) if elsewhere else []
-    return shlex.join(
-        ["harness", "run", *_option("--target", target.name), *against, "--full", *tests]
-    )
+def rerun(target: str, tests: Sequence[str], **options: str | bool) -> str:
+    """`options` are those of `harness run`. One that is empty or false is left out."""
+    # A test that compiles by itself has no target in its id, and none that can be asked for.
+    given = {"target": any(target in test for test in tests) and target, **options, "full": True}
+    words = ["harness", "run"]
+    for name, value in given.items():
+        flag = f"--{name.replace('_', '-')}"
+        words += [flag] if value is True else _option(flag, value) if value else []
+    return shlex.join([*words, *tests])
 
 
 def accept_case(folder: Path, target: str, case: str, part: str) -> str:

@@ -35,6 +35,7 @@ _SCRIPTS = (
     "results",
     "case",
     "tables",
+    "export",
     "navigation",
 )
 

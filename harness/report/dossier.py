@@ -11,7 +11,7 @@ from harness.ir.model import Program
 from harness.ir.stats import PEAK, statistics
 from harness.report.document import Parcels, render
 from harness.report.encoding import describe_cost, encode_finding, encode_pairs, encode_program
-from harness.report.outcome import label
+from harness.report.causes import label
 from harness.report.pipeline import pipeline_of
 from harness.store.records import Origin, TestResult
 

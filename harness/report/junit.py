@@ -7,7 +7,8 @@ from collections import Counter
 from typing import Iterable
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from harness.report.outcome import REPLAYED, Outcome, gist, label
+from harness.report.causes import gist, label
+from harness.report.outcome import REPLAYED, Outcome
 from harness.store.records import TargetRecord, TestResult
 from harness.text import printable
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Dict, Iterator
 
-from harness.report.outcome import Outcome, cases_of, failed_by_itself
+from harness.report.causes import cases_of, failed_by_itself
+from harness.report.outcome import Outcome
 from harness.store.records import TestResult
 
 ASPECTS = ("structure", "numerics", "speed")

@@ -3,56 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Iterable, Iterator, Sequence
 
-from harness.store.records import Check, Manifest, TestResult
-from harness.store.runs import DOUBTFUL
-from harness.text import plural, printable
+from harness.report import causes
+from harness.report.causes import Cause, Remark
+from harness.store.records import Manifest, TestResult
+from harness.text import plural
 
 REPLAYED = "replayed from recordings: nothing was compiled or run"
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A case on a target. A test that reached no case stands for one, under its own id."""
-
-    case: str
-    target: str
-    replayed: bool
-
-    @property
-    def where(self) -> str:
-        return label(self.target, self.replayed)
-
-
-@dataclass
-class Cause:
-    """One finding or one message, with everything that it affects."""
-
-    summary: str
-    #: A finding's id and severity, where the cause is one.
-    finding: str = ""
-    severity: str = ""
-    #: Each subject, and whether it is new since the previous run.
-    subjects: dict[Subject, bool] = field(default_factory=dict)
-
-    @property
-    def new(self) -> bool:
-        return any(self.subjects.values())
-
-    @property
-    def by_case(self) -> list[tuple[Subject, bool]]:
-        """One subject for each case: a new one where there is one."""
-        chosen: dict[str, tuple[Subject, bool]] = {}
-        for subject, new in sorted(self.subjects.items(), key=lambda s: (not s[1], s[0].case)):
-            chosen.setdefault(subject.case, (subject, new))
-        return list(chosen.values())
-
-    @property
-    def targets(self) -> list[str]:
-        return sorted({subject.where for subject in self.subjects})
+_FIXED = {"failed": "Failed last time", "broken": "Could not run last time"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +26,6 @@ class Outcome:
     failures: Sequence[Cause]
     fixed: Sequence[Cause]
     broken: Sequence[Cause]
-    #: Warnings, inconclusive and missing comparisons, and findings that failed nothing.
     doubts: Sequence[Cause]
     skips: Sequence[Cause]
     #: Tests that were collected and have no result.
@@ -94,8 +55,11 @@ class Outcome:
     def headline(self) -> str:
         counts = self.counts
         if "failed" in counts:
-            failed = plural(counts["failed"], "test")
-            return f"{failed} failed, with {plural(len(self.failures), 'cause')}"
+            failed = f"{plural(counts['failed'], 'test')} failed"
+            new = sum(cause.new for cause in self.failures)
+            if self.manifest.previous_id:
+                return f"{failed}: {plural(new, 'new cause') if new else 'nothing new'}"
+            return f"{failed}, with {plural(len(self.failures), 'cause')}"
         if self.verdict == "failed":
             return "Failed: a strict run allows no warnings"
         if "broken" in counts:
@@ -139,100 +103,23 @@ class Outcome:
 def outcome_of(manifest: Manifest, results: Iterable[TestResult], *, exit_code: int) -> Outcome:
     ordered = sorted(results, key=lambda result: (result.test, result.target))
     replayed = {target.name for target in manifest.targets if target.replayed}
-    previous = {past.test: past.outcome for past in manifest.previous}
+    previous = {past.test: past for past in manifest.previous}
+    gather = partial(causes.gather, results=ordered, previous=previous, replayed=replayed)
 
-    def gather(explain: Callable[[TestResult], Iterable[tuple[Cause, str]]]) -> list[Cause]:
-        causes: dict[str, Cause] = {}
-        for result in ordered:
-            for found, case in explain(result):
-                cause = causes.setdefault(found.finding or found.summary, found)
-                for name in [case] if case else cases_of(result):
-                    subject = Subject(name, result.target, result.target in replayed)
-                    new = previous.get(result.test) != result.outcome
-                    cause.subjects[subject] = new or cause.subjects.get(subject, False)
-        return sorted(causes.values(), key=lambda c: (c.severity == "minor", -len(c.subjects)))
-
-    def fixes(result: TestResult) -> Iterator[tuple[Cause, str]]:
+    def fixes(result: TestResult) -> Iterator[Remark]:
         past = previous.get(result.test)
-        if result.outcome == "passed" and past in ("failed", "broken"):
-            yield Cause("Failed last time" if past == "failed" else "Could not run last time"), ""
+        if result.outcome == "passed" and past and past.outcome in _FIXED:
+            yield Remark(_FIXED[past.outcome])
 
     finished = {result.test for result in ordered}
     return Outcome(
         manifest,
         ordered,
         verdict=("passed", "failed", "broken")[exit_code],
-        failures=gather(_failures),
+        failures=gather(causes.failures),
         fixed=gather(fixes),
-        broken=gather(lambda r: [(Cause(gist(r)), "")] if r.outcome == "broken" else []),
-        doubts=gather(_doubts),
-        skips=gather(_skips),
+        broken=gather(causes.breakdowns),
+        doubts=gather(causes.doubts),
+        skips=gather(causes.skips),
         unfinished=[test for test in manifest.planned if test not in finished],
     )
-
-
-def label(target: str, replayed: bool) -> str:
-    return f"{target} (replayed)" if replayed else target or "no target"
-
-
-def cases_of(result: TestResult) -> list[str]:
-    named = [*result.cases, *(check.case for check in result.checks if check.case)]
-    return list(dict.fromkeys(named)) or [result.test]
-
-
-def failed_by_itself(result: TestResult) -> bool:
-    """An assertion or an error failed the test, whatever its checks found as well."""
-    failed = [printable(check.summary) for check in result.checks if check.status == "failed"]
-    return result.outcome == "failed" and not any(text in result.message for text in failed)
-
-
-def gist(result: TestResult) -> str:
-    """One line of a test's message: the error where it holds a traceback, else the first."""
-    lines = [line for line in result.message.splitlines() if line.strip()]
-    marked = [line[1:] for line in lines if line.startswith("E  ")]
-    if lines and lines[0].startswith("Traceback"):
-        marked = lines[-1:]
-    line = (marked or lines or [f"{result.outcome}, with no message"])[0].strip()
-    return line.replace("AssertionError: ", "", 1)
-
-
-def _failures(result: TestResult) -> Iterator[tuple[Cause, str]]:
-    if result.outcome != "failed":
-        return
-    if failed_by_itself(result):
-        yield Cause(gist(result)), ""
-    for check in result.checks:
-        if check.status == "failed":
-            for cause in _findings(check, waived=False) or [Cause(check.summary)]:
-                yield cause, check.case
-
-
-def _doubts(result: TestResult) -> Iterator[tuple[Cause, str]]:
-    for check in result.checks:
-        causes = _findings(check, waived=True)
-        if check.status != "failed":
-            causes += _findings(check, waived=False)
-        if check.status in DOUBTFUL:
-            causes.append(Cause(check.summary))
-        for cause in causes:
-            yield cause, check.case
-
-
-def _skips(result: TestResult) -> Iterator[tuple[Cause, str]]:
-    skipped = [check for check in result.checks if check.status == "skipped"]
-    for check in skipped:
-        yield Cause(check.summary), check.case
-    if result.outcome == "skipped" and all(c.summary not in result.message for c in skipped):
-        yield Cause(gist(result)), ""
-
-
-def _findings(check: Check, *, waived: bool) -> list[Cause]:
-    return [
-        Cause(
-            found["summary"] + (f" (waived: {found['waived']})" if waived else ""),
-            found["id"],
-            found["severity"],
-        )
-        for found in check.details.get("findings", ())
-        if check.kind == "ir" and bool(found.get("waived")) == waived
-    ]

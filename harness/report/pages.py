@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING, Iterable, Mapping
 
 from harness.ir.model import Program
 from harness.report.document import Parcels
@@ -16,17 +16,39 @@ if TYPE_CHECKING:
 __all__ = ["diff_page", "program_page"]
 
 
-def diff_page(diffs: Mapping[str, Diff], *, before: str, after: str) -> str:
-    """One case opens on its drawings; several open on a sign-off table."""
+def diff_page(
+    diffs: Mapping[str, Diff],
+    *,
+    before: str,
+    after: str,
+    only_before: Iterable[str] = (),
+    only_after: Iterable[str] = (),
+    remarks: Mapping[tuple[str, str], str] | None = None,
+) -> str:
+    """One case opens on its drawings; several open on a sign-off table.
+
+    `remarks` say why a finding fails nothing, by case and finding id.
+    """
     sides = [Side(before), Side(after if after != before else f"{after} (after)")]
+    names = [side.name for side in sides]
     parcels = Parcels()
     cases = []
     for name, diff in diffs.items():
         dossier = Dossier(name or f"{before} → {after}", parcels)
-        for side, program in zip(sides, (diff.before, diff.after)):
-            dossier.add_program(side.name, program)
-        dossier.add_diff(sides[0].name, sides[1].name, diff)
-        cases.append((dossier, dossier.pack([side.name for side in sides], sides[1].name)))
+        for side, program in zip(names, (diff.before, diff.after)):
+            dossier.add_program(side, program)
+        waivers = {
+            finding: remark.replace("waived: ", "", 1)
+            for (case, finding), remark in (remarks or {}).items()
+            if case == name
+        }
+        dossier.add_diff(names[0], names[1], diff, waivers=waivers)
+        cases.append((dossier, dossier.pack(names, names[1])))
+    for side, lone in zip(names, (only_before, only_after)):
+        for name in lone:
+            dossier = Dossier(name, parcels, problems=[f"Only {side} has this case."])
+            dossier.sides[side] = {}
+            cases.append((dossier, dossier.pack([side], side)))
     return page(
         "diff.html",
         title=f"{before} → {after}",

@@ -15,20 +15,21 @@ from harness.diff import Diff, compare
 from harness.errors import HarnessError
 from harness.ir.model import Program
 from harness.report import commands
+from harness.report.causes import cases_of, failed_by_itself
 from harness.report.document import Parcels
 from harness.report.dossier import Dossier, Side, page
 from harness.report.matrix import RANK, matrix_of
-from harness.report.outcome import Outcome, cases_of, failed_by_itself
+from harness.report.outcome import Outcome
 from harness.report.signoff import Comparison, comparison
 from harness.store.history import read_snapshot
-from harness.store.records import Entry, TargetRecord, TestResult
+from harness.store.records import Check, Entry, TargetRecord, TestResult
 
 if TYPE_CHECKING:
     from harness.store import Run, Shelf
 
 LOG_BYTES = 8_000
 MAX_MESSAGE = 20_000
-_PARTS = ("ir", "numerics", "timing")
+_PARTS = {"ir": "IR", "numerics": "numerics", "timing": "timing"}
 _TERMINAL_STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -51,7 +52,7 @@ def run_page(run: Run, outcome: Outcome) -> str:
 
 class _RunReader:
     def __init__(self, run: Run, outcome: Outcome) -> None:
-        self.run = run
+        self.run, self.strict = run, outcome.manifest.strict
         self.matrix = matrix_of(outcome)
         self.parcels = Parcels()
         self.problems: list[str] = []
@@ -156,25 +157,40 @@ class _RunReader:
         return {
             "states": list(dossier.states[target].values()),
             "tests": [_test(test, dossier.name, self.sides[target].replayed) for test in tests],
-            "commands": list(self._commands(dossier, record)) if record else [],
+            "commands": list(self._commands(dossier, target)),
             "history": to_builtins(self.history.get((dossier.name, target), [])),
             "log": _log_end(self.shelves[target].log(dossier.name)) if has_log else "",
         }
 
-    def _commands(self, dossier: Dossier, target: TargetRecord) -> Iterator[tuple[str, str]]:
-        tests = dossier.tests[target.name]
+    def _commands(self, dossier: Dossier, target: str) -> Iterator[tuple[str, str]]:
+        tests, side = dossier.tests[target], self.sides[target]
+        checks = [check for test in tests for check in test.checks if check.case == dossier.name]
         troubled = [test for test in tests if test.outcome in ("failed", "broken")]
-        yield "Rerun", commands.rerun(target, [test.test for test in troubled or tests])
-        open_kinds = {
-            check.kind
-            for test in tests
-            for check in test.checks
-            if check.case == dossier.name and check.status not in ("passed", "skipped")
-        }
-        for part in _PARTS:
-            if part in open_kinds and not target.replayed:
-                command = commands.accept_case(self.run.folder, target.name, dossier.name, part)
-                yield f"Accept the {'IR' if part == 'ir' else part}", command
+        against = self.records[target].against if target in self.records else ""
+        command = commands.rerun(
+            target,
+            [test.test for test in troubled or tests],
+            against=against != side.baseline_set and against,
+            time_against=max((check.details.get("rival", "") for check in checks), default=""),
+            strict=self.strict,
+        )
+        yield "Rerun", command
+        for part, name in _PARTS.items():
+            if not side.replayed and any(c.kind == part and _can_accept(c) for c in checks):
+                command = commands.accept_case(self.run.folder, target, dossier.name, part)
+                yield f"Accept the {name}", command
+
+
+def _can_accept(check: Check) -> bool:
+    """It is about a stored baseline, which is missing or differs."""
+    details = check.details
+    if check.status == "no_baseline":
+        return True
+    if check.kind == "timing":
+        return not details.get("rival") and details.get("verdict") != "unchanged"
+    if check.kind == "numerics":
+        return check.status == "failed" and "variant" in details
+    return check.status == "failed" or bool(details.get("findings"))
 
 
 def _is_case(dossier: Dossier) -> bool:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Iterable, Iterator, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
 from harness.ir.stats import PEAK
+from harness.report import causes
 from harness.report.dossier import TOTALS, Dossier, Side, Sighting
 from harness.report.encoding import percent, sign, spell_total
 from harness.report.matrix import ASPECTS, STATES
-from harness.report.outcome import failed_by_itself
-from harness.store.records import TestResult
+from harness.store.records import Check, TestResult
 from harness.store.runs import DOUBTFUL
-from harness.text import plural
 
 VERDICTS = ("hold", "look", "unchanged")
 _WARNINGS = {"health": "health warning", "source": "stale recording", "origin": "changed build"}
+_KINDS = {"ir": "IR", "timing": "speed"}
 _COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", PEAK)
 
 
@@ -45,11 +45,19 @@ class Total:
         return sign(self.after - self.before) + percent(self.after / self.before - 1)
 
 
+class Reason(NamedTuple):
+    verdict: str
+    brief: str
+    full: str = ""
+
+
 @dataclass(frozen=True)
 class Row:
     case: str
     verdict: str
+    #: A few words for each reason, and the weightiest reason in full.
     why: str
+    lead: str
     totals: Sequence[Total]
     unchecked: Sequence[str]
 
@@ -101,27 +109,26 @@ def comparison(
             for sighting in dossier.sightings.get((before.name, side.name), ()):
                 if sighting.id in findings:
                     findings[sighting.id].first_seen = side
-    ranked = sorted(findings.values(), key=lambda f: (f.sighting.severity, -len(f.cases)))
+    ranked = sorted(
+        findings.values(), key=lambda f: (f.sighting.severity, not f.sighting.costs, -len(f.cases))
+    )
     return Comparison(before, after, sorted(rows, key=lambda row: row.case), ranked)
 
 
 def _row(dossier: Dossier, before: Side, after: Side) -> Row:
     sightings = dossier.sightings.get((before.name, after.name))
-    holds, looks = _findings(sightings or ())
-    for side in (before, after):
-        if side.name not in dossier.sides:
-            looks.append(f"no IR from {side.label}")
-    if sightings is None and not looks:
-        looks.append("different compilers")
-
-    for test in dossier.tests.get(after.name, ()):
-        if test.outcome == "failed":
-            holds += _failures(test, before)
-        elif test.outcome == "broken":
-            looks.append("broken machine")
+    missing = [f"no IR from {s.label}" for s in (before, after) if s.name not in dossier.sides]
+    if sightings is None and not missing:
+        missing = ["different compilers"]
     # A health warning that both sides share is no reason to doubt the change between them.
-    known = {doubt for doubt in _doubts(dossier, before) if doubt[0] == "health warning"}
-    looks += [doubt[0] for doubt in _doubts(dossier, after) if doubt not in known]
+    known = {check.details.get("rule") for check in _doubts(dossier, before)} - {None}
+    reasons = [
+        *_findings(sightings or ()),
+        *(r for test in dossier.tests.get(after.name, ()) for r in _failures(test, before)),
+        *(Reason("look", words) for words in missing),
+        *(_doubt(c) for c in _doubts(dossier, after) if c.details.get("rule") not in known),
+    ]
+    reasons.sort(key=lambda reason: VERDICTS.index(reason.verdict))
 
     states = dossier.states.get(after.name, {})
     unchecked = [] if sightings is not None else ["structure"]
@@ -129,42 +136,46 @@ def _row(dossier: Dossier, before: Side, after: Side) -> Row:
     was, now = (dossier.sides.get(side.name, {}).get("totals", {}) for side in (before, after))
     return Row(
         dossier.name,
-        "hold" if holds else "look" if looks else "unchanged",
-        ", ".join(dict.fromkeys(holds + looks)),
+        reasons[0].verdict if reasons else "unchanged",
+        ", ".join(dict.fromkeys(reason.brief for reason in reasons)),
+        next((reason.full for reason in reasons if reason.full), ""),
         [Total(measure, was.get(measure), now.get(measure)) for measure in _COLUMNS],
         unchecked,
     )
 
 
-def _findings(sightings: Iterable[Sighting]) -> tuple[list[str], list[str]]:
-    """Reasons to hold, and reasons to look."""
-    kinds = ["waived" if sighting.waived else sighting.severity for sighting in sightings]
-    major, minor, waived = (
-        [plural(kinds.count(kind), kind, kind)] if kind in kinds else []
-        for kind in ("major", "minor", "waived")
-    )
-    return major, minor + waived
+def _findings(sightings: Sequence[Sighting]) -> Iterator[Reason]:
+    for kind in ("major", "minor", "waived"):
+        found = [s for s in sightings if kind == ("waived" if s.waived else s.severity)]
+        if found:
+            verdict = "hold" if kind == "major" else "look"
+            yield Reason(verdict, f"{len(found):,} {kind}", found[0].summary)
 
 
-def _failures(test: TestResult, before: Side) -> list[str]:
-    """Failing against the other side's own baselines is the findings over again."""
-    failed = [check for check in test.checks if check.status == "failed"]
-    reasons = [
-        f"{check.kind} check failed"
-        for check in failed
-        if not check.details.get("findings")
-        or check.details.get("baseline_set") != before.baseline_set
-    ]
-    return ["test failed", *reasons] if failed_by_itself(test) else reasons
+def _failures(test: TestResult, before: Side) -> Iterator[Reason]:
+    if test.outcome == "broken":
+        yield Reason("look", "broken machine", causes.gist(test))
+    if causes.failed_by_itself(test):
+        yield Reason("hold", "test failed", causes.gist(test))
+    for check in test.checks:
+        # Failing against the other side's own baselines is the findings over again.
+        details = check.details
+        repeats = details.get("findings") and details.get("baseline_set") == before.baseline_set
+        if check.status == "failed" and not repeats:
+            yield Reason("hold", f"{_KINDS.get(check.kind, check.kind)} failed", check.summary)
 
 
-def _doubts(dossier: Dossier, side: Side) -> Iterator[tuple[str, str]]:
-    """A few words for each, and its rule if it has one."""
+def _doubts(dossier: Dossier, side: Side) -> Iterator[Check]:
     for test in dossier.tests.get(side.name, ()):
         for check in test.checks:
             if check.status in DOUBTFUL and check.case in ("", dossier.name):
-                words = _WARNINGS.get(check.kind, f"{check.kind}: {STATES[check.status][1]}")
-                yield words, check.details.get("rule", "")
+                yield check
+
+
+def _doubt(check: Check) -> Reason:
+    kind = _KINDS.get(check.kind, check.kind)
+    brief = _WARNINGS.get(check.kind, f"{kind}: {STATES[check.status][1]}")
+    return Reason("look", brief, check.summary * (check.kind in ("health", "origin")))
 
 
 def _trouble(dossier: Dossier, side: Side) -> bool:

@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from typing import Sequence
 
+from harness.report.causes import Cause, label
 from harness.report.matrix import STATES
-from harness.report.outcome import REPLAYED, Cause, Outcome, label
+from harness.report.outcome import REPLAYED, Outcome
 from harness.text import printable
 
 MAX_ITEMS = 10
@@ -49,7 +50,7 @@ def _cause(cause: Cause) -> str:
     cases = [_code(subject.case) for subject, _ in cause.by_case]
     if len(cases) > MAX_CASES:
         cases[MAX_CASES:] = [f"and {len(cases) - MAX_CASES:,} more"]
-    severity = f"**{cause.severity}** " if cause.severity else ""
+    severity = f"**{cause.remark.severity}** " if cause.remark.severity else ""
     where = f"{', '.join(cases)} on {', '.join(map(_code, cause.targets))}"
     return f"{severity}{_code(cause.summary)}\n  - {where}"
 

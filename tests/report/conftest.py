@@ -1,6 +1,20 @@
 import shutil
+import subprocess
 
 import pytest
+
+
+@pytest.fixture
+def graphviz():
+    if not shutil.which("dot"):
+        pytest.skip("needs Graphviz's dot on PATH")
+
+    def draw(source, form):
+        done = subprocess.run(["dot", f"-T{form}"], input=source.encode(), capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+        return done.stdout
+
+    return draw
 
 
 @pytest.fixture(scope="module")
@@ -17,25 +31,37 @@ def chromium():
         browser.close()
 
 
+@pytest.fixture(scope="module")
+def tab(chromium):
+    """One for all the tests: starting a renderer costs more than most of them."""
+    return chromium.new_page(permissions=["clipboard-read", "clipboard-write"])
+
+
 @pytest.fixture
-def visit(chromium):
+def visit(tab):
     """Open a file. The test fails on any console message, script error, dialog or request."""
-    trouble, contexts = [], []
+    trouble, own = [], ["data:", "blob:"]
 
-    def open_file(path, fragment="", **options):
-        contexts.append(chromium.new_context(viewport={"width": 1440, "height": 900}, **options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(20_000)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what, event=event: trouble.append((event, str(what))))
-        own = (path.as_uri(), "data:", "blob:")
-        page.on("request", lambda r: r.url.startswith(own) or trouble.append(("request", r.url)))
-        page.goto(path.as_uri() + fragment)
-        if options.get("java_script_enabled", True):
-            page.wait_for_selector(".view.shown")
-        return page
+    def note(what):
+        trouble.append(str(what))
 
+    def note_request(request):
+        if not request.url.startswith(tuple(own)):
+            note(request)
+
+    def open_file(path, fragment="", *, width=1440, scheme="light"):
+        own.append(path.as_uri())
+        tab.goto("about:blank")
+        tab.set_viewport_size({"width": width, "height": 900})
+        tab.emulate_media(color_scheme=scheme)
+        tab.goto(path.as_uri() + fragment)
+        tab.wait_for_selector(".view.shown")
+        return tab
+
+    listeners = {"console": note, "pageerror": note, "dialog": note, "request": note_request}
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield open_file
-    for context in contexts:
-        context.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert trouble == []

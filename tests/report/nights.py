@@ -24,13 +24,15 @@ def recorded(sdk, against=None):
 
 class Night:
     def __init__(self, folder, *targets, previous=None, **fields):
+        """`previous` maps a test to its outcome and then its findings, as in "failed f1 f2"."""
+        past = [(test, *words.split()) for test, words in (previous or {}).items()]
         manifest = Manifest(
             id="tonight",
             started="2026-03-02T02:00:00+00:00",
             finished="2026-03-02T02:03:20+00:00",
             targets=list(targets),
             previous_id="last-night" if previous else "",
-            previous=[PastResult(*past) for past in (previous or {}).items()],
+            previous=[PastResult(test, outcome, findings) for test, outcome, *findings in past],
         )
         self.run = Run.create(folder, replace(manifest, **fields))
 

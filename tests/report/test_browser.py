@@ -2,6 +2,8 @@
 
 import csv
 import shlex
+import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import pytest
 
@@ -41,14 +43,16 @@ def troubled(tmp_path_factory):
     night = Night(tmp_path_factory.mktemp("troubled"), TORCH, previous=previous, warnings=[NASTY])
     before, after = named(NASTY), named(NASTY, "mlp-sgd-gelu")
     night.capture(TORCH, NASTY, after, baseline=before)
-    night.result(TORCH, NASTY, "failed", ir_check(TORCH, compare(load(before), load(after))))
+    ir = ir_check(TORCH, compare(load(before), load(after)))
+    night.result(TORCH, NASTY, "failed", ir)
     tensors = [
         {"name": "fine", "error": 1e-6, "tolerance": 1e-3, "passed": True, "note": ""},
         {"name": "exact", "error": 0, "tolerance": 0, "passed": True, "note": ""},
         {"name": NASTY, "error": 0.02, "tolerance": 1e-3, "passed": False, "note": NASTY},
         {"name": "lost", "error": "nan", "tolerance": 1e-3, "passed": False, "note": ""},
     ]
-    numerics = Check("numerics", "failed", "2 of 4 differ", details={"tensors": tensors})
+    details = {"tensors": tensors, "variant": "cpu-outputs"}
+    numerics = Check("numerics", "failed", "2 of 4 differ", details=details)
     night.result(TORCH, NASTY, "failed", numerics, aspect="numerics")
     timing = {
         "change": -0.04,
@@ -60,7 +64,13 @@ def troubled(tmp_path_factory):
     }
     speed = Check("timing", "inconclusive", "too noisy", details=timing)
     night.result(TORCH, NASTY, "passed", speed, aspect="speed")
-    night.result(TORCH, "invariant", "failed", message="E   assert 6 == 8\nE   no Stash on IPU 1")
+    night.capture(TORCH, "invariant", after, baseline=before)
+    night.result(
+        TORCH, "invariant", "failed", ir, message="E   assert 6 == 8\nE   no Stash on IPU 1"
+    )
+    variants = Check("numerics", "failed", "two variants disagree")
+    rival = Check("timing", "failed", "slower than its rival", details={"rival": "older"})
+    night.result(TORCH, "invariant", "failed", variants, rival, aspect="speed")
     night.result(TORCH, "busy", "broken", message="the device is busy")
     night.result(TORCH, "mended")
     night.result(TORCH, "__proto__", "skipped", message="needs 4 IPUs")
@@ -85,7 +95,7 @@ def texts(page, selector):
 
 def test_the_first_screen_has_the_verdict_its_causes_and_the_matrix(visit, troubled):
     page = visit(troubled)
-    assert page.inner_text("#overview h1").startswith("4 tests failed")
+    assert page.inner_text("#overview h1").startswith("5 tests failed")
     headings = [text.rsplit(" ", 1)[0] for text in texts(page, "#overview h2")]
     assert headings[:3] == ["New failures", "Broken machines", "Fixed"]
     assert page.locator(".matrix tbody tr").last.bounding_box()["y"] < 900
@@ -111,7 +121,7 @@ def test_a_finding_leads_to_its_drawing_and_an_op_to_its_attributes(visit, upgra
     before, after = (page.locator(".finding.linked figure").nth(side) for side in (0, 1))
     after.locator(".node.changed").click()
 
-    assert "unbiased_variance" in page.inner_text("#inspector tr.differs")
+    assert "unbiased_variance" in page.inner_text("#inspector tbody tr:not(.group)")
     positions = [
         figure.locator(".node, .ghost").evaluate_all("s => s.map(n => n.getAttribute('transform'))")
         for figure in (before, after)
@@ -210,7 +220,7 @@ def test_the_sign_off_table_can_be_saved_with_exact_figures(visit, upgrade):
 
 
 def test_a_case_shows_measurements_history_log_and_commands(visit, troubled):
-    page = visit(troubled, link(case=NASTY), permissions=["clipboard-read", "clipboard-write"])
+    page = visit(troubled, link(case=NASTY))
     assert texts(page, ".tensor code")[0] == "lost"
     assert (page.locator(".now circle").count(), page.locator(".then circle").count()) == (3, 4)
     assert "100 to 80 in run run6" in page.inner_text("figure.history")
@@ -222,8 +232,50 @@ def test_a_case_shows_measurements_history_log_and_commands(visit, troubled):
     assert words[words.index("--case") + 1] == NASTY
 
 
-def test_a_failed_invariant_is_open_with_its_explanation(visit, troubled):
-    assert "no Stash on IPU 1" in visit(troubled, link(case="invariant")).inner_text(".test pre")
+def test_only_what_has_a_baseline_is_offered_for_accepting(visit, troubled):
+    page = visit(troubled, link(case="invariant"))
+    assert texts(page, "section.commands .command span") == ["Rerun", "Accept the IR"]
+    assert "--time-against older" in page.inner_text("section.commands pre")
+
+
+def test_a_failed_invariant_comes_first_and_the_findings_that_explain_it_next(visit, troubled):
+    page = visit(troubled, link(case="invariant"))
+    assert texts(page, "#case section > h2")[:2] == ["Tests", "Findings"]
+    assert "no Stash on IPU 1" in page.inner_text(".test pre")
+
+
+def test_a_cause_leads_to_the_section_that_tells_of_it(visit, troubled):
+    page = visit(troubled)
+    page.click(".cause a:has-text('2 of 4 differ')")
+    assert page.locator("section.numerics .tensor code").first.bounding_box()["y"] < 900
+
+
+def test_nothing_is_wider_than_a_phone(visit, troubled, upgrade):
+    views = [(troubled, "#"), (troubled, link(case=NASTY)), (upgrade, "#compare=1")]
+    for path, fragment in views:
+        page = visit(path, fragment, width=390)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, fragment
+
+
+def test_a_drawing_is_saved_as_dot_with_its_names_as_they_are(visit, troubled, graphviz):
+    page = visit(troubled, link(case=NASTY))
+    with page.expect_download() as download:
+        page.click(".finding .dot")
+    picture = ET.fromstring(graphviz(Path(download.value.path()).read_text("utf-8"), "svg"))
+
+    drawn = [text.text for text in picture.iter("{http://www.w3.org/2000/svg}text")]
+    assert printable(NASTY) in drawn
+    assert set(texts(page, ".finding .node .title")) <= set(drawn)
+
+
+def test_a_folder_diff_keeps_lone_cases_and_waivers(visit, tmp_path):
+    diff = compare(recording("2.6", RESNET), recording("3.1", RESNET))
+    remarks = {("resnet", finding.id): "waived: agreed" for finding in diff.major}
+    text = diff_page({"resnet": diff}, before="a", after="b", only_before=["gone"], remarks=remarks)
+    page = visit(saved(tmp_path, text))
+    assert texts(page, ".why") == ["no IR from b", "1 minor, 1 waived"]
+    page.click("tr[data-name=gone] a")
+    assert "Only a has this case" in page.inner_text("#case .notice")
 
 
 def test_a_replay_says_so_and_offers_nothing_to_accept(visit, upgrade):
@@ -248,7 +300,8 @@ def test_real_awkward_names_are_shown_as_they_are(visit, tmp_path, kind):
     program = recording("3.4", f"named-{kind}")
     page = visit(saved(tmp_path, program_page(program, title=NASTY)))
     page.fill("input[type=search]", "=")
-    assert texts(page, ".oprow > :last-child") == [printable(op.name) for op in program.ops]
+    names = page.locator(".oprow > :last-child").all_text_contents()
+    assert names == [printable(op.name) for op in program.ops]
     page.click(".oprow")
     assert printable(program.ops[0].name) in page.text_content("#inspector")
 
@@ -282,14 +335,16 @@ def test_a_stale_link_still_shows_something(visit, upgrade, fragment):
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(visit, upgrade):
-    page = visit(upgrade, color_scheme="dark")
+    page = visit(upgrade, scheme="dark")
     scheme = "getComputedStyle(document.documentElement).colorScheme"
     assert page.evaluate(scheme) == "dark"
     page.keyboard.press("t")
     assert page.evaluate(scheme) == "light"
 
 
-def test_without_scripts_the_verdict_findings_and_sign_off_are_there(visit, upgrade):
-    text = visit(upgrade, java_script_enabled=False).inner_text("main")
+def test_without_scripts_the_verdict_findings_and_sign_off_are_there(chromium, upgrade):
+    page = chromium.new_page(java_script_enabled=False)
+    page.goto(upgrade.as_uri())
+    text = page.inner_text("main")
     for expected in ("2 tests failed", "unbiased_variance", "replayed", "hold", "First seen in"):
         assert expected in text

@@ -44,6 +44,7 @@ def test_major_findings_hold_minor_ones_need_a_look_and_renaming_is_unchanged():
         zip(names, ("hold", "look", "unchanged"))
     )
     assert all(row.unchecked == ["numerics", "speed"] for row in rows)
+    assert "unbiased_variance" in next(row.lead for row in rows if row.verdict == "hold")
 
 
 def test_a_waiver_turns_a_hold_into_a_look():
@@ -65,11 +66,12 @@ def test_a_failed_test_holds_unless_it_only_repeats_the_findings():
             checks=[check],
         )
         found.tests["3.1"] = [failed]
-        return sign_off(found).rows[0].verdict
+        (row,) = sign_off(found).rows
+        return row.verdict, row.lead
 
-    assert verdict(same) == "look"
-    assert verdict(same, "E   assert 6 == 8") == "hold"
-    assert verdict(Check("timing", "failed", "slower")) == "hold"
+    assert verdict(same) == ("look", same.details["findings"][0]["summary"])
+    assert verdict(same, "E   assert 6 == 8") == ("hold", "assert 6 == 8")
+    assert verdict(Check("timing", "failed", "slower")) == ("hold", "slower")
 
 
 def test_a_case_on_one_side_only_is_never_unchanged():

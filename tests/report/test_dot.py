@@ -1,6 +1,4 @@
 import json
-import shutil
-import subprocess
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -10,19 +8,6 @@ from harness.report.dot import to_dot
 from harness.text import printable
 from tests.recordings import recording
 from tests.report.nights import NASTY, named
-
-
-@pytest.fixture
-def graphviz():
-    if not shutil.which("dot"):
-        pytest.skip("needs Graphviz's dot on PATH")
-
-    def draw(source, form):
-        done = subprocess.run(["dot", f"-T{form}"], input=source.encode(), capture_output=True)
-        assert (done.returncode, done.stderr) == (0, b"")
-        return done.stdout
-
-    return draw
 
 
 def test_each_input_is_one_edge_even_where_its_producer_is_left_out():

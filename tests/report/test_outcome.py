@@ -41,14 +41,49 @@ def test_failures_are_new_still_failing_or_fixed(tmp_path):
     }
 
 
-def test_a_finding_shared_by_many_cases_is_one_cause(tmp_path):
-    night = Night(tmp_path, TORCH, previous={node_id(TORCH, "a"): "failed"})
+def test_a_finding_shared_by_many_cases_is_one_cause_worded_as_in_a_new_one(tmp_path):
+    night = Night(tmp_path, TORCH, previous={node_id(TORCH, "a"): "failed f1"})
     for case in "abc":
-        night.result(TORCH, case, "failed", finding(summary=f"Gelu, as worded for {case}"))
+        night.result(TORCH, case, "failed", finding(summary=f"Gelu in {case}"))
 
     (cause,) = outcome(night).failures
-    assert list(cause.subjects.values()) == [False, True, True]
-    assert outcome(night).headline == "3 tests failed, with 1 cause"
+    assert {s.case: new for s, new in cause.by_case} == {"a": False, "b": True, "c": True}
+    assert cause.summary == "Gelu in b (figures from b)"
+    assert outcome(night).headline == "3 tests failed: 1 new cause"
+
+
+def test_a_second_regression_does_not_hide_behind_the_first(tmp_path):
+    night = Night(tmp_path, TORCH, previous={node_id(TORCH, "a"): "failed f1"})
+    night.result(TORCH, "a", "failed", finding())
+    assert outcome(night).headline == "1 test failed: nothing new"
+
+    night.result(TORCH, "a", "failed", finding(), finding("f2", "a stash was lost"))
+    assert {heading: cases(causes) for _, heading, causes in outcome(night).sections} == {
+        "New failures": [("a stash was lost", ["a"])],
+        "Still failing": [("Relu replaced by Gelu", ["a"])],
+    }
+
+
+def test_messages_that_differ_only_in_their_case_or_figures_are_said_once(tmp_path):
+    night = Night(tmp_path, TORCH)
+    for case in ("mlp", "mlp-wide"):
+        health = Check("health", "warning", f"{len(case)} idle copies", details={"rule": "idle"})
+        night.result(TORCH, case, "skipped", health, message=f"no recording of {case}; make one")
+        busy = f"{case} on torch found the device busy.\nno IPU is free\nLog: {case}/log.txt"
+        night.result(TORCH, case, "broken", aspect="numerics", message=busy)
+        timing = Check("timing", "no_baseline", f"{len(case)} samples/s, with no baseline")
+        night.result(TORCH, case, "skipped", timing, aspect="speed", message=timing.summary)
+
+    found = outcome(night)
+    assert cases([*found.broken, *found.skips, *found.doubts]) == [
+        (words, ["mlp", "mlp-wide"])
+        for words in (
+            "found the device busy: no IPU is free",
+            "no recording of this case; make one",
+            "no timing baseline for this hardware and these settings",
+            "3 idle copies (figures from mlp)",
+        )
+    ]
 
 
 def test_a_waived_finding_is_shown_with_its_reason_and_fails_nothing(tmp_path):
@@ -92,6 +127,11 @@ def test_the_headline_and_junit_agree_with_the_exit_code(tmp_path, outcomes, fie
     [
         ("def test():\n>   assert 6 == 8\nE   AssertionError: 6 stashes\nE   more", "6 stashes"),
         ("Traceback (most recent call last):\n  File x\nValueError: bad\n", "ValueError: bad"),
+        (">   assert len(stashes) == 8\nE   assert 6 == 8", "assert len(stashes) == 8 (6 == 8)"),
+        (
+            "a on torch raised an error.\nTraceback\n  File x\n    y\nKeyError: 1\nHint\nLog: z",
+            "raised an error: KeyError: 1",
+        ),
         ("\nfirst\nsecond", "first"),
         ("", "failed, with no message"),
     ],
@@ -162,10 +202,12 @@ def test_commands_pass_names_through_a_shell_unchanged(tmp_path, monkeypatch, na
     assert words[5:-4] == ([f"--case={name}"] if name == "-rf" else ["--case", name])
 
 
-def test_a_rerun_names_other_baselines_only_where_they_were_used():
-    assert "--against" not in commands.rerun(recorded("3.1"), ["t.py::test"])
-    assert commands.rerun(recorded("3.1", "2.6"), ["t.py::test[a]"]) == (
-        "harness run --target recorded-3.1 --against poplar-2.6-ipu2 --full 't.py::test[a]'"
+def test_a_rerun_names_only_the_options_that_were_used():
+    assert commands.rerun("new", ["t.py::test[new]"], against="", time_against="old") == (
+        "harness run --target new --time-against old --full 't.py::test[new]'"
+    )
+    assert commands.rerun("in-process", ["t.py::test"], strict=True) == (
+        "harness run --strict --full t.py::test"
     )
 
 

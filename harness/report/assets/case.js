@@ -14,8 +14,8 @@ async function caseView(address) {
   const paired = diff?.findings.length > 0 && (await loadScene(record, [diff.before, on], diff.pairs));
   const unchanged = diff && h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`);
   const sections = Object.entries({
-    Tests: testsView(tests),
     Findings: paired ? findingsView(diff, paired, address) : unchanged,
+    Tests: testsView(tests),
     Numerics: measurementsView(tests, 'numerics', errorChart),
     Speed: measurementsView(tests, 'timing', timingChart),
     Commands: result?.commands.map(([purpose, text]) => command(purpose, text)),
@@ -26,14 +26,21 @@ async function caseView(address) {
     Log: result?.log && h('pre.log', result.log),
   })
     .filter(([, body]) => body && body.length !== 0)
-    .map(([title, body]) => h(`section.${title.toLowerCase()}`, { tabindex: -1 }, h('h2', title), body));
+    .map(([title, body]) => {
+      const name = title.toLowerCase();
+      return h(`section.${name}.${name === address.show ? 'linked' : ''}`, { tabindex: -1 }, h('h2', title), body);
+    });
+  // A failed test with words of its own goes before the findings, which may then explain it.
+  const urgent = (section) => Boolean($('.test.urgent', section));
+  sections.sort((a, b) => urgent(b) - urgent(a));
 
   const jump = (section) => {
     const onclick = () => {
       section.scrollIntoView();
       section.focus({ preventScroll: true });
     };
-    return h('button.link', { onclick }, section.firstChild.textContent);
+    const trouble = $('.mark.failed, .mark.broken', section);
+    return h('button.link', { onclick }, section.firstChild.textContent, trouble && [' ', trouble.cloneNode(true)]);
   };
   return [
     caseHeading(address.case, record),

@@ -47,8 +47,8 @@ function errorChart({ tensors = [], compared = 0 }) {
   );
 }
 
-function timingChart({ samples = [], baseline_samples: baseline = [], unit, change, interval, detectable }) {
-  const strips = [['Baseline', baseline], ['This run', samples]].filter(([, values]) => values?.length);
+function timingChart({ samples = [], baseline_samples: baseline = [], unit, change, interval, detectable, threshold, rival }) {
+  const strips = [[clip(rival || 'Baseline', 13), baseline], ['This run', samples]].filter(([, values]) => values?.length);
   if (!strips.length) return null;
   const all = strips.flatMap(([, values]) => values);
   const x = linear(all, 90, 490);
@@ -68,6 +68,7 @@ function timingChart({ samples = [], baseline_samples: baseline = [], unit, chan
       'p.costs',
       change != null && h('span.chip', `change ${share(change)}`),
       interval?.length === 2 && h('span.chip', `interval ${interval.map(share).join(' to ')}`),
+      typeof threshold === 'number' && h('span.chip', `threshold ${percent(threshold)}`),
       typeof detectable === 'number' && h('span.chip', `could detect ${percent(detectable)}`),
     ),
     svg(

@@ -31,12 +31,13 @@ function fill(element, ...children) {
   return element;
 }
 
-/** Control characters are spelt out, so that a name can neither hide nor reorder other text. */
+/** Control characters are spelt out as Python does, so that a name can neither hide nor reorder other text. */
 function printable(text, multiline = false) {
   return text.replace(/[\p{Cc}\p{Cf}]/gu, (character) => {
-    const short = { '\n': '\\n', '\t': '\\t' }[character];
-    if (short) return multiline ? character : short;
-    return `\\u${character.codePointAt(0).toString(16).padStart(4, '0')}`;
+    if (multiline && '\n\t'.includes(character)) return character;
+    const code = character.codePointAt(0);
+    const [letter, digits] = code < 0x100 ? ['x', 2] : code < 0x10000 ? ['u', 4] : ['U', 8];
+    return `\\${{ '\n': 'n', '\r': 'r', '\t': 't' }[character] ?? letter + code.toString(16).padStart(digits, '0')}`;
   });
 }
 

@@ -1,7 +1,7 @@
 // A neighbourhood as SVG: one panel for each side of a scene, sharing a layout and a scroll position.
 
-const FIRST_OPS = 12;
-const MAX_OPS = 96;
+const FIRST_OPS = 16;
+const MAX_OPS = 128;
 const LINE_HEIGHT = 14;
 const LINE_LENGTH = 30;
 const CHARACTER_WIDTH = 6.4;
@@ -36,6 +36,7 @@ function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) 
   });
   for (const panel of panels) {
     panel.onscroll = () => panels.forEach((other) => (other.scrollLeft = panel.scrollLeft));
+    new ResizeObserver(() => (panel.scrollLeft = (panel.scrollWidth - panel.clientWidth) / 2)).observe(panel);
   }
 
   const wider = () => whole.replaceWith(drawing(scene, focus, { limit: limit * 2, onChoose }));
@@ -43,12 +44,12 @@ function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) 
   const whole = h(
     'div.drawing',
     h('div.panels', panels.map((panel, side) => h('figure', panels.length > 1 && h('figcaption', captions[side]), panel))),
-    graph.omitted > 0 &&
-      h(
-        'p.quiet',
-        `${plural(graph.omitted, 'more op')} at this place. `,
-        limit < MAX_OPS && h('button.link', { onclick: wider }, 'Draw more'),
-      ),
+    h(
+      'p.quiet',
+      graph.omitted > 0 && `${plural(graph.omitted, 'more op')} at this place`,
+      graph.omitted > 0 && limit < MAX_OPS && h('button.link', { onclick: wider }, 'Draw more'),
+      h('button.link.dot', { onclick: () => saveDot(scene, graph) }, 'Save as DOT'),
+    ),
   );
   return whole;
 }

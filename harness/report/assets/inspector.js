@@ -71,10 +71,16 @@ function sideBySide(scene, items, groups) {
       return h(`tr.${differs ? 'differs' : ''}`, h('th', differs && '≠ ', key), values);
     });
     const heading = h('tr.group', h('th', { colspan: present.length + 1 }, title));
-    return rows.length > 0 && h('tbody', heading, rows);
+    return rows.length > 0 && h('tbody', heading, title === 'Attributes' ? differentFirst(rows) : rows);
   });
+  const ordered = differentFirst(bodies.filter(Boolean));
   const labels = present.length > 1 && present.map((side) => h('th', scene.labels[side]));
-  return h('table.facts', h('colgroup', h('col')), labels && h('thead', h('tr', h('td'), labels)), bodies);
+  return h('table.facts', h('colgroup', h('col')), labels && h('thead', h('tr', h('td'), labels)), ordered);
+}
+
+function differentFirst(elements) {
+  const differs = (element) => element.matches('.differs, :has(.differs)');
+  return elements.sort((a, b) => differs(b) - differs(a));
 }
 
 function tensorCell(scene, side, tensor, neighbours) {

@@ -84,7 +84,7 @@ function onKey(event) {
 
 for (const view of $$('#overview, .comparison')) {
   enableFilters(view);
-  $('.csv', view)?.addEventListener('click', () => downloadCsv(view));
+  $('.csv', view)?.addEventListener('click', () => saveCsv(view));
   $('select.pairs', view)?.addEventListener('change', ({ target }) => {
     location.hash = target.value;
     target.form.reset();

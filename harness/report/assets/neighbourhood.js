@@ -3,6 +3,7 @@
 
 const MAX_PRODUCERS = 6;
 const MAX_CONSUMERS = 3;
+const MAX_WITH_CONTEXT = 6;
 
 const isOp = (item) => item?.type !== undefined;
 
@@ -14,10 +15,15 @@ function neighbourhood(scene, focus, limit) {
   const graph = new Sketch(scene);
   const wanted = focusedOps(scene, focus);
   const centres = wanted.slice(0, limit).map((ops) => graph.add(ops, true));
+  // Many ops tell their own story: neighbours that are the same on both sides would only hide it.
+  const crowded = centres.length > MAX_WITH_CONTEXT;
   for (const centre of centres) {
     graph.eachOp(centre, (op, side) => {
-      for (const slot of op.slots.slice(0, MAX_PRODUCERS)) graph.addSources(centre, slot);
-      for (const reader of graph.readers(side, op).slice(0, MAX_CONSUMERS)) graph.addOp(side, reader);
+      for (const slot of op.slots.slice(0, MAX_PRODUCERS)) {
+        if (!crowded || !graph.fedAlike(centre, slot)) graph.addSources(centre, slot);
+      }
+      const readers = crowded && centre.paired ? [] : graph.readers(side, op);
+      for (const reader of readers.slice(0, MAX_CONSUMERS)) graph.addOp(side, reader);
     });
   }
   // Where a neighbour reads a centre on one side, show what it reads in its place on the other.
@@ -28,7 +34,7 @@ function neighbourhood(scene, focus, limit) {
   }
   graph.overlayReplacements();
 
-  for (const centre of graph.nodes.filter(({ focused }) => focused)) {
+  for (const centre of graph.nodes.filter(({ focused }) => focused && !crowded)) {
     centre.undrawn = [];
     graph.eachOp(centre, (op, side) => {
       const around = [...op.inputs.map((input) => graph.origin(side, input).item), ...graph.readers(side, op)];
@@ -79,6 +85,12 @@ class Sketch {
       const input = isOp(op) ? op.inputs[op.slots.indexOf(slot)] : undefined;
       return input && this.origin(side, input).item;
     });
+  }
+
+  fedAlike(node, slot) {
+    const [was, now] = this.sources(node, slot);
+    if (isOp(was)) return this.scene.across(0, was)[1] === now;
+    return was?.name === now?.name && was?.layout === now?.layout;
   }
 
   feeders(node, slot) {

@@ -18,25 +18,28 @@ function testsView(tests) {
           test.checks.length > 0 && h('ul.checks', test.checks.map(checkItem)),
           !test.message && !test.checks.length && h('p.quiet', 'Its assertions held.'),
         );
-      const open = (urgent(test) && test.message !== '') || test.checks.some(notable);
-      const details = fold('.test', heading, body, open);
+      const explains = (urgent(test) && test.message !== '') || test.checks.some((c) => notable(c) && c.status === 'failed');
+      const details = fold(`.test.${explains ? 'urgent' : ''}`, heading, body, explains || test.checks.some(notable));
       details.firstChild.dataset.step = '';
       return details;
     });
 }
 
-/** Each check of one kind that has something to chart. */
+/** Each check of one kind. Those that passed are folded, unless there is nothing else to see. */
 function measurementsView(tests, kind, chart) {
-  return tests
-    .flatMap((test) => test.checks.filter((check) => check.kind === kind))
-    .map(({ status, summary, details, explanation }) =>
-      h(
-        'div.measurement',
-        h('p', mark(status), ' ', summary),
-        chart(details),
-        explanation && fold('.quiet', 'Details', () => h('pre', explanation)),
-      ),
-    );
+  const checks = tests.flatMap(({ id, checks }) => checks.filter((c) => c.kind === kind).map((c) => ({ ...c, id })));
+  const rank = ({ status }) => Object.keys(INDEX.states).indexOf(status);
+  const hasChart = ({ details }) => details.tensors?.length > 0 || details.samples?.length > 0;
+  const first = checks.sort((a, b) => rank(a) - rank(b)).find(hasChart);
+  return checks.map((check) => {
+    const { id, status, summary, details, explanation } = check;
+    const heading = [mark(status), h('span.says', summary), h('code.quiet', { title: id }, id.split('::').at(-1))];
+    if (!hasChart(check) && !explanation) return h('div.measurement', h('p', heading));
+    const body = () => h('div.body', chart(details), explanation && h('pre', explanation));
+    const folded = fold('.measurement', heading, body, status === 'failed' || check === first);
+    folded.firstChild.dataset.step = '';
+    return folded;
+  });
 }
 
 function historyView(series) {

@@ -1,4 +1,4 @@
-// Filters and export for the tables that come ready in the page.
+// Filters and folds for the tables that come ready in the page.
 
 const QUIET_ROWS = 8;
 
@@ -34,29 +34,4 @@ function enableFilters(view) {
 function setFolded(group, folded) {
   group.classList.toggle('folded', folded);
   $('button', group).ariaExpanded = !folded;
-}
-
-/** The sign-off table, with exact figures. */
-function downloadCsv(view) {
-  const { before, after } = view.dataset;
-  const titles = $$('th[data-total]', view).flatMap(({ dataset }) => [`${dataset.total} before`, `${dataset.total} after`]);
-  const rows = $$('tr[data-name]', view).map((row) => [
-    row.dataset.name,
-    ...[before, after].map((side) => SIDES.get(side).label),
-    row.dataset.state,
-    $('.why', row).textContent.trim(),
-    ...$$('td[data-values]', row).flatMap((cell) => JSON.parse(cell.dataset.values)),
-    $('.unchecked', row).textContent.trim(),
-  ]);
-  const table = [['case', 'before', 'after', 'verdict', 'why', ...titles, 'not checked'], ...rows];
-  const text = table.map((row) => `${row.map(csvField).join(',')}\r\n`).join('');
-  const href = URL.createObjectURL(new Blob(['\ufeff', text], { type: 'text/csv' }));
-  h('a', { href, download: 'sign-off.csv' }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-function csvField(value) {
-  if (typeof value !== 'string') return value ?? '';
-  // A spreadsheet would run a cell that starts like a formula.
-  return `"${value.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
 }
