@@ -102,8 +102,9 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     shown = "" if diff.equal else terminal(diff)
     found = plural(len(diff.findings), "finding") if diff.findings else "no finding"
     if not known:
-        summary = f"{unknown}; {found} against the nearest, {against}"
-        yield check("no_baseline", summary, f"{shown}\nAccept with: {accept}".strip(), **details)
+        summary = f"{unknown}; compared with the nearest, {against}"
+        explanation = f"{shown or 'Its IR is equal.'}\nAccept with: {accept}"
+        yield check("no_baseline", summary, explanation, **details)
     elif judged.failing:
         advice = f"\nIf this is right: {accept}" if accept else ""
         yield check("failed", f"{found} against {against}", shown + advice, **details)
