@@ -12,7 +12,9 @@ from typing import Iterator, Sequence, Tuple
 import click
 
 from harness import __version__
+from harness.diff.policy import Policy
 from harness.errors import HarnessError
+from harness.query.health import ignored_rules
 from harness.runner import Runner, Target, resolve_targets
 from harness.runner.leases import BUDGET_VARIABLE, Leases, ipu_budget
 from harness.runner.targets import default_names, known_targets
@@ -51,13 +53,19 @@ def _project(settings: Settings) -> Iterator[Line]:
         yield "ok", f"cases: {cases}"
     else:
         yield "wrong", f"cases: {cases} does not exist. `harness init` starts a project"
+    try:
+        Policy.from_table(settings.diff)
+        ignored_rules(settings.health)
+    except HarnessError as error:
+        yield "wrong", str(error)
     baselines = Baselines(settings.baselines_folder)
     for name in baselines.sets():
         shelf = baselines.shelf(name)
         try:
             entries = shelf.entries()
             for entry in entries:
-                _ = entry.blob and shelf.blob(entry)
+                if entry.blob:
+                    shelf.blob(entry)  # Checks its digest.
             yield "ok", f"baselines {name}: {plural(len(entries), 'entry', 'entries')}, intact"
         except HarnessError as error:
             yield "wrong", f"baselines {name}: {error}"

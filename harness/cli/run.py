@@ -12,14 +12,14 @@ import click
 
 from harness.errors import HarnessError
 from harness.runner import resolve_targets
-from harness.runner.closing import close_run, note_error
+from harness.runner.closing import close_run, note_error, reserve_room
 from harness.runner.opening import REPORTS, open_run, release, take_over
 from harness.runner.resuming import reopen
 from harness.runner.shards import parse_shard
 from harness.runner.supervision import noting_signals, parse_duration, supervise
 from harness.settings import Settings, find_settings
 from harness.store import Run, archive
-from harness.store.durations import read_durations
+from harness.store.durations import Durations, give_durations, read_durations
 from harness.text import plural, printable
 from pytest_ir_harness import new_run_id
 
@@ -29,13 +29,18 @@ _ORDINARY = (0, 1, 5)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-class _KeepsArguments(click.Command):
+class PassesToPytest(click.Command):
+    ignore_unknown_options = True
+
+    def get_help_option_names(self, ctx: click.Context) -> list[str]:
+        return ["--help"]  # Or click would find a `-h` inside `-kthroughput`.
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_TYPED] = list(args)
-        return super().parse_args(ctx, args)
+        return super().parse_args(ctx, ["--help" if word == "-h" else word for word in args])
 
 
-@click.command("run", cls=_KeepsArguments, context_settings={"ignore_unknown_options": True})
+@click.command("run", cls=PassesToPytest)
 @click.option("--target", multiple=True, metavar="NAME", help="Where to compile. Repeats.")
 @click.option("--against", metavar="VERSION", help="Check against another version's baselines.")
 @click.option("--time-against", metavar="NAME", help="Time in turns with this live target.")
@@ -64,8 +69,10 @@ def command(ctx: click.Context, /, **options: Any) -> None:
         raise SystemExit(_list_tests(settings, options))
     if options["resume"]:
         out = options["out"]
-        resumed = Run(out) if out else archive.last_incomplete(settings.reports_folder)
-        options = _with_earlier_options(resumed, typed, options)
+        resumed = (
+            Run(archive.pinned(out)) if out else archive.last_incomplete(settings.reports_folder)
+        )
+        options = _with_earlier_options(resumed, options)
     keep = options.pop("keep")
     del options["resume"]
     # Also before the run, which may need the room.
@@ -84,19 +91,25 @@ def run_cases(
     resumed: Run | None = None,
     time_limit: str | None = None,
     shard: str | None = None,
+    shard_times: Path | None = None,
     **options: Any,
 ) -> Run:
     """pytest runs in a process of its own, so that there is a report even if that one dies."""
     limit = None if time_limit is None else parse_duration(time_limit)
     shard = "" if shard is None else "{}/{}".format(*parse_shard(shard))
+    # Before `out` is emptied: the times may be those of the run that is in it.
+    past = None if resumed else _past_times(shard, shard_times)
     strict = options.get("strict", False)
     run = resumed or open_run(settings, out, new_run_id(), typed or sys.argv[1:], strict=strict)
     try:
         if resumed:
             _resume(run, settings, shard)
         run.update(shard=shard, strict=strict)
+        if past:
+            give_durations(run, past)
         with noting_signals() as reasons:
-            _require_runnable(run, settings, options)
+            _require_runnable(run, settings, options.get("target", ()), pytest_arguments)
+            reserve_room(run)
             options.update(out=run.folder.resolve(), run_id=run.manifest.id, parent=os.getpid())
             pytest = [*_pytest(settings, options), "-p", "harness.plugin.night", *pytest_arguments]
             status = supervise(pytest, reasons, limit, lambda: _try_noting(run, reasons[0]))
@@ -106,15 +119,24 @@ def run_cases(
     return run
 
 
-def _with_earlier_options(run: Run, typed: list[str], options: dict[str, Any]) -> dict[str, Any]:
-    """Those that began the run, then those typed now, which may repeat them."""
-    name, *earlier = run.manifest.arguments or [""]
-    if name != "run":
-        return options
-    joined = command.make_context("run", [*earlier, *typed]).params
-    if set(joined["pytest_arguments"]) == set(options["pytest_arguments"]):
-        joined["pytest_arguments"] = options["pytest_arguments"]
-    return joined
+def _past_times(shard: str, path: Path | None) -> Durations | None:
+    if path and not shard:
+        raise HarnessError("--shard-times goes with --shard")
+    if shard and not path:
+        click.echo("With no --shard-times, the shards get equal numbers of tests.")
+    return read_durations(path) if path else None
+
+
+def _with_earlier_options(run: Run, options: dict[str, Any]) -> dict[str, Any]:
+    """Those that began the run, unless they are typed again now."""
+    name, *typed = run.manifest.arguments or [""]
+    if name == "run":
+        earlier = command.make_context("run", typed).params
+    else:  # `harness record` began it, or pytest did.
+        earlier = {"target": tuple(t.name for t in run.manifest.targets if t.name != "in-process")}
+    joined = {name: value or earlier.get(name, value) for name, value in options.items()}
+    before, now = earlier.get("pytest_arguments", ()), options["pytest_arguments"]
+    return {**joined, "pytest_arguments": now if set(before) <= set(now) else (*before, *now)}
 
 
 def _resume(run: Run, settings: Settings, shard: str) -> None:
@@ -125,14 +147,16 @@ def _resume(run: Run, settings: Settings, shard: str) -> None:
     click.echo(printable(f"Resuming {run.folder}"))
 
 
-def _require_runnable(run: Run, settings: Settings, options: dict[str, Any]) -> None:
+def _require_runnable(
+    run: Run, settings: Settings, targets: Sequence[str], pytest_arguments: Sequence[str]
+) -> None:
     """A night that could not start still leaves a report, or yesterday's would stand for it."""
     try:
-        resolve_targets(settings, options.get("target", ()))
-        if options.get("shard_times"):
-            read_durations(options["shard_times"])
-        elif run.manifest.shard:
-            click.echo("With no --shard-times, the shards get equal numbers of tests.")
+        resolve_targets(settings, targets)
+        cases = settings.root / settings.cases
+        # pytest would fall back on every test in the project.
+        if not any(map(os.path.exists, [cases, *(a.partition("::")[0] for a in pytest_arguments)])):
+            raise HarnessError(f"{cases} does not exist. `harness init` starts a project")
     except HarnessError as error:
         note_error(run, str(error))
         close_run(run, settings)
@@ -180,7 +204,7 @@ def _prune(settings: Settings, keep: int | None) -> None:
 def _pytest(settings: Settings, options: dict[str, Any]) -> list[str]:
     return [
         *(sys.executable, "-m", "pytest", f"--rootdir={settings.root}", "-q"),
-        *("--override-ini", f"testpaths={settings.cases}"),
+        *("--override-ini", f"testpaths={shlex.quote(settings.cases)}"),
         *(flag for name, value in options.items() for flag in _flags(name, value)),
     ]
 

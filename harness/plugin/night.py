@@ -8,23 +8,32 @@ import signal
 import threading
 import time
 from pathlib import Path
+from typing import Any, Generator
 
 import pytest
 
-from harness.errors import HarnessError
 from harness.runner.resuming import standing_tests
 from harness.runner.shards import assign, parse_shard
 from harness.runner.supervision import GRACE_SECONDS
 from harness.store import Run, TestResult
-from harness.store.durations import Durations, read_durations
-from harness.store.merge import read_division, write_division
+from harness.store.durations import given_durations
+from harness.store.merge import write_division
 
 _WATCH_SECONDS = 0.25
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    for name in ("--harness-parent", "--harness-shard-times"):
-        parser.getgroup("ir-harness").addoption(name, help=argparse.SUPPRESS)
+    parser.getgroup("ir-harness").addoption("--harness-parent", help=argparse.SUPPRESS)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
+    """By default xdist hands tests out in batches for good, and one worker ends long after the
+    rest. Stealing evens that out, and keeps neighbours, which share compiles, on one worker.
+    """
+    if config.getoption("numprocesses", None) and config.option.dist == "no":
+        config.option.dist = "worksteal"
+    return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -47,7 +56,9 @@ class Night:
         tests = [item.nodeid for item in items]
         if shard := self._run.manifest.shard:
             index, count = parse_shard(shard)
-            tests = self._division(tests, count)[index - 1]
+            shards = assign(tests, given_durations(self._run), count)
+            write_division(self._run, shards)
+            tests = shards[index - 1]
         to_run = set(tests) - standing_tests(self._run)
         if left_out := [item for item in items if item.nodeid not in to_run]:
             self._config.hook.pytest_deselected(items=left_out)
@@ -69,20 +80,6 @@ class Night:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self._stopping = True
-
-    def _division(self, tests: list[str], count: int) -> list[list[str]]:
-        """A resumed shard keeps its tests, even if the file of times has been renewed since."""
-        earlier = read_division(self._run)
-        if earlier and {test for shard in earlier for test in shard} == set(tests):
-            return earlier
-        times = self._config.getoption("harness_shard_times")
-        try:
-            past = read_durations(Path(times)) if times else Durations(tests={}, compiles={})
-        except HarnessError as error:
-            raise pytest.UsageError(str(error)) from None
-        shards = assign(tests, past, count)
-        write_division(self._run, shards)
-        return shards
 
     def _interrupt_once(self, *_: object) -> None:
         """Ctrl-C comes from the terminal and again from our parent. The second must not cut

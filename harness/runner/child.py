@@ -32,7 +32,7 @@ _ACTIVITIES = {
 #: No model has been touched yet, so a failure is the machine's.
 _STARTING = ("starting Python", _ACTIVITIES["origin"])
 _STARTING_SECONDS = 300.0
-#: Requests that never touch a device. So does "compile", where the adapter says so.
+#: Requests that never touch a device. A full compile does: both libraries attach for it.
 _ON_HOST = {"origin", "build", "structure", "weights", "load_weights", "load_state", "detach"}
 #: Time for a child past its limit to write its stack to the log.
 _LAST_WORDS_SECONDS = 0.5
@@ -63,7 +63,6 @@ class Child:
         self._label = f"{label} on {target.name}"
         self._settings, self._leases, self._progress = settings, leases, progress
         self._ipus = ipus if target.device == "hardware" else 0
-        self.attaches_to_compile = True
         self._attached = self._closed = False
         with leases.share():
             self._process = Process(target, settings.root, log, env or {})
@@ -90,14 +89,13 @@ class Child:
         }
 
     def build(self, case: Case, seed: int = 0) -> None:
-        facts = self.request(
+        self.request(
             "build",
             function=case.function,
             parameters=case.parameters,
             device=self.device,
             seed=seed,
         )
-        self.attaches_to_compile = facts["attaches_to_compile"]
 
     def request(self, name: str, /, **arguments: Any) -> Any:
         """The first instance's answer. `harness.child.requests` lists what can be asked."""
@@ -108,7 +106,7 @@ class Child:
         if name == "close":
             self.close()
             return [None]
-        if name in _ON_HOST or (name == "compile" and not self.attaches_to_compile):
+        if name in _ON_HOST:
             with self._leases.share():
                 return self._ask(name, arguments)
         with self.on_device():

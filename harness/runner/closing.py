@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from contextlib import suppress
 
 from harness.errors import HarnessError
 from harness.runner.opening import now, release
-from harness.runner.runner import KERNELS, OUTCOMES, WORK
+from harness.runner.runner import EXECUTIONS, KERNELS, SITTING, WORK
 from harness.settings import Settings
 from harness.store import Baselines, Run, archive
 from harness.store.durations import write_durations
 from harness.store.locks import locked
 from harness.store.merge import read_division
 from harness.store.unused import unused_baselines
+
+#: Set aside while a run goes on, so that its report can be written on a disk that has filled.
+RESERVED_BYTES = 16 << 20
+_RESERVE = "reserve"
+_ALMOST_NOTHING = 1 << 16
+
+
+def reserve_room(run: Run) -> None:
+    """At most a quarter of what is free: the reserve must not itself fill the disk."""
+    count = min(RESERVED_BYTES, shutil.disk_usage(run.folder).free // 4)
+    (run.folder / WORK).mkdir(exist_ok=True)
+    # macOS has no such call.
+    with suppress(OSError, AttributeError), open(run.folder / WORK / _RESERVE, "wb") as file:
+        os.posix_fallocate(file.fileno(), 0, count)
 
 
 def note_error(run: Run, error: str) -> None:
@@ -25,8 +40,7 @@ def close_run(run: Run, settings: Settings) -> None:
     from harness.report import write_reports
     from harness.store.history import History, snapshot
 
-    # First, because on a full disk this makes room for the report.
-    shutil.rmtree(run.folder / WORK / KERNELS, ignore_errors=True)
+    _make_room(run)
     manifest = run.manifest
     errors = manifest.errors
     # A shard may be empty when others are not.
@@ -39,7 +53,7 @@ def close_run(run: Run, settings: Settings) -> None:
     ]
     run.update(finished=now(), errors=errors, warnings=warnings + _idle_waivers(run, settings))
     if not archive.is_incomplete(run):  # Otherwise a resumed run will want it.
-        shutil.rmtree(run.folder / WORK / OUTCOMES, ignore_errors=True)
+        shutil.rmtree(run.folder / WORK / EXECUTIONS, ignore_errors=True)
     try:
         history = History(settings.reports_folder / "history.sqlite")
         history.add(run)
@@ -51,6 +65,15 @@ def close_run(run: Run, settings: Settings) -> None:
     with suppress(OSError):  # Not every file system has links.
         archive.point_latest(settings.reports_folder, run.folder)
     release(run)
+
+
+def _make_room(run: Run) -> None:
+    was_full = shutil.disk_usage(run.folder).free < _ALMOST_NOTHING
+    (run.folder / WORK / _RESERVE).unlink(missing_ok=True)
+    for name in (KERNELS, SITTING):
+        shutil.rmtree(run.folder / WORK / name, ignore_errors=True)
+    if was_full and archive.has_gaps(run):
+        note_error(run, f"the disk that holds {run.folder} is full")
 
 
 def _idle_waivers(run: Run, settings: Settings) -> list[str]:

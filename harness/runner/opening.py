@@ -10,7 +10,7 @@ from typing import Sequence
 
 from harness.errors import HarnessError
 from harness.settings import Settings
-from harness.store import Manifest, Run, archive
+from harness.store import Manifest, Run, TestResult, archive
 from harness.store.locks import Lock, locked
 from harness.store.records import PastResult
 from harness.store.runs import MANIFEST
@@ -29,7 +29,7 @@ _OURS = (
     *REPORTS,
 )
 #: The runs that this process has open. No other run may replace, resume or prune them.
-_held: dict[Path, Lock | None] = {}
+_held: dict[Path, Lock] = {}
 
 
 def now() -> str:
@@ -40,7 +40,7 @@ def open_run(
     settings: Settings, out: Path | None, run_id: str, arguments: Sequence[str], *, strict: bool
 ) -> Run:
     """An earlier run in `out` is replaced, and counts as the previous one."""
-    folder = out or settings.reports_folder / run_id
+    folder = archive.pinned(out) if out else settings.reports_folder / run_id
     _keep_clear_of(settings.baselines_folder, folder)
     with locked(folder / ".opening.lock"):
         earlier = Run(folder) if (folder / MANIFEST).exists() else None
@@ -108,6 +108,12 @@ def _outcomes_in(folder: Path) -> tuple[str, list[PastResult]]:
     """Each test's last outcome, however long ago: a rerun of one must not forget the others."""
     with suppress(HarnessError):
         run = Run(folder)
-        outcomes = {r.test: r.outcome for r in (*run.manifest.previous, *run.results())}
-        return run.manifest.id, [PastResult(*pair) for pair in outcomes.items()]
+        outcomes = {r.test: r for r in (*run.manifest.previous, *map(_as_past, run.results()))}
+        return run.manifest.id, list(outcomes.values())
     return "", []
+
+
+def _as_past(result: TestResult) -> PastResult:
+    compared = [check for check in result.checks if check.kind == "ir"]
+    findings = [found["id"] for check in compared for found in check.details.get("findings", ())]
+    return PastResult(result.test, result.outcome, findings)

@@ -2,6 +2,7 @@
 
 Checks are cheap and are all made again, from the captures that the run finished, so that every
 result is of today's tests and baselines. Only timings, which are never shared, keep their results.
+A compile that failed is tried again.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from contextlib import suppress
 
 from harness.errors import HarnessError
 from harness.runner.opening import REPORTS
-from harness.runner.runner import ORIGINS, WORK, Runner
+from harness.runner.runner import SITTING, WORK, Runner
 from harness.runner.targets import resolve_targets
 from harness.settings import Settings
 from harness.store import Run, TestResult, identify
@@ -24,6 +25,7 @@ _STANDING = "standing"
 def reopen(run: Run, settings: Settings) -> None:
     if run.manifest.merged_from:
         raise HarnessError(f"{run.folder} is a merge: resume its shards, and merge them again")
+    shutil.rmtree(run.folder / WORK / SITTING, ignore_errors=True)
     _require_same_compilers(run, settings)
     run.update(finished="", errors=[], warnings=[])
     for name in REPORTS:
@@ -45,7 +47,6 @@ def standing_tests(run: Run) -> set[str]:
 
 
 def _require_same_compilers(run: Run, settings: Settings) -> None:
-    shutil.rmtree(run.folder / WORK / ORIGINS, ignore_errors=True)
     runner = Runner(run, settings)
     for record in run.manifest.targets:
         if record.origin.version and not record.replayed:

@@ -7,6 +7,7 @@ share it, and how a resumed run finds it.
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 import time
@@ -36,7 +37,9 @@ T = TypeVar("T")
 
 #: In a run's folder: locks, and what workers share but no report needs.
 WORK = "work"
-KERNELS, ORIGINS, OUTCOMES = "kernels", "origins", "outcomes"
+KERNELS, EXECUTIONS = "kernels", "executions"
+#: What a resumed run finds out anew: origins, and failures, whose cause may have been mended.
+SITTING = "sitting"
 
 
 class Runner:
@@ -48,14 +51,21 @@ class Runner:
         self._run, self._settings, self._progress = run, settings, progress
         self._leases = Leases(ipu_budget(settings), progress)
         self._origins: dict[Target, Origin] = {}
+        self._unusable: dict[Target, str] = {}
         self._children: WeakSet[Child] = WeakSet()
 
     def origin(self, target: Target) -> Origin:
         """Who compiles for this target. Its Python is asked once a run."""
         if target.replayed:
             return Origin(target.compiler, target.version, target.architecture, "offline")
+        if target in self._unusable:  # An import that hangs must not cost its limit in each test.
+            raise CaptureFailed("machine", self._unusable[target])
         if target not in self._origins:
-            found = self._once(target, ["origin"], lambda: self._probe(target), group=ORIGINS)
+            try:
+                found = self._once(target, ["origin"], lambda: self._probe(target))
+            except CaptureFailed as failure:
+                self._unusable[target] = failure.message
+                raise
             self._origins[target] = msgspec.convert(found, Origin)
         return self._origins[target]
 
@@ -64,16 +74,21 @@ class Runner:
         with _blaming_the_machine():
             if target.replayed:
                 return self._replay(target, case)
-            made = self._once(target, ["ir", case], lambda: self._compile(target, case))
+            # First, or a compiler that cannot load would look like an error in the model's imports.
+            origin = self.origin(target)
+            made = self._once(target, ["ir", case], lambda: self._compile(target, case, origin))
         return msgspec.convert(made, Entry)
 
     def execute(self, target: Target, case: Case, recipe: Recipe, *, ipus: int = 1) -> Execution:
         """With no steps this is a full compile, which shows even offline that the model fits."""
         if target.replayed or (target.device == "offline" and recipe.steps):
             raise CaptureFailed("unsupported", f"{target.name} has no device to run {case.id} on")
+        origin = self.origin(target)
         key = ["execution", case, recipe.digest, recipe.save_state]
-        made = self._once(target, key, lambda: self._execute(target, case, recipe, ipus))
-        return Execution(case, self.origin(target), recipe.digest, **made)
+        made = self._once(
+            target, key, lambda: self._execute(target, case, recipe, ipus), EXECUTIONS
+        )
+        return Execution(case, origin, recipe.digest, **made)
 
     def call(
         self,
@@ -87,6 +102,7 @@ class Runner:
         """What any function returns in the target's Python. It is called anew each time."""
         if not re.fullmatch(r"[\w.]+:[\w.]+", function):
             raise HarnessError(f"name a function as 'package.module:function', not {function!r}")
+        self.origin(target)
         log = self._log(target, function)
         leased = ipus if target.device == "hardware" else 0
 
@@ -147,29 +163,28 @@ class Runner:
                 time.sleep(pause)
 
     def _once(
-        self, target: Target, key: list[Any], make: Callable[[], Any], group: str = OUTCOMES
+        self, target: Target, key: list[Any], make: Callable[[], Any], group: str = SITTING
     ) -> Any:
-        """A failure is kept too, unless it was the machine's, which may be mended."""
-        name = msgspec.json.encode([target, *key], order="sorted")
-        path = self._run.folder / WORK / group / hashlib.sha256(name).hexdigest()[:32]
+        """A failure is shared too, unless it was the machine's, which may pass."""
+        name, work = _digest([target, *key]), self._run.folder / WORK
+        value, failure = work / group / name, work / SITTING / f"{name}.failed"
         with _blaming_the_machine():
-            if not path.exists():
+            if not (value.exists() or failure.exists()):
                 # The machine's lock comes first, or timed work could wait on a worker it blocks.
-                with self._leases.share(), locked(path.with_suffix(".lock")):
-                    if not path.exists():
-                        write_atomically(path, pack(self._outcome(make)))
-            outcome = unpack(path.read_bytes())
-        if "failure" in outcome:
-            raise CaptureFailed(*outcome["failure"])
-        return outcome["value"]
+                with self._leases.share(), locked(value.with_suffix(".lock")):
+                    if not (value.exists() or failure.exists()):
+                        self._make(make, value, failure)
+            if failure.exists():
+                raise CaptureFailed(*unpack(failure.read_bytes()))
+            return unpack(value.read_bytes())
 
-    def _outcome(self, make: Callable[[], Any]) -> dict[str, Any]:
+    def _make(self, make: Callable[[], Any], value: Path, failure: Path) -> None:
         try:
-            return {"value": self.retrying(make)}
-        except CaptureFailed as failure:
-            if failure.kind == "machine":
+            write_atomically(value, pack(self.retrying(make)))
+        except CaptureFailed as error:
+            if error.kind == "machine":
                 raise
-            return {"failure": [failure.kind, failure.message]}
+            write_atomically(failure, pack([error.kind, error.message]))
 
     def _probe(self, target: Target) -> dict[str, Any]:
         with self._start(target, "python", self._log(target, "origin")) as child:
@@ -193,16 +208,18 @@ class Runner:
         replayed = msgspec.structs.replace(entry, replayed=True)
         return captures.put(replayed, recordings.blob(entry))
 
-    def _compile(self, target: Target, case: Case) -> Any:
+    def _compile(self, target: Target, case: Case, origin: Origin) -> Any:
         captures = self._run.captures(target.name)
         finished = captures.get(case.id)
-        if finished and finished.case == case and finished.origin == self.origin(target):
+        if finished and _digest([finished.case, finished.origin]) == _digest([case, origin]):
             return msgspec.to_builtins(finished)
+        if finished:  # Of a model since edited. Should this compile fail, it must not be accepted.
+            captures.remove(captures.path_of(finished))
         with self._start(target, case.id, captures.log(case.id)) as child:
             child.build(case)
             made = child.request("structure")
         data = {"compile_seconds": round(made["seconds"], 3)}
-        entry = Entry(format=FORMAT, part="ir", case=case, origin=self.origin(target), data=data)
+        entry = Entry(format=FORMAT, part="ir", case=case, origin=origin, data=data)
         return msgspec.to_builtins(captures.put(entry, made["ir"]))
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
@@ -216,11 +233,8 @@ class Runner:
             if recipe.state is not None:
                 child.request("load_state", state=recipe.state)
             made = {"initial_weights": child.request("weights")}
-            if not child.attaches_to_compile:
-                child.request("compile", cache=cache)
             with child.on_device():
-                if child.attaches_to_compile:
-                    child.request("compile", cache=cache)
+                child.request("compile", cache=cache)
                 inputs = None if recipe.inputs is None else list(recipe.inputs)
                 made["outputs"] = child.request("run", steps=recipe.steps, inputs=inputs)
                 made["weights"] = child.request("weights")
@@ -255,6 +269,12 @@ class Runner:
     def _log(self, target: Target, label: str) -> Path:
         name = file_name(f"{label.replace(':', '.')}-{os.urandom(3).hex()}")
         return self._run.folder.absolute() / "logs" / file_name(target.name) / f"{name}.txt"
+
+
+def _digest(key: Any) -> str:
+    """The same before and after a trip through JSON, which turns tuples into lists."""
+    text = json.dumps(msgspec.to_builtins(key, str_keys=True), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Mapping, Sequence
@@ -36,6 +37,19 @@ def device() -> str:
 
 
 def enable_scripts(sdk: Path) -> list[Path]:
+    scripts = _find_scripts(sdk)
+    for script in scripts:
+        # bash would go on, with a stray character in each path that the script sets.
+        text = script.read_bytes()
+        if b"\r" in text or text.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise HarnessError(
+                f"{script} has Windows line ends or a byte order mark, which bash misreads. "
+                "Save it as plain UTF-8 with Unix line ends"
+            )
+    return scripts
+
+
+def _find_scripts(sdk: Path) -> list[Path]:
     """From 3.0 an SDK has one script at its root; before, Poplar and PopART have one each."""
     if sdk.is_file():
         return [sdk]
@@ -59,7 +73,9 @@ def inside(sdk: Path, command: Sequence[str]) -> list[str]:
         f"source {shlex.quote(str(script))} || {{ echo 'the enable script failed'; exit 126; }}"
         for script in enable_scripts(sdk)
     ]
-    return ["bash", "-c", "\n".join([*lines, f"exec {shlex.join(command)}"])]
+    # A script may change folder.
+    lines = ["_harness_folder=$PWD", *lines, 'cd "$_harness_folder"', f"exec {shlex.join(command)}"]
+    return ["bash", "-c", "\n".join(lines)]
 
 
 def without_enabled_sdk(variables: Mapping[str, str]) -> dict[str, str]:

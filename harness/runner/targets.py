@@ -105,13 +105,17 @@ def default_names(settings: Settings, known: dict[str, Target]) -> list[str]:
 def check_installed(target: Target) -> None:
     """What can be known without starting the target's Python."""
     try:
+        for path in (target.sdk, target.python):
+            unset = re.search(r"\$\{?(\w+)", path)
+            if unset and not os.path.exists(path):
+                raise HarnessError(f"it needs the variable {unset[1]}, which is not set")
         if target.sdk:
             sdks.enable_scripts(Path(target.sdk))
         if os.sep in target.python and not (
             os.path.isfile(target.python) and os.access(target.python, os.X_OK)
         ):
             raise HarnessError(f"its python, {target.python}, is not a program")
-    except HarnessError as error:
+    except (HarnessError, OSError) as error:
         raise HarnessError(f"target {target.name!r}: {error}") from None
 
 
@@ -126,6 +130,12 @@ def _recordings(settings: Settings) -> list[Target]:
 
 
 def _declared(name: str, settings: Settings) -> Target:
+    for key, value in settings.targets[name].items():
+        if key[:1].isdigit() and isinstance(value, dict):
+            raise HarnessError(
+                "pyproject.toml: a name with a dot in it needs quotes, "
+                f'as in [tool.ir-harness.targets."{name}.{key}"]'
+            )
     table = convert_table(settings.targets[name], _Declaration, f"targets.{name}")
     try:
         _check(name, table)
@@ -151,6 +161,7 @@ def _check(name: str, table: _Declaration) -> None:
     rules = {
         "a name is made of letters, digits, '.', '_' and '-'": _NAME.fullmatch(name),
         "'recorded' names are kept for recordings": name.partition("-")[0] != "recorded",
+        "'in-process' is kept for tests that compile by themselves": name != "in-process",
         "instances must be 1 or more": table.instances >= 1,
         "threads must be 1 or more": table.threads is None or table.threads >= 1,
         "several instances need a launcher": table.instances == 1 or table.launcher,
@@ -172,9 +183,10 @@ def _python(given: str, settings: Settings) -> str:
     if not given:
         return sys.executable
     path = _path(given, settings)
-    if os.path.isdir(path):
-        return os.path.join(path, "bin", "python")
-    return path if os.sep in given or "$" in given else given
+    inside = os.path.join(path, "bin", "python")
+    if os.path.lexists(inside):
+        return inside
+    return path if os.sep in os.path.expandvars(given) or "$" in path else given
 
 
 def _path(given: str, settings: Settings) -> str:

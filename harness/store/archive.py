@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import HarnessError
-from harness.store.locks import Lock, try_lock
+from harness.store.locks import Lock, locked, try_lock
 from harness.store.runs import MANIFEST, Run
 
 LATEST = "latest"
@@ -18,9 +18,9 @@ _IN_USE = ".in-use.lock"
 _DOOMED = ".pruning-"
 
 
-def hold(folder: Path) -> Lock | None:
+def hold(folder: Path) -> Lock:
     """Mark a run as in use until the lock is closed. Each of a run's processes may."""
-    return try_lock(folder / _IN_USE, shared=True)
+    return locked(folder / _IN_USE, shared=True)
 
 
 def in_use(folder: Path) -> bool:
@@ -50,16 +50,27 @@ def point_latest(reports: Path, folder: Path) -> None:
     os.replace(draft, link)
 
 
+def pinned(folder: Path) -> Path:
+    """Where a link such as `latest` points now: another run may move it at any time."""
+    return folder.resolve() if folder.is_symlink() else folder
+
+
 def is_incomplete(run: Run) -> bool:
+    return not run.manifest.finished or has_gaps(run)
+
+
+def has_gaps(run: Run) -> bool:
     """Some test has no result, or one that was the machine's fault."""
-    manifest = run.manifest
     done = {result.test for result in run.results() if result.outcome != "broken"}
-    return not manifest.finished or bool(set(manifest.planned) - done)
+    return bool(set(run.manifest.planned) - done)
 
 
 def last_incomplete(reports: Path) -> Run:
-    """The newest dated run that is not going on now, which must have something left to do."""
-    idle = [run for run in dated_runs(reports) if not in_use(run.folder)]
+    """The newest run that is not going on now, which must have something left to do."""
+    runs = dated_runs(reports)
+    with suppress(HarnessError):  # It may have been given a folder of its own.
+        runs.append(Run(pinned(reports / LATEST)))
+    idle = [run for run in runs if not in_use(run.folder)]
     if not idle:
         raise HarnessError(f"{reports} has no run to resume. Name one with --out")
     newest = max(idle, key=lambda run: (run.folder / MANIFEST).stat().st_mtime_ns)

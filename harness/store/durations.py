@@ -12,6 +12,7 @@ from harness.store.records import FORMAT
 from harness.store.runs import Run
 
 FILE_NAME = "times.json"
+_GIVEN = "work/given-times.json"
 
 
 class TestTime(msgspec.Struct, frozen=True):
@@ -47,3 +48,13 @@ def write_durations(run: Run) -> None:
 def read_durations(path: Path) -> Durations:
     """From a run's folder, or from that one file of it."""
     return read_record(path / FILE_NAME if path.is_dir() else path, Durations)
+
+
+def give_durations(run: Run, past: Durations) -> None:
+    """A shard keeps a copy, so that it has the same tests when it is resumed."""
+    write_record(run.folder / _GIVEN, past)
+
+
+def given_durations(run: Run) -> Durations:
+    path = run.folder / _GIVEN
+    return read_record(path, Durations) if path.exists() else Durations(tests={}, compiles={})

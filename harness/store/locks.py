@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable
 
 #: Locks are polled, so that a waiter can report progress and be interrupted.
 POLL_SECONDS = 0.02
@@ -17,6 +17,12 @@ class Lock:
 
     def __init__(self, descriptor: int) -> None:
         self._file = os.fdopen(descriptor, "rb", buffering=0)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self._file.close()
@@ -37,17 +43,14 @@ def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
     return lock
 
 
-@contextmanager
 def locked(
     path: Path, waiting: Callable[[], object] = lambda: None, *, shared: bool = False
-) -> Iterator[None]:
+) -> Lock:
+    """Wait for the lock."""
     while not (lock := try_lock(path, shared=shared)):
         waiting()
         time.sleep(POLL_SECONDS)
-    try:
-        yield
-    finally:
-        lock.close()
+    return lock
 
 
 def _open(path: Path) -> int:
@@ -59,7 +62,7 @@ def _open(path: Path) -> int:
     except FileExistsError:
         try:
             return os.open(path, flags)
-        except PermissionError:
+        except OSError:  # Another user's, or on a disk that is mounted read-only.
             return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
     with suppress(OSError):
         os.fchmod(descriptor, 0o666)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shutil
+from operator import eq
 from pathlib import Path
-from typing import Any, Hashable, Iterator, List, Sequence
+from typing import Any, Callable, Hashable, Iterator, List, Sequence
 
 import msgspec
 
@@ -44,14 +45,15 @@ class Merge:
         for run, manifest in self._manifests.items():
             for test in manifest.planned:
                 self._agree(run, ("test", test), run, f"both ran {test}")
-            for place, _, entry in _entries(run):
+        self._targets = self._join_targets()
+        for run in self._runs:
+            for place, shelf, entry in _entries(run):
                 # Two shards may time one case, and no two timings are equal.
                 if entry.part == "ir" or place.parts[0] == "baselines":
                     key = (place, entry.case.id, entry.part, entry.variant)
-                    content = (entry.sha256 or entry.data, entry.case.source_digest)
                     clash = f"differ in the {entry.part} of {entry.case.id}, in {place}"
-                    self._agree(run, key, content, f"{clash}. Was it one commit on both?")
-        self._targets = self._join_targets()
+                    cure = "Was it one commit on both?"
+                    self._agree(run, key, (shelf, entry), f"{clash}. {cure}", _same_content)
 
     def into(self, merged: Run) -> None:
         manifests = self._manifests.values()
@@ -75,9 +77,11 @@ class Merge:
             merged_from=[manifest.id for manifest in manifests],
         )
 
-    def _agree(self, run: Run, key: Hashable, value: Any, clash: str) -> None:
+    def _agree(
+        self, run: Run, key: Hashable, value: Any, clash: str, same: Callable[..., bool] = eq
+    ) -> None:
         first, claimed = self._claims.setdefault(key, (run, value))
-        if claimed != value:
+        if not same(claimed, value):
             raise HarnessError(f"cannot merge: {first.folder} and {run.folder} {clash}")
 
     def _check_shards(self) -> None:
@@ -125,6 +129,20 @@ class Merge:
             yield from (f"{label}: {error}" for error in manifest.errors)
             if not manifest.finished:
                 yield f"{label} did not finish"
+
+
+def _same_content(one: tuple[Shelf, Entry], other: tuple[Shelf, Entry]) -> bool:
+    (shelf, entry), (other_shelf, other_entry) = one, other
+    if entry.case.source_digest != other_entry.case.source_digest:
+        return False
+    if (entry.sha256 or entry.data) == (other_entry.sha256 or other_entry.data):
+        return True
+    from harness.diff import compare
+
+    # Two compiles of one model may differ in generated names and in order.
+    return (
+        entry.part == "ir" and compare(shelf.program(entry), other_shelf.program(other_entry)).equal
+    )
 
 
 def _entries(run: Run) -> Iterator[tuple[Path, Shelf, Entry]]:

@@ -103,6 +103,21 @@ def raises_as_sdk(message):
     raise RuntimeError(message)
 
 
+def recoverable(times):
+    """The adapters know this error by its class, which is absent here."""
+    from harness.child import failures
+
+    note("recoverable")
+    if Path("events.txt").read_text().count("recoverable") <= times:
+        failures.failure_kind = lambda _: "recoverable"
+        raise RuntimeError("the device needs a reset")
+    return recorded()
+
+
+def needs(file):
+    return Path(file).read_text()
+
+
 def calls_exit():
     sys.exit(0)
 
@@ -123,8 +138,9 @@ def fills_the_disk():
         file.write("x")
 
 
-def work(name, until=""):
+def work(name, until="", seconds=0):
     note(f"{name}-start")
+    time.sleep(seconds)
     while until and not Path(until).exists():
         time.sleep(0.01)
     note(f"{name}-end")

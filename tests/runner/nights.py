@@ -9,6 +9,7 @@ from harness.store import Baselines, Run
 from tests.runner.projects import REPOSITORY
 
 HARNESS = (sys.executable, "-m", "harness")
+TORCH = "2.13.0"
 
 
 def recorded_torch_ir():
@@ -21,11 +22,15 @@ class Night:
         self.project, self.root = project, project.root
         self.reports = self.root / "reports"
         (self.root / "cases").mkdir()
+        # A torch target is only asked its version. This is the one that recorded the IR.
+        metadata = self.root / f"torch-{TORCH}.dist-info/METADATA"
+        metadata.parent.mkdir()
+        metadata.write_text(f"Name: torch\nVersion: {TORCH}\n")
         self.settings("")
 
     def settings(self, text):
-        table = f"[tool.ir-harness]\ndefault-targets = ['torch']\nretry-delay = 0.01\n{text}\n"
-        (self.root / "pyproject.toml").write_text(table)
+        lines = ["[tool.ir-harness]", "retry-delay = 0.01", "targets.torch.compiler = 'torch'"]
+        (self.root / "pyproject.toml").write_text("\n".join([*lines, text]))
 
     def tests(self, text="", **captures):
         """A test for each keyword, which captures `misbehaving`'s function of that call."""
@@ -41,9 +46,6 @@ class Night:
     def start(self, *arguments, before=()):
         return self.project.start(*before, *HARNESS, *map(str, arguments))
 
-    def harness(self, *arguments, status=0):
-        return self.finish(self.start(*arguments), status)
-
     def finish(self, process, status):
         output = process.communicate(timeout=120)[0]
         assert process.returncode == status, output
@@ -54,6 +56,9 @@ class Night:
 
     def outcomes(self, folder="reports/latest"):
         return {short(result.test): result.outcome for result in self.run(folder).results()}
+
+    def summary(self, folder="reports/latest"):
+        return (self.root / folder / "summary.md").read_text()
 
     def junit(self, folder="reports/latest"):
         """Each test's element there: "failure", "error" or "skipped", or None if it passed."""

@@ -44,6 +44,11 @@ def test_a_changed_source_or_target_compiles_again(project):
     assert len(project.events()) == 3
 
 
+def test_parameters_may_be_dicts_with_numbers_for_keys(project):
+    numbered = Case("numbered", "misbehaving:recorded", {"tag": {0: 1}})
+    assert project.runner().capture(OFFLINE, numbered).blob
+
+
 def test_a_recording_is_replayed_with_the_digest_it_was_made_from(project, ir):
     runner, made_from = project.runner(), Case("recorded", "misbehaving:recorded", {}, "old")
     entry = runner.capture(OFFLINE, made_from)

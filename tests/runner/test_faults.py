@@ -9,6 +9,7 @@ import pytest
 
 from harness.runner import CaptureFailed, progress
 from harness.runner.warden import KEPT_BYTES
+from harness.store import Baselines
 from tests.runner.projects import OFFLINE, case, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these faults are made for Linux")
@@ -147,17 +148,44 @@ def half_written(descriptor):
         os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
         os.kill(os.getpid(), signal.SIGKILL)
 os.fsync = half_written
-runner.capture(OFFLINE, case("recorded", tag=1))
 """
 
 
 @pytest.mark.parametrize("write, compiles", [(0, 2), (1, 2), (2, 1)], ids=["ir", "entry", "note"])
 def test_a_harness_killed_halfway_through_a_write_leaves_no_half(project, ir, write, compiles):
-    assert project.worker(DIE_IN_A_WRITE.format(write=write)).wait() == -signal.SIGKILL
+    code = DIE_IN_A_WRITE.format(write=write) + "runner.capture(OFFLINE, case('recorded', tag=1))"
+    assert project.worker(code).wait() == -signal.SIGKILL
     shelf = project.run.captures(OFFLINE.name)
     assert {shelf.blob(entry) for entry in shelf.entries()} == {ir.encode()}
     assert shelf.blob(project.runner().capture(OFFLINE, case("recorded", tag=1))) == ir.encode()
     assert project.events().count("recorded1") == compiles
+
+
+DIE_WHILE_ACCEPTING = """
+from harness.store import Baselines
+shelf, baselines = project.run.captures("sdk"), Baselines(project.root / "baselines")
+entry = shelf.get("recorded")
+baselines.accept(entry, shelf, "first")
+other = project.run.captures("other")
+entry = other.put(entry, shelf.blob(entry) + b" ")
+{die}
+baselines.accept(entry, other, "second")
+"""
+
+
+@pytest.mark.parametrize("write", [0, 1], ids=["ir", "entry"])
+def test_a_harness_killed_halfway_through_accepting_keeps_the_old_baseline(project, ir, write):
+    code = DIE_WHILE_ACCEPTING.format(die=DIE_IN_A_WRITE.format(write=write))
+    assert project.worker(code).wait() == -signal.SIGKILL
+    shelf = Baselines(project.root / "baselines").shelf("poplar-3.4-ipu2")
+    (entry,) = shelf.entries()
+    assert (entry.accepted.reason, shelf.blob(entry)) == ("first", ir.encode())
+
+
+def test_a_recoverable_device_error_is_retried_within_the_bound(project):
+    error = failure(project, "recoverable", {"retries": 1}, times=3)
+    assert error.kind == "machine" and "recoverable device error. Gave up after 2" in str(error)
+    assert project.runner(retries=1).capture(OFFLINE, case("recoverable", times=3)).blob
 
 
 def test_a_busy_device_is_retried(project):

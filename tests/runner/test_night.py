@@ -7,42 +7,26 @@ import os
 import signal
 import subprocess
 import sys
-from importlib.util import find_spec
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from harness.runner import supervision
-from tests.runner.nights import Night, recorded_torch_ir
 from tests.runner.projects import wait_until
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="these faults are made for Linux"),
-    pytest.mark.skipif(not find_spec("torch"), reason="needs a live target, and torch is absent"),
-]
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these faults are made for Linux")
 HANGS = {"first": "recorded(tag=1)", "hangs": "hang(unless='mended')", "last": "recorded(tag=2)"}
 
 
-@pytest.fixture
-def ir():
-    return recorded_torch_ir()
-
-
-@pytest.fixture
-def night(project, monkeypatch):
-    # Other plugins only slow each start.
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_ir_harness,xdist.plugin")
-    yield Night(project)
-    wait_until(lambda: not project.processes())
-
-
 def test_one_bad_compile_costs_one_case(night, project):
-    night.settings("timeout = 2")
+    night.settings("timeout = 4")
     night.tests(
         hangs="hang()",
         crashes="crash()",
         killed="killed()",
         wrong="mistake()",
+        large="raises_as_sdk(message='Out of memory on tile 0')",
         busy="busy(times=99)",
         good="recorded(seconds=0.2)",
         same="recorded(seconds=0.2)",
@@ -51,9 +35,9 @@ def test_one_bad_compile_costs_one_case(night, project):
             os.kill(os.getpid(), signal.SIGKILL)
         """,
     )
-    output = night.harness("run", "-n", 2, status=1)
+    output = night.finish(night.start("run", "-n", 2), 1)
     assert night.outcomes() == {
-        **dict.fromkeys(["hangs", "crashes", "killed", "wrong"], "failed"),
+        **dict.fromkeys(["hangs", "crashes", "killed", "wrong", "large"], "failed"),
         **dict.fromkeys(["busy", "worker_dies"], "broken"),
         **dict.fromkeys(["good", "same"], "passed"),
     }
@@ -62,11 +46,12 @@ def test_one_bad_compile_costs_one_case(night, project):
     assert project.events().count("recorded0") == 1
     assert "in _layer" in output and "harness/child" not in output
     assert "Retry 2 of 2" in output
+    assert "does not fit in the device's memory" in night.summary()
 
 
-def test_ctrl_c_leaves_a_report_and_the_run_resumes(night, project):
+def test_ctrl_c_leaves_a_report_and_the_run_resumes(night, project, cli):
     night.tests(**HANGS)
-    running = night.start("run", "-k", "first or hangs")
+    running = night.start("run", "--", "-k", "first or hangs")
     project.wait_for("hang")
     os.killpg(running.pid, signal.SIGINT)
     output = night.finish(running, 2)
@@ -77,20 +62,84 @@ def test_ctrl_c_leaves_a_report_and_the_run_resumes(night, project):
 
     (night.root / "mended").touch()
     folder = night.run().folder.resolve()
-    night.harness("run", "--resume")
+    assert cli("run", "--resume").exit_code == 0
     assert night.run().folder.resolve() == folder
     assert night.junit() == {"first": None, "hangs": None}
     assert project.events().count("recorded1") == 1
-    assert "nothing to resume" in night.harness("run", "--resume", status=2)
+    assert "nothing to resume" in cli("run", "--resume").output
 
 
-def test_the_time_limit_stops_every_worker_even_where_sigint_is_ignored(night, project):
+def test_the_time_limit_stops_every_worker(night, project, cli, monkeypatch, capfd):
     night.tests(hangs="hang()")
-    as_cron_would = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
-    output = night.finish(night.start("run", "-n2", "--time-limit=3s", before=as_cron_would), 2)
-    assert night.run().manifest.errors == ["the run passed its time limit of 3 s"]
-    assert "time limit of 3 s" in (night.reports / "latest/summary.md").read_text()
-    assert "error" in night.junit().values() and "Traceback" not in output
+    # The hour passes once the compile has hung, however slow this machine is.
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * len(project.events()))
+    monkeypatch.setattr(supervision, "time", clock)
+    assert cli("run", "-n2", "--time-limit=1h").exit_code == 2
+    assert night.run().manifest.errors == ["the run passed its time limit of 3600 s"]
+    assert "time limit of 3600 s" in night.summary()
+    assert night.junit()["hangs"] == "error" and "Traceback" not in capfd.readouterr().err
+
+
+def test_resuming_tries_failures_again_and_forgets_what_was_edited(night, project, cli):
+    (night.root / "edited.py").write_text("def model(): return open('recorded.json').read()")
+    night.tests(
+        "def test_edited(capture): capture('edited:model')",
+        good="recorded(tag=(1, 2))",
+        data="needs(file='data')",
+        other="nothing()",
+    )
+    assert cli("run", "--out", "night", "-knot other").exit_code == 1
+    assert night.outcomes() == {"good": "passed", "data": "failed", "edited": "passed"}
+    (night.root / "data").symlink_to("recorded.json")
+    (night.root / "edited.py").write_text("def model(): raise ValueError")
+    assert cli("run", "--resume", "--out", "reports/latest").exit_code == 1
+    assert night.outcomes() == {"good": "passed", "data": "passed", "edited": "failed"}
+    assert night.run().captures("torch").get("edited.model") is None
+    assert len(project.events()) == 1
+
+    night.settings("targets.torch.env = {TORCHINDUCTOR_FREEZING = 1}")
+    assert "has changed since" in cli("run", "--resume", "--out", "night").output
+    assert night.junit()["good"] is None
+
+
+def test_a_compiler_that_cannot_load_blames_no_model_and_spares_other_targets(night, cli):
+    (night.root / "enable").write_text("echo enabled $$ >> events.txt")
+    (night.root / "popart.py").write_text("raise ImportError('libpoplar.so: cannot open')")
+    (night.root / "needy.py").write_text("import popart\ndef model(): pass")
+    night.settings("targets.broken = {sdk = 'enable'}")
+    night.tests(
+        """
+        @pytest.mark.compilers("poplar")
+        def test_imports(capture): capture("needy:model")
+        """,
+        good="recorded()",
+    )
+    assert cli("run").exit_code == 2
+    outcomes = sorted((result.target, result.outcome) for result in night.run().results())
+    assert outcomes == [("broken", "broken"), ("broken", "broken"), ("torch", "passed")]
+    assert "libpoplar.so" in night.run().results()[-1].message
+    assert night.project.events().count("enabled") == 1
+
+
+def test_marked_tests_take_turns_on_the_machines_ipus(night, project, cli, monkeypatch):
+    (night.root / "conftest.py").write_text(
+        "from harness.runner import Runner\n"
+        "from harness.store import Origin\n"
+        "Runner.origin = lambda *_: Origin('poplar', '3.4', 'ipu2', 'hardware')  # No SDK to ask."
+    )
+    night.settings("targets.ipus = {device = 'hardware'}")
+    night.tests("""
+        def work(target): target.call("misbehaving:work", name="work", seconds=0.3)
+        @pytest.mark.ipus(4)
+        @pytest.mark.parametrize("each", range(3))
+        def test_four(target, each): work(target)
+        @pytest.mark.ipus(8)
+        def test_eight(target): work(target)
+    """)
+    monkeypatch.setenv("IR_HARNESS_IPUS", "4")
+    assert cli("run", "--target", "ipus", "-n2").exit_code == 0
+    assert project.events() == ["work-start", "work-end"] * 3
+    assert night.outcomes() == {"four": "passed", "eight": "skipped"}
 
 
 def test_a_schedulers_sigterm_to_every_process_blames_no_model(night, project):
@@ -114,7 +163,7 @@ def test_killing_the_command_alone_still_ends_the_run_with_a_report(night, proje
 
 def test_a_run_killed_outright_harms_no_baseline_and_resumes(night, project, cli):
     night.tests(first=HANGS["first"])
-    night.harness("record")
+    assert cli("record").exit_code == 0
     before = night.baseline_files()
     night.tests(**HANGS)
     running = night.start("run", "--out", "night")
@@ -125,15 +174,16 @@ def test_a_run_killed_outright_harms_no_baseline_and_resumes(night, project, cli
     assert night.junit("night")["last"] == "error"
 
     (night.root / "mended").touch()
-    night.harness("run", "--resume", "--out", "night")
+    assert cli("run", "--resume", "--out", "night").exit_code == 0
     assert set(night.outcomes("night").values()) == {"passed"}
     assert project.events().count("recorded1") == 2  # Once for the recording, and once since.
     assert night.baseline_files() == before != {}
 
 
-def test_a_crash_of_pytest_itself_still_gives_report_and_junit(night):
+def test_a_crash_of_pytest_itself_still_gives_report_and_junit(night, cli):
     night.tests("def test_dies(capture): os._exit(9)", good="recorded()")
-    assert "pytest ended early, with status 9" in night.harness("run", status=2)
+    result = cli("run")
+    assert result.exit_code == 2 and "pytest ended early, with status 9" in result.output
     assert (night.junit()["good"], night.junit()["dies"]) == (None, "error")
 
 
@@ -145,12 +195,11 @@ def test_a_pytest_that_will_not_stop_is_killed(night, project, cli, monkeypatch)
             time.sleep(600)
     """)
     monkeypatch.setattr(supervision, "GRACE_SECONDS", 0.2)
-    monkeypatch.chdir(night.root)
     assert cli("run").exit_code == 2
     assert night.junit()["deaf"] == "error"
 
 
-def test_two_runs_at_once_leave_each_other_alone(night, project):
+def test_two_runs_at_once_leave_each_other_alone(night, project, cli):
     night.tests("""
         def test_waits(capture, target):
             capture("misbehaving:recorded")
@@ -160,7 +209,7 @@ def test_two_runs_at_once_leave_each_other_alone(night, project):
     wait_until(lambda: project.events().count("run-start") == 2)
     folders = sorted(night.reports.glob("2*"))
     for intruder in (["--out", folders[0]], ["--resume", "--out", folders[1]]):
-        assert "in use by another run" in night.harness("run", *intruder, status=2)
+        assert "in use by another run" in cli("run", *intruder).output
     other.send_signal(signal.SIGTERM)
     night.finish(other, 2)
     (night.root / "go").touch()
@@ -181,7 +230,7 @@ def test_a_disk_that_fills_during_the_run_is_no_regression(night, project):
     )
     night.reports.mkdir()
     script = (
-        'mount -t tmpfs -o size=8m none reports && { "$@"; s=$?; cp -a reports seen; exit $s; }'
+        'mount -t tmpfs -o size=16m none reports && { "$@"; s=$?; cp -a reports seen; exit $s; }'
     )
     small_disk = ["unshare", "-Urm", "sh", "-c", script, "sh"]
     if subprocess.run(["env", "unshare", "-Urm", "true"], capture_output=True).returncode:
@@ -191,27 +240,66 @@ def test_a_disk_that_fills_during_the_run_is_no_regression(night, project):
     (folder,) = night.root.glob("seen/2*")
     assert night.outcomes(folder)["good"] == "passed"
     assert night.junit(folder)["fills"] == "error"
+    assert "is full" in night.summary(folder)
 
 
-def test_a_missing_target_still_leaves_a_report(night, cli, monkeypatch):
-    night.settings("targets.gone = {sdk = '/no/such/sdk'}")
-    monkeypatch.chdir(night.root)
-    result = cli("run", "--target", "gone")
+@pytest.mark.parametrize(
+    "settings, cause",
+    [("targets.gone = {sdk = '/no/such/sdk'}", "/no/such/sdk"), ("cases = 'x'", "harness init")],
+)
+def test_a_night_that_cannot_start_still_leaves_a_report(night, cli, settings, cause):
+    night.settings(settings)
+    result = cli("run")
     assert (result.exit_code, result.output.count("\n")) == (2, 1)
-    assert "/no/such/sdk" in (night.reports / "latest/summary.md").read_text()
+    assert cause in result.output and cause in night.summary()
     assert list(night.junit().values()) == ["error"]
 
 
-def test_shards_merge_into_the_whole_run(night, project, cli, monkeypatch):
+def test_cases_are_found_in_a_folder_of_any_name(night, cli):
+    night.tests("def test_passes(): pass")
+    (night.root / "cases").rename("my cases")
+    (night.root / "test_other.py").write_text("def test_other(): assert False")
+    night.settings("cases = 'my cases'")
+    assert cli("run").exit_code == 0
+    assert night.outcomes() == {"passes": "passed"}
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["--time-limit", "6 hours"], "written like 6h"),
+        (["--shard", "4/3"], "written like 2/3"),
+        (["--shard", "1/2", "--shard-times", "gone"], "cannot read gone"),
+        (["--shard-times", "gone"], "goes with --shard"),
+        (["--out", "."], "would overwrite"),
+        (["--out", "baselines/x"], "would overwrite"),
+        (["--out", "mine"], "already holds logs"),
+        (["--resume"], "no run to resume"),
+    ],
+)
+def test_a_bad_option_is_refused_before_anything_is_written(night, cli, arguments, message):
+    (night.root / "mine/logs").mkdir(parents=True)
+    result = cli("run", *arguments)
+    assert result.exit_code == 2 and message in result.output
+    assert not night.reports.exists() and (night.root / "mine/logs").is_dir()
+
+
+@pytest.mark.parametrize("text, seconds", [("90", 90), ("1h30m", 5400), ("1.5H", 5400)])
+def test_time_limits_are_read(text, seconds):
+    assert supervision.parse_duration(text) == seconds
+
+
+def test_shards_merge_into_the_whole_run(night, project, cli):
     night.tests(a="recorded(tag=1)", b="recorded(tag=2)", c="recorded(tag=1)", d="mistake()")
-    night.harness("run", "--out", "whole", status=1)
-    shards = [
-        night.start("run", f"--shard={n}/4", "--shard-times=whole", f"--out=s{n}", *extra)
-        for n, extra in zip((1, 2, 3, 4), (["-n2"], [], [], []))
+    assert cli("run", "--out", "s3").exit_code == 1
+    whole = night.outcomes(), night.junit()
+    # The last shard replaces the very run that balances it.
+    statuses = [
+        cli("run", f"--shard={n}/3", "--shard-times=s3", f"--out=s{n}", *extra).exit_code
+        for n, extra in ((1, ["-n2"]), (2, []), (3, []))
     ]
-    assert sorted(shard.wait() for shard in shards) == [0, 0, 0, 1]
+    assert sorted(statuses) == [0, 0, 1]
     assert project.events().count("recorded1") == 2  # Its two tests stayed together.
-    monkeypatch.chdir(night.root)
-    assert cli("merge", "s4", "s1", "s2", "s3").exit_code == 1
-    assert night.outcomes() == night.outcomes("whole") and night.junit() == night.junit("whole")
+    assert cli("merge", "s3", "s1", "s2").exit_code == 1
+    assert (night.outcomes(), night.junit()) == whole
     assert len(night.run().captures("torch").entries()) == 2

@@ -74,6 +74,9 @@ def test_the_enabled_sdk_takes_its_device_from_the_environment(resolve, monkeypa
         ("targets.a = {compiler = 'torch', device = 'model'}", "a", "device must be one of cpu"),
         ("targets.a = {instances = 2}", "a", "need a launcher"),
         ("targets.a = {env = {'A=B' = ''}}", "a", "no variable can have"),
+        ("targets.a = {sdk = '${NO_SUCH_SDK}/enable'}", "a", "NO_SUCH_SDK, which is not set"),
+        ("targets.a = {python = '$NO_SUCH_VENV'}", "a", "NO_SUCH_VENV, which is not set"),
+        ("targets.sdk-3.4 = {}", "sdk-3.4", r'needs quotes, as in .*"sdk-3\.4"'),
         ("targets.'../a' = {}", "../a", "a name is made of"),
         ("targets.recorded-1 = {}", "recorded-1", "kept for recordings"),
     ],
@@ -98,6 +101,24 @@ def test_paths_expand_and_a_virtual_environment_names_its_python(resolve, monkey
     (target,) = resolve(text)
     assert target.python == os.path.join(sys.prefix, "bin", "python")
     assert (target.env, target.launcher) == ({"LEVEL": "2"}, ("run", "-n", "a b"))
+
+
+def test_a_bare_python_is_looked_up_even_beside_a_folder_of_that_name(resolve, project):
+    touch(project.root / "python/setup.py")
+    assert resolve("targets.a = {python = 'python'}")[0].python == "python"
+
+
+@pytest.mark.parametrize("text", ["export A=b\r\n", "\ufeffexport A=b\n"])
+def test_an_enable_script_saved_on_windows_is_refused(resolve, project, text):
+    (project.root / "enable").write_bytes(text.encode())
+    with pytest.raises(HarnessError, match="Windows line ends or a byte order mark"):
+        resolve("targets.a = {sdk = 'enable'}")
+
+
+def test_an_enable_script_that_changes_folder_does_not_move_the_model(resolve, project):
+    touch(project.root / "enable", "cd /")
+    (target,) = resolve("targets.a = {sdk = 'enable'}")
+    assert project.runner().call(target, "os:getcwd") == str(project.root)
 
 
 def variables(project, target):
