@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from dataclasses import dataclass
 from os import PathLike
@@ -55,7 +56,7 @@ class WeightMap:
     def read(cls, path: str | PathLike[str]) -> WeightMap:
         """From a TOML file, as docs/numerics.md describes."""
         try:
-            table = tomllib.loads(_text(Path(path).read_bytes()))
+            table = _table(Path(path).read_bytes())
             if isinstance(table.get("format"), int) and table["format"] > FORMAT:
                 raise HarnessError(f"format {table['format']} needs a newer ir-harness")
             written = msgspec.convert(table, _MapFile)
@@ -88,7 +89,8 @@ class WeightMap:
                     problems.append(Result(translation.label(name), False, note))
             weights = {k: weights.get(k, old).astype(old.dtype) for k, old in present.items()}
         if problems:
-            raise HarnessError(f"the weights do not fit: {Comparison(tuple(problems))}")
+            failure = Comparison(tuple(problems), tuple(translation.idle_rules))
+            raise HarnessError(f"the weights do not fit: {failure}")
         if not translation.weights:
             raise HarnessError("there are no weights to convert")
         return {name: np.array(array, order="C") for name, array in weights.items()}
@@ -109,6 +111,16 @@ class _MapFile(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     only_b: Union[str, List[str]] = []
 
 
-def _text(data: bytes) -> str:
-    """Windows' shell redirects to UTF-16, and its editors may add a byte-order mark."""
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+def _table(data: bytes) -> dict[str, Any]:
+    # Windows' shell redirects to UTF-16, and its editors may add a byte-order mark.
+    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # The cause may be invisible, such as a pasted no-break space.
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1].rstrip("\r") if number else ""
+        raise HarnessError(f"{error}: {line[:80]!r}" if line else str(error)) from None
+    if not table:
+        raise HarnessError("the map is empty")
+    return table

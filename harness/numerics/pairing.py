@@ -22,6 +22,8 @@ class Translation:
     #: For each of those, the names that it came from.
     sources: dict[str, str] = field(default_factory=dict)
     problems: list[Result] = field(default_factory=list)
+    #: No fault, since one map may serve several models, but the likely cause of one.
+    idle_rules: list[str] = field(default_factory=list)
 
     def add(self, name: str, array: np.ndarray, source: str) -> None:
         earlier = self.weights.setdefault(name, array)
@@ -57,6 +59,8 @@ def translate(weights: Mapping[str, np.ndarray], rules: Sequence[Rule]) -> Trans
         free = [name for name in weights if "*" not in rule.a[0] or name not in taken]
         matches = (pattern.match(name) for name in free for pattern in sources)
         groups = {tuple(p.fill(m) for p in sources): m for m in matches if m is not None}
+        if not groups:
+            translation.idle_rules.append(f"{rule} matched no weight of A")
         for names, values in groups.items():
             taken.update(names)
             source = " + ".join(names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import zipfile
@@ -29,6 +30,10 @@ SAFETENSORS_DTYPES = {
     "BF16": ml_dtypes.bfloat16,
     "F8_E4M3": ml_dtypes.float8_e4m3fn,
     "F8_E5M2": ml_dtypes.float8_e5m2,
+}
+POPART_PACKED_DTYPES = {
+    name.upper(): np.dtype(name).newbyteorder("<")
+    for name in ("float16", "bool", "int8", "uint8", "int16", "uint16", "uint32")
 }
 
 
@@ -180,11 +185,26 @@ def _initializers(onnx: Any, graph: Any, scope: str) -> Iterator[tuple[str, np.n
 def _onnx_array(onnx: Any, tensor: Any) -> np.ndarray:
     if onnx.external_data_helper.uses_external_data(tensor):
         raise HarnessError(f"{tensor.name} is in an external file, so give the model's path")
+    packed = _packed_by_popart(onnx, tensor)
+    if packed is not None:
+        return packed
     array = onnx.numpy_helper.to_array(tensor)
     # Before 1.19, onnx gives the dtypes that numpy lacks as integers with a named field.
     field = (array.dtype.names or ("",))[0]
     dtype = getattr(ml_dtypes, field, None) or getattr(ml_dtypes, f"float8_{field}", None)
     return array.view(dtype) if dtype else array
+
+
+def _packed_by_popart(onnx: Any, tensor: Any) -> np.ndarray | None:
+    """ONNX gives a narrow value a whole integer. PopART fills each: two float16s to an int32."""
+    dtype = POPART_PACKED_DTYPES.get(onnx.TensorProto.DataType.Name(tensor.data_type))
+    words = np.array(tensor.int32_data, "<i4")
+    if not words.size:
+        words = np.array(tensor.uint64_data, "<u8")
+    count = math.prod(tensor.dims)
+    if dtype is None or not 0 < words.size < count:
+        return None
+    return words.view(dtype)[:count].reshape(tuple(tensor.dims))
 
 
 def _checkpoint_prefix(path: Path) -> str | None:

@@ -35,12 +35,14 @@ def compare_weights(
     all_a, all_b = read_weights(a), read_weights(b)
     kept_a, kept_b = without(all_a, mapping.only_a), without(all_b, mapping.only_b)
     translation = translate(kept_a, mapping.rules)
-    results = translation.problems + translation.unmatched(kept_b)
+    unmatched = translation.unmatched(kept_b)
+    results = translation.problems + unmatched
     for name, array in translation.weights.items():
         if name in kept_b:
             results.append(compare_arrays(translation.label(name), array, kept_b[name], tolerance))
     left_out = {"A": all_a.keys() - kept_a.keys(), "B": all_b.keys() - kept_b.keys()}
-    return gather(results, [_left_out(side, sorted(x)) for side, x in left_out.items() if x])
+    notes = [_left_out(side, sorted(names)) for side, names in left_out.items() if names]
+    return gather(results, notes + (translation.idle_rules[:SHOWN_NAMES] if unmatched else []))
 
 
 def _left_out(side: str, names: list[str]) -> str:

@@ -42,6 +42,13 @@ def test_a_failure_names_both_sides():
     assert failure.name == "Layer11/QKV -> layers.11.k"
 
 
+def test_a_misspelt_rule_is_named_when_weights_are_left_over():
+    spare = Rule("Layer{i}/QVK", "layers.{i}.qkv")
+    note = "rule Layer{i}/QVK = layers.{i}.qkv matched no weight of A"
+    assert compare_weights(fused(), split(), WeightMap(spare)).notes == (note,)
+    assert compare_weights(fused(), split(), WeightMap(spare, *QKV.rules)).notes == ()
+
+
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.booleans() | st.permutations(range(3)), st.integers(-3, 2), st.booleans())
 def test_any_rule_reversed_undoes_itself(transpose, axis, even):

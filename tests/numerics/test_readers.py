@@ -3,6 +3,7 @@
 import pickle
 import sys
 import zipfile
+from contextlib import suppress
 
 import ml_dtypes
 import numpy as np
@@ -128,8 +129,23 @@ def test_onnx_sparse_and_subgraph_weights_are_not_missed(onnx):
     assert_reads(onnx_model(onnx, {}, [node], sparse_initializer=sparse), expected)
 
 
-def test_onnx_written_by_popart(shared, onnx):
-    fused, split = (shared / "onnx" / f"attention-{kind}_qkv.onnx" for kind in ("fused", "split"))
+@pytest.mark.parametrize("dtype", ["float16", "int8", "uint16", "bool", "uint32"])
+@pytest.mark.parametrize("count", [1, 2, 5, 8])
+def test_onnx_values_packed_as_popart_packs_them(onnx, dtype, count):
+    values = (np.arange(count) - 2).astype(dtype).reshape(1, count)
+    tensor = onnx.numpy_helper.from_array(values, "w")
+    field, word = ("uint64_data", "<u8") if dtype == "uint32" else ("int32_data", "<i4")
+    padding = bytes(-values.nbytes % np.dtype(word).itemsize)
+    getattr(tensor, field).extend(np.frombuffer(tensor.raw_data + padding, word).tolist())
+    tensor.ClearField("raw_data")
+    model = onnx_model(onnx, {})
+    model.graph.initializer.append(tensor)
+    assert_reads(model, {"w": values})
+
+
+def test_onnx_written_by_popart(onnx, pytestconfig):
+    folder = pytestconfig.rootpath / "cases" / "attention"
+    fused, split = folder / "fused_qkv.onnx", folder / "split_qkv.onnx"
     parts = [f"Layer{{i}}/Attention/{part}" for part in "QKV"]
     mapping = WeightMap(Rule("Layer{i}/Attention/QKV", parts, axis=1))
     # The two were initialised apart, so every weight has a partner, and differs from it.
@@ -220,6 +236,23 @@ def test_frozen_graph_gives_its_variables_and_no_other_constants(tmp_path, tf, n
 def test_a_file_that_holds_no_weights_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     assert_refused(tmp_path / name, message)
+
+
+@pytest.mark.parametrize("kind", ["npz", "safetensors", "onnx"])
+def test_a_download_cut_short_never_reads_as_fewer_weights(tmp_path, onnx, kind):
+    whole, cut = tmp_path / f"whole.{kind}", tmp_path / f"CUT.{kind.upper()}"
+    {
+        "npz": lambda: np.savez(whole, **WEIGHTS),
+        "safetensors": lambda: pytest.importorskip("safetensors.numpy").save_file(WEIGHTS, whole),
+        "onnx": lambda: onnx.save(onnx_model(onnx), whole),
+    }[kind]()
+    data = whole.read_bytes()
+    for length in range(len(data)):
+        cut.write_bytes(data[:length])
+        with suppress(HarnessError):
+            assert_reads(cut, WEIGHTS)
+    cut.write_bytes(data)
+    assert_reads(cut, WEIGHTS)
 
 
 def test_other_sources_that_hold_no_weights(tmp_path):

@@ -177,7 +177,7 @@ def test_the_verdict_is_that_of_numpy(pair, tolerance):
 
 @quick
 @given(
-    pairs(np.float16, allow_nan=False, allow_infinity=False),
+    pairs(np.float16, min_value=-65504, max_value=65504),
     st.sampled_from([{}, {"atol": 0, "rtol": 0}, {"margin": 0}, {"margin": 1e-3, "rtol": 0.1}]),
 )
 def test_every_tolerance_offered_passes_and_is_not_much_too_wide(pair, tolerance):

@@ -64,10 +64,13 @@ def test_json_keeps_nan(cli):
         ("[[rule]]\na = 'x'\nb = 'y'\ntransposed = true", "unknown field `transposed`"),
         ("[[rule]]\na = 'x{i}'\nb = 'y'", "rule x{i} = y: every name must have the same"),
         ("[[rule]\n", "line 1"),
+        ("format = 1\nonly-a =\xa0'x'", r"only-a =\xa0'x'"),
+        ("format = [", "end of document"),
+        ("# no rules\n", "the map is empty"),
     ],
 )
 def test_a_bad_map_exits_2(cli, tmp_path, text, message):
-    (tmp_path / "map.toml").write_text(text)
+    (tmp_path / "map.toml").write_text(text, "utf-8")
     result = cli("weights", "fused.npz", "split.npz", "--map", "map.toml")
     assert result.exit_code == 2
     assert "map.toml: " in result.output
