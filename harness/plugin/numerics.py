@@ -1,0 +1,290 @@
+"""The `numerics` fixture: each comparison is kept in the run, and a failed one fails the test."""
+
+from __future__ import annotations
+
+import math
+import re
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Iterable, Iterator
+
+from harness.errors import HarnessError
+from harness.numerics import (
+    Comparison,
+    WeightMap,
+    compare_bounds,
+    compare_samples,
+    compare_tensors,
+    compare_weights,
+)
+from harness.numerics.arrays import flatten, path_name
+from harness.numerics.results import Result
+from harness.numerics.tensors import describe
+from harness.runner import Execution, Recipe
+from harness.store.arrays import pack, unpack
+from harness.store.records import FORMAT, Check, Entry
+from harness.text import printable, size
+
+if TYPE_CHECKING:
+    from harness.plugin.captures import Capture
+    from harness.plugin.context import Context
+
+#: Baselines live in git, where every accepted version stays for ever.
+MAX_BASELINE_BYTES = 256 * 1024
+#: For the report: the failures, then the tensors closest to their limit.
+KEPT_RESULTS = 200
+
+
+class _Caught(Exception):
+    """Carries a failed check to `must_fail`, past the record."""
+
+
+class Numerics:
+    """`tolerance` is any of the options of `harness.numerics.compare_tensors`."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._fault_planted = False
+        context.aspect = "numerics"
+
+    def tensors(
+        self, expected: Any, actual: Any, *, name: str = "outputs", **tolerance: Any
+    ) -> None:
+        __tracebackhide__ = True
+        self._judge(name, compare_tensors(expected, actual, **tolerance))
+
+    def weights(
+        self,
+        a: Any,
+        b: Any,
+        mapping: WeightMap | None = None,
+        *,
+        name: str = "weights",
+        **tolerance: Any,
+    ) -> None:
+        __tracebackhide__ = True
+        self._judge(name, compare_weights(a, b, mapping, **tolerance))
+
+    def bounds(
+        self,
+        values: Any,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        name: str = "bounds",
+    ) -> None:
+        __tracebackhide__ = True
+        self._judge(name, compare_bounds(values, at_least=at_least, at_most=at_most))
+
+    def samples(
+        self,
+        expected: Iterable[Any],
+        instances: Iterable[Iterable[Any]],
+        *,
+        batch_size: int,
+        drop_last: bool = False,
+        name: str = "samples",
+    ) -> None:
+        __tracebackhide__ = True
+        found = compare_samples(expected, instances, batch_size=batch_size, drop_last=drop_last)
+        self._judge(name, found)
+
+    def differ(self, a: Capture, b: Capture) -> None:
+        """The compiler made two programs. Were they one, their agreeing would prove nothing."""
+        __tracebackhide__ = True
+        from harness.diff import compare
+
+        findings = compare(a.ir, b.ir).findings
+        if findings:
+            status, summary = "passed", f"differs from {a.case.id}: {findings[0].summary}"
+        else:
+            status = "failed"
+            summary = f"the same program as {a.case.id}, so their agreeing would prove nothing"
+        # Not of kind "numerics": it holds on a recording too, where no number was compared.
+        self._record(Check("variants", status, summary, b.case.id))
+
+    def equivalent(
+        self,
+        a: Capture,
+        b: Capture,
+        mapping: WeightMap | None = None,
+        *,
+        steps: int = 1,
+        seed: int = 0,
+        trains: bool = True,
+        **tolerance: Any,
+    ) -> None:
+        """Two different programs, run from the same seed, give the same outputs and weights."""
+        __tracebackhide__ = True
+        self.differ(a, b)
+        expected, actual = (side.run(steps=steps, seed=seed) for side in (a, b))
+        self.same_run(expected, actual, mapping, trains=trains, **tolerance)
+
+    def same_run(
+        self,
+        expected: Execution,
+        actual: Execution,
+        mapping: WeightMap | None = None,
+        *,
+        trains: bool = True,
+        **tolerance: Any,
+    ) -> None:
+        """The same weights at the start, outputs at every step, and weights at the end.
+
+        If the model `trains`, its weights must also have moved by more than the tolerance.
+        """
+        __tracebackhide__ = True
+        case = actual.case.id
+        if trains or expected.weights or actual.weights:
+            initial = expected.initial_weights, actual.initial_weights
+            self._judge("initial weights", compare_weights(*initial, mapping, **tolerance), case)
+        self._judge("outputs", compare_tensors(expected.outputs, actual.outputs, **tolerance), case)
+        if trains:
+            trained = compare_weights(expected.weights, actual.weights, mapping, **tolerance)
+            self._judge("trained weights", _having_moved(trained, expected, tolerance), case)
+
+    def elsewhere(self, capture: Capture, **recipe: Any) -> dict[str, Execution]:
+        """`capture.run(...)` on the run's other targets that have this compiler and a device."""
+        context, here = self._context, self._context.target
+        others = [
+            target
+            for target in context.targets
+            if target != here
+            and target.compiler == here.compiler
+            and not (target.replayed or target.device == "offline")
+        ]
+        if not others:
+            reason = f"needs a second {here.compiler} target with a device, and this run has none"
+            context.skip(Check("numerics", "skipped", reason, capture.case.id))
+        run = context.runner.execute
+        return {t.name: run(t, capture.case, Recipe(**recipe), ipus=context.ipus) for t in others}
+
+    def baseline(
+        self,
+        execution: Execution,
+        values: Any = None,
+        *,
+        name: str = "outputs",
+        max_bytes: int = MAX_BASELINE_BYTES,
+        **tolerance: Any,
+    ) -> None:
+        """Compare the outputs, or `values` made from them, with those accepted for this recipe."""
+        __tracebackhide__ = True
+        case, origin = execution.case, execution.origin
+        arrays = _by_name(execution.outputs if values is None else values)
+        held = sum(array.nbytes for array in arrays.values())
+        if held > max_bytes:
+            raise HarnessError(
+                f"{case.id}: the {name} take {size(held)}, and a baseline may hold "
+                f"{size(max_bytes)}. Pass a part or a summary as values=, or raise max_bytes."
+            )
+        # What cannot match itself, being empty or NaN, must never be offered for accepting.
+        sound = compare_tensors(arrays, arrays, **tolerance)
+        if not sound:
+            self._judge(name, sound, case.id)
+        variant = f"{origin.device}-{execution.recipe_digest}-{name}"
+        if not self._fault_planted:
+            entry = Entry(
+                format=FORMAT,
+                part="numerics",
+                variant=variant,
+                case=case,
+                origin=origin,
+                data={"summary": "".join(map(_summary_line, arrays.items()))},
+            )
+            self._context.captures.put(entry, pack(arrays))
+        stored = self._context.stored(case.id, "numerics", variant)
+        if stored is None:
+            summary = f"{name}: no baseline for this recipe on a device of kind {origin.device}"
+            check = Check("numerics", "no_baseline", summary, case.id)
+            (self._context.skip if self._fault_planted else self._record)(check)
+            return
+        shelf, accepted = stored
+        comparison = compare_tensors(unpack(shelf.blob(accepted)), arrays, **tolerance)
+        title = f"{name} against {accepted.origin.baseline_set}"
+        self._judge(title, comparison, case.id, variant=variant)
+
+    @contextmanager
+    def must_fail(self, match: str) -> Iterator[None]:
+        """A check in the block must fail, in words that `match` finds. That is recorded as a pass.
+
+        It shows that the check, at its tolerance, can see a fault that was planted for it.
+        """
+        __tracebackhide__ = True
+        self._fault_planted = True
+        try:
+            yield
+        except _Caught as caught:
+            (failed,) = caught.args
+            words = f"{failed.summary}\n{failed.explanation}"
+            if re.search(match, words):
+                summary = f"caught the planted fault: {failed.summary}"
+                check = Check(failed.kind, "passed", summary, failed.case)
+            else:
+                summary = f"a check failed, but not with {match!r}: {failed.summary}"
+                check = Check("numerics", "failed", summary, failed.case, failed.explanation)
+        else:
+            check = Check("numerics", "failed", "no check noticed the planted fault")
+        finally:
+            self._fault_planted = False
+        self._record(check)
+
+    def _judge(self, name: str, comparison: Comparison, case: str = "", **details: Any) -> None:
+        __tracebackhide__ = True
+        headroom = comparison.headroom
+        closest = sorted(comparison.results, key=lambda r: (r.passed, r.headroom or 0))
+        kept = replace(comparison, results=tuple(closest[:KEPT_RESULTS])).to_json()["tensors"]
+        measured = headroom is not None and math.isfinite(headroom)
+        check = Check(
+            kind="numerics",
+            status="passed" if comparison else "failed",
+            summary=f"{name}: {comparison.summary}",
+            case=case,
+            explanation="\n".join(comparison.notes) if comparison else str(comparison),
+            details={"tensors": kept, "compared": len(comparison.results), **details},
+            metrics={"headroom": headroom} if measured else {},  # type: ignore[dict-item]
+        )
+        self._record(check)
+
+    def _record(self, check: Check) -> None:
+        __tracebackhide__ = True
+        if not self._fault_planted:
+            self._context.record(check)
+        elif check.status == "failed":
+            raise _Caught(check)
+
+
+def _having_moved(trained: Comparison, run: Execution, tolerance: dict[str, Any]) -> Comparison:
+    """Two runs that both learnt nothing agree too, as do any two under too wide a tolerance."""
+    movement = compare_weights(run.initial_weights, run.weights, **tolerance)
+    if movement:
+        note = (
+            "no weight moved by more than the tolerance, so a wrong gradient would pass. "
+            "Take more steps, tighten the tolerance, or for inference say trains=False."
+        )
+        return replace(trained, results=(Result("training", False, note), *trained.results))
+    still = [result.name for result in movement.results if result.passed]
+    notes = (
+        [f"moved by less than the tolerance: {', '.join(still[:KEPT_RESULTS])}"] if still else []
+    )
+    return replace(trained, notes=(*trained.notes, *notes))
+
+
+def _by_name(values: Any) -> dict[str, Any]:
+    arrays = flatten(values)
+    named = {path_name(path): array for path, array in arrays.items()}
+    if len(named) < len(arrays):
+        raise HarnessError("two of the values have the same name, once their nesting is spelt out")
+    return named
+
+
+def _summary_line(item: tuple[str, Any]) -> str:
+    """For reading a change of baseline in a review."""
+    name, array = item
+    values = (abs(array) if array.dtype.kind == "c" else array).astype(float)
+    line = f"{printable(name)} {describe(array)}"
+    if values.size == 1:
+        return f"{line} {values.item():.6g}\n"
+    if values.size:
+        line += f" min {values.min():.6g} mean {values.mean():.6g} max {values.max():.6g}"
+    return f"{line}\n"
