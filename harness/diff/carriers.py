@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Callable, Hashable, Iterable
 
 from harness.diff.graph import TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
+from harness.diff.mending import WholeGraph, mend
 
 Key = Callable[[Graph, int], Hashable]
 
@@ -28,7 +30,11 @@ def pair_carriers(pairing: Pairing) -> None:
     _align_routes(pairing, same_value=False)
     _pair_downwards(pairing, _KEYS)
     _align_routes(pairing, same_value=False)
+    _pair_dead_ends(pairing)
     _pair_results(pairing)
+    before, after = pairing.before, pairing.after
+    carriers = (node for node, role in enumerate(before.roles) if role >= VIEW)
+    mend(pairing, WholeGraph(before), WholeGraph(after), carriers)
 
 
 def _pair_unchanged_routes(pairing: Pairing) -> None:
@@ -58,23 +64,21 @@ def _pair_downwards(pairing: Pairing, keys: Iterable[Key], only_unique: bool = F
     """Pair the carriers that read from paired nodes."""
     before, after = pairing.before, pairing.after
     loose = _loose(before, pairing.forward)
-    waiting = sorted({edge[1] for node in loose for edge in before.inputs[node]}, reverse=True)
-    for old in (waiting.pop() for _ in range(len(waiting))):
+    waiting = sorted({edge[1] for node in loose for edge in before.inputs[node]})
+    for old in waiting:
         new = pairing.forward[old]
         if new == UNPAIRED:
             continue
         olds = _loose(before, pairing.forward, before.readers[old])
         news = _loose(after, pairing.backward, after.readers[new]) if olds else []
         for key in keys if news else ():
-
-            def placed(
-                graph: Graph, node: int, key: Key = key, parents: tuple = (old, new)
-            ) -> Hashable:
-                parent = parents[graph is after]
-                ports = [(port, out) for port, at, out in graph.inputs[node] if at == parent]
-                return key(graph, node), ports[0]
-
+            placed = partial(_placed, key, {before: old, after: new})
             _pair_alike(pairing, olds, news, placed, only_unique)
+
+
+def _placed(key: Key, parents: dict[Graph, int], graph: Graph, node: int) -> Hashable:
+    ports = [(port, output) for port, at, output in graph.inputs[node] if at == parents[graph]]
+    return key(graph, node), ports[0]
 
 
 def _pair_transports_of_a_value(pairing: Pairing) -> None:
@@ -105,7 +109,7 @@ def _align_routes(pairing: Pairing, *, same_value: bool) -> None:
             if same_value and (pairing.forward[origin], output) != after.origin(*operands[port]):
                 continue
             routes = before.route(old), after.route(operands[port][0])
-            for key in _KEYS[2:]:
+            for key in _KEYS[1:]:
                 _align(pairing, *routes, key)
 
 
@@ -127,8 +131,26 @@ def _align(pairing: Pairing, olds: list[int], news: list[int], key: Key) -> None
             pairing.add(olds[start + step], news[new_start + step])
 
 
+def _pair_dead_ends(pairing: Pairing) -> None:
+    """Views that lead to no op are known only by the nearest paired node above them."""
+    keys: dict[Graph, dict[int, Hashable]] = {}
+    for graph, partners in ((pairing.before, pairing.forward), (pairing.after, pairing.backward)):
+        unpaired = [node for node, partner in enumerate(partners) if partner == UNPAIRED]
+        anchors: dict[int, int] = {}
+        for node in unpaired:
+            for _, above, _ in graph.inputs[node][:1]:
+                image = above if graph is pairing.after else partners[above]
+                anchors[node] = anchors.get(above, UNPAIRED) if partners[above] < 0 else image
+        dead = keys[graph] = {}
+        for node in reversed(unpaired):
+            if graph.roles[node] == VIEW and all(reader in dead for reader in graph.readers[node]):
+                dead[node] = (graph.facts[node].exact, anchors[node])
+    olds, news = list(keys[pairing.before]), list(keys[pairing.after])
+    _pair_alike(pairing, olds, news, lambda graph, node: keys[graph][node])
+
+
 def _pair_results(pairing: Pairing) -> None:
-    """A view that nothing reads is a result. If it now shows another value, that is no small change."""
+    """A view that nothing reads is a result. If it shows another value, that is no small change."""
     olds, news = (
         [n for n in _loose(graph, partners) if graph.roles[n] == VIEW and not graph.readers[n]]
         for graph, partners in (

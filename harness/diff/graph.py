@@ -153,6 +153,15 @@ class Pairing:
     def add(self, old: int, new: int) -> None:
         self.forward[old], self.backward[new] = new, old
 
+    def remove(self, old: int, new: int) -> None:
+        self.forward[old] = self.backward[new] = UNPAIRED
+
+    def reversed(self) -> Pairing:
+        """The same pairing seen from the other side: a change to either changes both."""
+        other = Pairing(self.after, self.before)
+        other.forward, other.backward = self.backward, self.forward
+        return other
+
     def is_free(self, old: int, new: int) -> bool:
         return self.forward[old] == UNPAIRED == self.backward[new]
 

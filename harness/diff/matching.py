@@ -7,6 +7,7 @@
 3. When growth stops, reach across unpaired ops; then break one tie between symmetric ops; then
    take a weaker seed. Growth goes on after each.
 4. Mend: move or exchange partners wherever that makes more edges agree.
+5. Release the pairs that only look alike, such as an op and one of the parts it was split into.
 
 Names only break ties. Each step costs a bounded amount for each edge.
 """
@@ -21,6 +22,7 @@ from typing import Dict, Iterator, List, Sequence, Tuple
 from harness.diff.colours import COLUMNS, RADII, STRICTNESSES, Core, unique_in_both
 from harness.diff.graph import UNPAIRED, Edge, Pairing
 from harness.diff.mending import mend
+from harness.diff.releasing import release_false_pairs
 
 Rivals = Tuple[List[int], List[int]]
 
@@ -35,7 +37,8 @@ _REACH, _WINDOW = 6, 48
 def pair_compute_ops(pairing: Pairing) -> None:
     before, after = Core(pairing.before), Core(pairing.after)
     _Matcher(pairing, before, after).run()
-    mend(pairing, before, after)
+    mend(pairing, before, after, before.nodes)
+    release_false_pairs(pairing, before, after)
 
 
 class _Matcher:
@@ -49,10 +52,13 @@ class _Matcher:
 
     def run(self) -> None:
         pairing = self.pairing
-        for column in range(_SEED_COLUMNS):
+        for old, new in unique_in_both(self.before, self.after, 0):
+            pairing.add(old, new)
+        # An edit shifts the distances to it, so a narrower colour can be unique by accident.
+        for column in range(1, _SEED_COLUMNS):
             for old, new in unique_in_both(self.before, self.after, column):
-                if pairing.is_free(old, new):
-                    pairing.add(old, new)
+                if pairing.is_free(old, new) and (old, new) not in self.scores:
+                    self._vote(old, new, 0)
         for old, new in pairing.pairs():
             self._spread(old, new)
         self._grow()
@@ -186,10 +192,16 @@ class _Matcher:
         """Where nothing paired is near. A like op in a wholly other place is another op."""
         yield from self._in_turn(olds, news, COLUMNS - STRICTNESSES)
         pairing = self.pairing
+        yield from self._in_turn(_ends(olds, self.before), _ends(news, self.after), COLUMNS - 1)
         olds = [node for node in olds if _is_adrift(node, self.before, pairing.forward)]
         news = [node for node in news if _is_adrift(node, self.after, pairing.backward)]
         yield from self._namesakes(olds, news)
         yield from self._in_turn(olds, news)
+
+
+def _ends(nodes: list[int], core: Core) -> list[int]:
+    """Nothing reads these, so with their one operand rewired they have no edge left to know."""
+    return [node for node in nodes if not core.readers[node] and len(core.inputs[node]) == 1]
 
 
 def _is_adrift(node: int, core: Core, partners: list[int]) -> bool:

@@ -35,10 +35,16 @@ class _Part:
             [node for node in nodes if graph.roles[node] == role]
             for role in (SOURCE, COMPUTE, VIEW, TRANSPORT)
         )
+        #: The compute ops lead, since a place is named after its first.
+        self.ops = [*self.compute, *self.transports, *self.views]
         self.types = type_counts(graph, self.compute)
 
     def of_family(self, name: str) -> list[int]:
         return [node for node in self.transports if family(self.graph.facts[node].type) == name]
+
+    def carried(self) -> set[str]:
+        """The types of the ops whose values are copied or stashed."""
+        return {_type(self.graph, self.graph.origin(node, 0)[0]) for node in self.transports}
 
     def recomputes(self) -> bool:
         return 2 * sum(self.graph.facts[n].recomputed for n in self.compute) > len(self.compute)
@@ -62,6 +68,8 @@ class _Named:
     def kind(self) -> str:
         old, new = self.old, self.new
         if self.computes:
+            if len(old.ops) == 1 == len(new.ops):
+                return "replaced"
             if new.recomputes() != old.recomputes() and self._is_recomputation():
                 return "now recomputed" if new.recomputes() else "no longer recomputed"
             if not (old.compute and new.compute):
@@ -97,13 +105,21 @@ class _Named:
         if self.kind.endswith("recomputed"):
             return self.kind, ()
         if self.computes:
-            return self.kind, (sorted_counts(self.old.types), sorted_counts(self.new.types))
+            return self.kind, tuple(tuple(sorted(types.items())) for types in self._types())
         if self.shared is not None:
             return self.kind, ("shared", bool(self.old.sources))
         if self.kind != "rewired":
-            moved = (type_counts(part.graph, part.transports) for part in (self.old, self.new))
-            return self.kind, (*(tuple(sorted(types)) for types in moved), bool(self.slots))
+            moved = (sorted(types) for types in self._types())
+            values = sorted({*self.old.carried(), *self.new.carried()})
+            return self.kind, (*map(tuple, moved), tuple(values), bool(self.slots))
         return self.kind, tuple(map(self._shape_of, self.slots))
+
+    def _types(self) -> list[Counter[str]]:
+        """What is to be named on each side. Views are, only when there is nothing else."""
+        parts = self.old, self.new
+        if self.computes and self.kind != "replaced":
+            return [part.types for part in parts]
+        return [part.types or type_counts(part.graph, part.transports or part.ops) for part in parts]
 
     def _shape_of(self, slot: Slot) -> tuple[object, ...]:
         ends = (
@@ -113,10 +129,7 @@ class _Named:
         return (_type(self.before, slot.reader), slot.port, *ends, self._keeps_value(slot))
 
     def site(self) -> Site:
-        """The compute ops lead, since a place is named after its first."""
-        olds, news = (
-            [*part.compute, *part.transports, *part.views] for part in (self.old, self.new)
-        )
+        olds, news = self.old.ops, self.new.ops
         where = ""
         if self.shared is not None:
             where = op_name(self.after, self.shared)
@@ -133,12 +146,7 @@ class _Named:
             return self._sharing()
         if self.kind == "rewired":
             return self._rewiring()
-        if not self.computes:
-            old_types, new_types = (
-                type_counts(p.graph, p.transports or p.nodes) for p in (old, new)
-            )
-        else:
-            old_types, new_types = old.types, new.types
+        old_types, new_types = self._types()
         if self.kind == "inserted":
             return f"{tally(new_types)} inserted{self._context(new)}"
         if self.kind == "removed":
@@ -252,10 +260,6 @@ class _Named:
             and backward[self.after.origin(*slot.new)[0]] != UNPAIRED
             and not self._keeps_value(slot)
         ][:_DETAILS]
-
-
-def sorted_counts(counts: Counter[str]) -> tuple[tuple[str, int], ...]:
-    return tuple(sorted(counts.items()))
 
 
 def _draft(kind: str, signature: object, alike: list[_Named]) -> Draft:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Tuple
 from harness.diff.drafts import Clusters
 from harness.diff.facts import Attributes, significant
 from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
+from harness.ir.families import family
 
 OLD, NEW, READER = range(3)
 _Item = Tuple[int, int]
@@ -108,20 +109,22 @@ class _Gatherer:
             for node in side.unpaired:
                 if side.graph.roles[node] in (COMPUTE, TRANSPORT):
                     self.clusters.find((side.tag, node))
-                    for _, producer, output in side.graph.inputs[node]:
-                        self._touch((side.tag, node), side, producer, output)
+                    optimises = family(side.graph.facts[node].type) == "optimizer"
+                    for port, producer, output in side.graph.inputs[node]:
+                        self._touch((side.tag, node), side, producer, output, optimises and not port)
         self._compare_operands()
         self._join_transports_of_a_value()
         self._join_replaced_results()
+        self._join_replaced_views()
         self._absorb_views()
         return Dataflow([self._rewrite(items) for items in self.clusters.groups()], self.views)
 
-    def _touch(self, item: _Item, side: _Side, producer: int, output: int) -> None:
+    def _touch(self, item: _Item, side: _Side, producer: int, output: int, updates: bool = False) -> None:
         """Join an edit with the unpaired node that it reads from."""
         holder = side.holder(producer, output)[0]
         # One new constant may serve many rewrites, and does not make them one.
         shared = side.graph.roles[holder] == SOURCE and (side.tag, holder) in self.clusters
-        if side.is_new(holder) and not shared:
+        if side.is_new(holder) and (updates or not shared):
             self.clusters.join(item, (side.tag, holder))
 
     def _compare_operands(self) -> None:
@@ -185,6 +188,21 @@ class _Gatherer:
             news = readers[NEW].get(value, [])
             if len(set(olds)) == 1 == len(set(news)):
                 self.clusters.join(olds[0], news[0])
+
+    def _join_replaced_views(self) -> None:
+        """A view that nothing reads, and the op that nothing reads in its place."""
+        for side, other in ((self.old, self.new), (self.new, self.old)):
+            ends = {
+                other.graph.inputs[node][0][1]: node
+                for node in other.unpaired
+                if other.graph.roles[node] == COMPUTE
+                and len(other.graph.inputs[node]) == 1
+                and not other.graph.readers[node]
+            }
+            for node in side.anchors if ends else ():
+                stand_in = ends.get(side.partners[side.graph.inputs[node][0][1]])
+                if stand_in is not None and not side.graph.readers[node]:
+                    self.clusters.join((other.tag, stand_in), (side.tag, node))
 
     def _absorb_views(self) -> None:
         """An unpaired view belongs to the rewrite that it feeds, or else the one that feeds it."""
