@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Callable, Container, Iterable, Iterator, Mapping, NamedTuple
 
@@ -12,8 +13,8 @@ from harness.text import printable
 
 #: The section of a case's page that tells of each kind of check. The rest are under "tests".
 _SECTIONS = {"numerics": "numerics", "timing": "speed"}
+#: Their own summaries hold each case's figures and command.
 _NO_BASELINE = {
-    "ir": "no IR baseline to check against",
     "numerics": "no numerics baseline for this recipe and kind of device",
     "timing": "no timing baseline for this hardware and these settings",
 }
@@ -31,6 +32,8 @@ class Remark(NamedTuple):
     finding: str = ""
     severity: str = ""
     section: str = "tests"
+    #: The status of the check that it comes from, if any.
+    status: str = ""
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ def gather(
     previous: Mapping[str, PastResult],
     replayed: Container[str],
 ) -> list[Cause]:
-    """The causes of what `explain` finds, the widest first. New subjects come before old ones."""
+    """The causes of what `explain` finds. In each, new subjects come before old ones."""
     seen = [
         (_is_new(remark, result, previous.get(result.test)), case, result.target, remark)
         for result in results
@@ -97,7 +100,19 @@ def gather(
         cause = causes.setdefault(remark.key or remark.words, Cause(remark))
         cause.subjects.setdefault(Subject(case, target, target in replayed), new)
         cause.varies |= remark.words != cause.remark.words
-    return sorted(causes.values(), key=lambda c: (c.remark.severity == "minor", -len(c.subjects)))
+    return _ranked(causes.values())
+
+
+def _ranked(causes: Iterable[Cause]) -> list[Cause]:
+    """The widest first, but in turns: one case's ten findings must not bury another's crash."""
+    turns: Counter[object] = Counter()
+
+    def rank(cause: Cause) -> tuple[int, bool, int]:
+        about = frozenset(cause.subjects), cause.remark.section
+        turns[about] += 1
+        return turns[about], cause.remark.severity == "minor", -len(cause.subjects)
+
+    return sorted(sorted(causes, key=lambda cause: cause.remark.severity == "minor"), key=rank)
 
 
 def failures(result: TestResult) -> Iterator[Remark]:
@@ -163,15 +178,15 @@ def gist(result: TestResult) -> str:
         )
     if lines[-1].startswith("Log: ") and len(lines) > 2:
         # A child process failed: a headline, what it last said, and where its log is.
-        return f"{lines[0].rstrip('.')}: {_raised(lines) or lines[-2].strip()}"
+        return f"{lines[0].rstrip('.')}: {_raised(lines[:-1]) or lines[-2].strip()}"
     return (lines[0].startswith("Traceback") and _raised(lines)) or lines[0].strip()
 
 
 def _raised(lines: list[str]) -> str:
-    """The exception that ends the last traceback, without the lines of advice after it."""
-    frames = [at for at, line in enumerate(lines) if line.startswith("  File ")]
-    after = lines[frames[-1] :] if frames else []
-    return next((line for line in after if not line.startswith(" ")), "")
+    """The exception of the last traceback, without the advice and the frames that may follow it."""
+    starts = [at for at, line in enumerate(lines) if line.startswith("Traceback")]
+    after = lines[starts[-1] :] if starts else []
+    return next((line for line in after if re.match(r"[\w.]+(: |$)", line)), "")
 
 
 def _is_new(remark: Remark, result: TestResult, past: PastResult | None) -> bool:
@@ -192,9 +207,12 @@ def _own_remark(result: TestResult) -> Remark:
 
 def _remark(check: Check) -> Remark:
     words = _NO_BASELINE.get(check.kind) if check.status == "no_baseline" else None
-    section = _SECTIONS.get(check.kind, "tests")
     return Remark(
-        words or check.summary, check.case, check.details.get("rule", ""), section=section
+        words or check.summary,
+        check.case,
+        key=check.details.get("rule", ""),
+        section=_SECTIONS.get(check.kind, "tests"),
+        status=check.status,
     )
 
 

@@ -9,9 +9,9 @@ from msgspec import to_builtins
 
 from harness.ir.model import Program
 from harness.ir.stats import PEAK, statistics
+from harness.report.causes import label
 from harness.report.document import Parcels, render
 from harness.report.encoding import describe_cost, encode_finding, encode_pairs, encode_program
-from harness.report.causes import label
 from harness.report.pipeline import pipeline_of
 from harness.store.records import Origin, TestResult
 
@@ -130,11 +130,12 @@ def page(
     **values: Any,
 ) -> str:
     """`cases` are dossiers with their parcels' keys. A page with a `home` opens on that case."""
-    findings: dict[str, list[tuple[str, str, str]]] = {}
+    findings: dict[str, list[tuple[str, str, str, bool]]] = {}
     for dossier, _ in cases:
         for (before, after), sightings in dossier.sightings.items():
             for sighting in sightings:
-                findings.setdefault(sighting.id, []).append((dossier.name, before, after))
+                alone = len(sightings) == 1
+                findings.setdefault(sighting.id, []).append((dossier.name, before, after, alone))
     index = {
         "title": title,
         "home": home,

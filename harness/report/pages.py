@@ -29,8 +29,8 @@ def diff_page(
 
     `remarks` say why a finding fails nothing, by case and finding id.
     """
-    sides = [Side(before), Side(after if after != before else f"{after} (after)")]
-    names = [side.name for side in sides]
+    before, after = names = _told_apart(before, after)
+    sides = [Side(name) for name in names]
     parcels = Parcels()
     cases = []
     for name, diff in diffs.items():
@@ -42,8 +42,8 @@ def diff_page(
             for (case, finding), remark in (remarks or {}).items()
             if case == name
         }
-        dossier.add_diff(names[0], names[1], diff, waivers=waivers)
-        cases.append((dossier, dossier.pack(names, names[1])))
+        dossier.add_diff(before, after, diff, waivers=waivers)
+        cases.append((dossier, dossier.pack(names, after)))
     for side, lone in zip(names, (only_before, only_after)):
         for name in lone:
             dossier = Dossier(name, parcels, problems=[f"Only {side} has this case."])
@@ -58,6 +58,14 @@ def diff_page(
         home=cases[0][0].name if len(cases) == 1 else "",
         comparisons=[comparison(sides[0], sides[1], [dossier for dossier, _ in cases])],
     )
+
+
+def _told_apart(before: str, after: str) -> tuple[str, str]:
+    """Two paths without the folders that they share."""
+    old, new = (path.rstrip("/").split("/") for path in (before, after))
+    while len(old) > 1 and len(new) > 1 and old[0] == new[0]:
+        old, new = old[1:], new[1:]
+    return "/".join(old), "/".join(new) + " (after)" * (old == new)
 
 
 def program_page(program: Program, *, title: str) -> str:

@@ -15,7 +15,7 @@ from harness.diff import Diff, compare
 from harness.errors import HarnessError
 from harness.ir.model import Program
 from harness.report import commands
-from harness.report.causes import cases_of, failed_by_itself
+from harness.report.causes import cases_of, failed_by_itself, gist
 from harness.report.document import Parcels
 from harness.report.dossier import Dossier, Side, page
 from harness.report.matrix import RANK, matrix_of
@@ -23,6 +23,7 @@ from harness.report.outcome import Outcome
 from harness.report.signoff import Comparison, comparison
 from harness.store.history import read_snapshot
 from harness.store.records import Check, Entry, TargetRecord, TestResult
+from harness.store.runs import DOUBTFUL
 
 if TYPE_CHECKING:
     from harness.store import Run, Shelf
@@ -206,8 +207,9 @@ def _baseline_set(target: TargetRecord, outcome: Outcome) -> str:
 
 
 def _version_order(target: TargetRecord) -> tuple[Any, ...]:
+    """An SDK that could not even tell its version is likely to be the new one."""
     version = [int(number) for number in re.findall(r"\d+", target.origin.version)]
-    return target.origin.compiler, version, not target.replayed, target.name
+    return target.origin.compiler, not version, version, not target.replayed, target.name
 
 
 def _waivers(tests: list[TestResult]) -> dict[str, str]:
@@ -221,11 +223,14 @@ def _test(test: TestResult, case: str, replayed: bool) -> dict[str, Any]:
         return "replayed" if replayed and status == "passed" else status
 
     told_by_checks = test.outcome == "failed" and not failed_by_itself(test)
+    doubts = [check.status for check in test.checks if check.status in DOUBTFUL]
+    message = "" if told_by_checks else _abridged(test.message)
     return {
         "id": test.test,
-        "state": state(test.outcome),
+        "state": min([state(test.outcome), *doubts], key=RANK.__getitem__),
         "seconds": test.seconds,
-        "message": "" if told_by_checks else _abridged(test.message),
+        "gist": gist(test) if "\n" in message.strip() else "",
+        "message": message,
         "checks": [
             {
                 "kind": check.kind,

@@ -97,9 +97,9 @@ def comparison(
     rows = []
     findings: dict[str, SharedFinding] = {}
     for dossier in dossiers:
+        present = [side.name in dossier.sides for side in (before, after)]
         # Another compiler has other cases, so their absence says nothing.
-        present = [s.name in dossier.sides or _trouble(dossier, s) for s in (before, after)]
-        if any(present) if related else all(present):
+        if all(present) or (related and (any(present) or _trouble(dossier, after))):
             rows.append(_row(dossier, before, after))
         for sighting in dossier.sightings.get((before.name, after.name), ()):
             shared = findings.setdefault(sighting.id, SharedFinding(sighting, after))

@@ -59,7 +59,8 @@ def _targets(outcome: Outcome) -> str:
     counts = Counter((result.target, result.outcome) for result in outcome.results)
     rows = [["Target", "Baselines", *map(str.capitalize, _OUTCOMES)], [":--"] * 2 + ["--:"] * 4]
     for target in outcome.manifest.targets:
-        names = [label(target.name, target.replayed), target.against or "none"]
+        against = target.origin.version and target.against
+        names = [label(target.name, target.replayed), against or "none"]
         rows.append(
             [_code(name).replace("|", r"\|") for name in names]
             + [str(counts[target.name, name]) for name in _OUTCOMES]

@@ -196,6 +196,7 @@ def test_a_program_opens_folded_and_can_be_searched(visit, tmp_path):
     program = recording("3.4", VIT)
     page = visit(saved(tmp_path, program_page(program, title=VIT)))
     assert page.locator(".oprow").count() < 20
+    assert texts(page, ".module b")[:5] == ["patches", "0", "1", "2", "3"]
     page.click(".module summary:has-text('classifier')")
     page.locator(".oprow").first.wait_for()
 
@@ -223,8 +224,8 @@ def test_a_case_shows_measurements_history_log_and_commands(visit, troubled):
     page = visit(troubled, link(case=NASTY))
     assert texts(page, ".tensor code")[0] == "lost"
     assert (page.locator(".now circle").count(), page.locator(".then circle").count()) == (3, 4)
-    assert "100 to 80 in run run6" in page.inner_text("figure.history")
-    assert page.inner_text("pre.log").endswith("noise\nlast words")
+    assert "Step on 2026-02-16: 100 → 80" in page.inner_text("figure.history")
+    assert page.inner_text("section.log pre").endswith("noise\nlast words")
     assert "2.13.0" in page.inner_text("section.origin")
 
     page.click(".command:has-text('Accept the numerics') button")

@@ -64,6 +64,13 @@ def test_a_second_regression_does_not_hide_behind_the_first(tmp_path):
     }
 
 
+def test_one_cases_many_findings_do_not_bury_anothers_crash(tmp_path):
+    night = Night(tmp_path, TORCH)
+    night.result(TORCH, "a", "failed", *(finding(f"f{n}", f"finding {n}") for n in range(9)))
+    night.result(TORCH, "z", "failed", message="crash")
+    assert [c.summary for c in outcome(night).failures[:3]] == ["finding 0", "crash", "finding 1"]
+
+
 def test_messages_that_differ_only_in_their_case_or_figures_are_said_once(tmp_path):
     night = Night(tmp_path, TORCH)
     for case in ("mlp", "mlp-wide"):
@@ -129,7 +136,8 @@ def test_the_headline_and_junit_agree_with_the_exit_code(tmp_path, outcomes, fie
         ("Traceback (most recent call last):\n  File x\nValueError: bad\n", "ValueError: bad"),
         (">   assert len(stashes) == 8\nE   assert 6 == 8", "assert len(stashes) == 8 (6 == 8)"),
         (
-            "a on torch raised an error.\nTraceback\n  File x\n    y\nKeyError: 1\nHint\nLog: z",
+            "a on torch raised an error.\nTraceback (last):\n  File x\nKeyError: 1\n"
+            "from user code:\n  File y\nSet VERBOSE=1 for more\nLog: z",
             "raised an error: KeyError: 1",
         ),
         ("\nfirst\nsecond", "first"),

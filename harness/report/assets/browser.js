@@ -26,7 +26,7 @@ function programView(scene, marks, address) {
       h('span.quiet', op.index),
       h('b', state && `${SIGNS[state]} `, op.type),
       h('span', briefLayout(op.outputs[0])),
-      h('span.quiet', placement(op), 'recomputed' in op.facts && ' ↻'),
+      h('span.quiet', briefPlacement(op)),
       h('span.quiet', op.name),
     );
   };
@@ -105,7 +105,15 @@ function moduleView(module, row, marks) {
     ];
     return fold('.module', heading, () => moduleView(inner, row, marks), module.children.size === 1);
   };
-  return h('div', paged([...module.children], child), paged(module.own, row));
+  return h('div', paged(inOrder([...module.children]), child), paged(module.own, row));
+}
+
+/** Modules in the order of the schedule, but numbered ones by number: it may begin with the last. */
+function inOrder(children) {
+  const stem = ([name]) => name.replace(/\d+/g, '');
+  const stems = [...new Set(children.map(stem))];
+  const { compare } = new Intl.Collator('en', { numeric: true });
+  return children.sort((a, b) => stems.indexOf(stem(a)) - stems.indexOf(stem(b)) || compare(a[0], b[0]));
 }
 
 function commonestTypes(ops) {

@@ -23,7 +23,7 @@ async function caseView(address) {
     Program: scene && programView(scene, changeMarks(diff, paired), address),
     History: result?.history.length > 0 && historyView(result.history),
     Origin: originsView(record, diff ? [diff.before, on] : [on]),
-    Log: result?.log && h('pre.log', result.log),
+    Log: result?.log && transcript(result.log),
   })
     .filter(([, body]) => body && body.length !== 0)
     .map(([title, body]) => {
@@ -49,7 +49,7 @@ async function caseView(address) {
       h('p.notice', mark('replayed'), ' Replayed from a recording: nothing was compiled or run, and it cannot be accepted.'),
     record.problems.map((problem) => h('p.notice.problem', mark('warning'), ' ', problem)),
     scene && totalsView(side.totals, was?.totals),
-    sections.length > 2 && h('nav.contents', { 'aria-label': 'Sections' }, sections.map(jump)),
+    sections.length > 2 && h('nav.contents', { 'aria-label': 'Sections' }, sections.map(jump), h('span.quiet', !INDEX.home && address.case)),
     sections,
   ];
 }
@@ -83,6 +83,7 @@ function comparedWith(name, diffs, diff) {
   const onchange = ({ target }) => (location.hash = addressOf({ case: name, on: diff.after, from: target.value }));
   const option = ({ before, findings }) =>
     h('option', { value: before, selected: before === diff.before }, `${SIDES.get(before).label}: ${plural(findings.length, 'finding')}`);
+  if (diffs.length === 1) return h('span', `compared with ${SIDES.get(diff.before).label}`);
   return h('label', 'compared with ', h('select', { onchange }, diffs.map(option)));
 }
 

@@ -97,8 +97,11 @@ function historyChart({ metric, points, steps, moves }) {
       svg('path', { d: `M${x(at - 0.5)} 4V${BOTTOM + 6}` }),
       svg('path.tip', { d: `M${x(at - 0.5)} 11l-4 -7h8z` }),
     );
-  const stepText = (at) =>
-    h('div.differs', `▼ ${spell(values[at - 1])} to ${describe(points[at])}`);
+  const stepText = (at) => {
+    const [[, , was], [run, started, version]] = [points[at - 1], points[at]];
+    const text = `Step on ${started.slice(0, 10)}: ${spell(values[at - 1])} → ${spell(values[at])}`;
+    return h('div.differs', { title: `Run ${run}` }, text, was !== version && `, with version ${was} → ${version}`);
+  };
   return h(
     'figure.history',
     h('figcaption', metric.replaceAll('_', ' '), h('b', spell(values.at(-1)))),

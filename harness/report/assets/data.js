@@ -52,8 +52,8 @@ async function loadScene(record, names, pairRuns = []) {
   };
 }
 
-const placement = (op) =>
-  ['IPU', 'stage', 'phase']
-    .filter((key) => key in op.facts)
-    .map((key) => `${key} ${op.facts[key]}`)
-    .join(' · ');
+function briefPlacement({ facts }) {
+  const place = ['IPU', 'stage', 'phase'].filter((key) => key in facts).map((key) => `${key} ${facts[key]}`).join(' · ');
+  if (!('recomputed' in facts)) return place;
+  return place ? `${place} ↻` : '↻ recomputed';
+}

@@ -83,7 +83,7 @@ function linesOf(node, item, side) {
   const lines = [
     title,
     line((op) => briefLayout(op.outputs[0])),
-    line((op) => placement(op) + ('recomputed' in op.facts ? ' ↻' : '')),
+    line(briefPlacement),
   ];
   if (state === 'changed') lines.push(...changedAttributes(item, other));
   if (node.undrawn?.[side]) lines.push({ text: plural(node.undrawn[side], 'more neighbour') });

@@ -50,6 +50,8 @@ function findingBody(finding, diff, scene, first) {
       },
       glyph,
     );
+  const sightings = INDEX.findings[finding.id].filter(([, before, after]) => before === diff.before && after === diff.after);
+  const alone = sightings.filter(([, , , only]) => only).length;
   if (places.length) show(first);
   return h(
     'div.body',
@@ -66,15 +68,14 @@ function findingBody(finding, diff, scene, first) {
         permalink,
       ),
     canvas,
-    elsewhere(finding, diff),
-    finding.accept && command('Accept wherever it is the only change', finding.accept),
+    elsewhere(finding, sightings),
+    finding.accept && alone > 0 && command(`Accept in the ${plural(alone, 'case')} with no other change`, finding.accept),
   );
 }
 
-function elsewhere(finding, diff) {
-  const others = INDEX.findings[finding.id].filter(
-    ([name, before, after]) => name !== currentAddress().case && before === diff.before && after === diff.after,
-  );
+function elsewhere(finding, sightings) {
+  const here = currentAddress().case;
+  const others = sightings.filter(([name]) => name !== here);
   const chip = ([name, from, on]) =>
     h('a.chip', { href: addressOf({ case: name, on, from, finding: finding.id }) }, name);
   const heading = `The same finding is in ${plural(others.length, 'other case')}`;

@@ -8,13 +8,14 @@ const MAX_WITH_CONTEXT = 6;
 const isOp = (item) => item?.type !== undefined;
 
 /**
- * `focus` lists op indices for each side, of which at most `limit` are drawn. A node has one item
+ * `focus` lists op indices for each side, of which about `limit` are drawn. A node has one item
  * for each side: an op, a tensor that no op produces, or nothing.
  */
 function neighbourhood(scene, focus, limit) {
   const graph = new Sketch(scene);
   const wanted = focusedOps(scene, focus);
-  const centres = wanted.slice(0, limit).map((ops) => graph.add(ops, true));
+  // A place that is only a little too large is better whole.
+  const centres = wanted.slice(0, wanted.length > 1.5 * limit ? limit : undefined).map((ops) => graph.add(ops, true));
   // Many ops tell their own story: neighbours that are the same on both sides would only hide it.
   const crowded = centres.length > MAX_WITH_CONTEXT;
   for (const centre of centres) {

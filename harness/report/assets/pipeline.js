@@ -43,7 +43,8 @@ function pipelineView(after, before) {
   picture.style.maxWidth = `${width}px`;
   picture.style.minWidth = `${width * 0.7}px`;
   const key = [
-    'Bars are FLOPs and stashed bytes, and arrows are bytes copied, for one micro batch or update.',
+    [h('i.swatch.flops'), 'FLOPs, ', h('i.swatch.stash'), 'stashed bytes and ', h('i.swatch'), 'bytes copied,'],
+    ' for one micro batch or update.',
     before && ' Signed figures are the change; a tick on a bar is where it ended before.',
   ];
   return h('div.canvas', picture, h('p.quiet', key));

@@ -5,8 +5,13 @@ function testsView(tests) {
   // Findings and measurements have sections of their own, which tell them better.
   const drawn = ({ details }) => details.findings?.length || details.tensors?.length || details.samples?.length;
   const notable = (check) => !['passed', 'replayed', 'skipped'].includes(check.status) && !drawn(check);
-  const checkItem = ({ status, kind, summary, explanation }) =>
-    h('li', mark(status), h('span.quiet', kind), h('div', summary, explanation && h('pre', explanation)));
+  const checkItem = (check) =>
+    h(
+      'li',
+      mark(check.status),
+      h('span.quiet', check.kind),
+      h('div', check.summary, check.explanation && !drawn(check) && h('pre', check.explanation)),
+    );
   return [...tests]
     .sort((a, b) => urgent(b) - urgent(a))
     .map((test) => {
@@ -14,7 +19,8 @@ function testsView(tests) {
       const body = () =>
         h(
           'div.body',
-          test.message && h('pre', test.message),
+          test.gist && h('p.gist', test.gist),
+          test.message && transcript(test.message),
           test.checks.length > 0 && h('ul.checks', test.checks.map(checkItem)),
           !test.message && !test.checks.length && h('p.quiet', 'Its assertions held.'),
         );
@@ -25,17 +31,26 @@ function testsView(tests) {
     });
 }
 
+/** It opens at its end, where the error is. In pytest's output the lines marked > and E stand out. */
+function transcript(text) {
+  const marked = /^E {3}/m.test(text);
+  const line = (words) => h(`span.${marked && !/^[E>]( |$)/.test(words) ? 'quiet' : ''}`, words.replaceAll('\t', '    '));
+  return h('div.transcript', h('pre', marked ? text.split('\n').map((words) => [line(words), '\n']) : text));
+}
+
 /** Each check of one kind. Those that passed are folded, unless there is nothing else to see. */
 function measurementsView(tests, kind, chart) {
   const checks = tests.flatMap(({ id, checks }) => checks.filter((c) => c.kind === kind).map((c) => ({ ...c, id })));
   const rank = ({ status }) => Object.keys(INDEX.states).indexOf(status);
   const hasChart = ({ details }) => details.tensors?.length > 0 || details.samples?.length > 0;
   const first = checks.sort((a, b) => rank(a) - rank(b)).find(hasChart);
+  // A table of tensors has already said what the explanation of a failure says.
+  const notes = (text, { tensors }) => (tensors?.length ? fold('.quiet', 'As text', () => h('pre', text)) : h('pre', text));
   return checks.map((check) => {
     const { id, status, summary, details, explanation } = check;
     const heading = [mark(status), h('span.says', summary), h('code.quiet', { title: id }, id.split('::').at(-1))];
     if (!hasChart(check) && !explanation) return h('div.measurement', h('p', heading));
-    const body = () => h('div.body', chart(details), explanation && h('pre', explanation));
+    const body = () => h('div.body', chart(details), explanation && notes(explanation, details));
     const folded = fold('.measurement', heading, body, status === 'failed' || check === first);
     folded.firstChild.dataset.step = '';
     return folded;
