@@ -98,12 +98,11 @@ def _reader(path: Path) -> Callable[[Path], Named]:
     raise HarnessError(f"expected {FORMATS}")
 
 
-def _library(name: str, extra: str) -> Any:
+def _library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        cure = f"pip install 'ir-harness[{extra}]'" if extra else f"pip install {name}"
-        raise HarnessError(f"reading it needs {name} ({error}). Run: {cure}") from error
+        raise HarnessError(f"reading it needs {name} ({error}). Run: pip install {name}") from error
 
 
 def _nested(state: Mapping[Any, Any]) -> Named:
@@ -126,7 +125,7 @@ def _npz(path: Path) -> Named:
 
 def _safetensors(path: Path) -> Named:
     # The library's numpy loader has no bfloat16 on Python 3.8, and its torch loader needs torch.
-    tensors = _library("safetensors", "safetensors").deserialize(path.read_bytes())
+    tensors = _library("safetensors").deserialize(path.read_bytes())
     for name, tensor in sorted(tensors, key=lambda item: item[0]):
         dtype = SAFETENSORS_DTYPES.get(tensor["dtype"])
         if dtype is None:
@@ -135,7 +134,7 @@ def _safetensors(path: Path) -> Named:
 
 
 def _torch_file(path: Path) -> Named:
-    torch = _library("torch", "")
+    torch = _library("torch")
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < SAFE_TORCH:
         raise HarnessError(
             f"it is a pickle, which torch {torch.__version__} cannot read without the risk of "
@@ -155,7 +154,7 @@ def _torch_file(path: Path) -> Named:
 
 
 def _onnx(source: Any) -> Named:
-    onnx = _library("onnx", "onnx")
+    onnx = _library("onnx")
     if isinstance(source, Path):
         source = onnx.load(str(source), format="protobuf")
     elif isinstance(source, bytes):
@@ -228,7 +227,7 @@ def _tensorflow_checkpoint(path: Path) -> Named:
             raise HarnessError(f"a folder must hold one TensorFlow checkpoint. It has: {names}")
         prefix = str(indices[0].with_suffix(""))
     # Absolute, so that TensorFlow cannot take the name for a URL.
-    reader = _library("tensorflow", "tensorflow").train.load_checkpoint(os.path.abspath(prefix))
+    reader = _library("tensorflow").train.load_checkpoint(os.path.abspath(prefix))
     for name, dtype in sorted(reader.get_variable_to_dtype_map().items()):
         if dtype.name != "string":  # The object graph, and other bookkeeping.
             yield name.replace("/.ATTRIBUTES/VARIABLE_VALUE", ""), reader.get_tensor(name)
@@ -236,7 +235,7 @@ def _tensorflow_checkpoint(path: Path) -> Named:
 
 def _frozen_graph(path: Path) -> Named:
     """Constants, less the scalars and index vectors that were never variables."""
-    tensorflow = _library("tensorflow", "tensorflow")
+    tensorflow = _library("tensorflow")
     graph = tensorflow.compat.v1.GraphDef()
     if path.suffix.lower() == ".pbtxt":
         import_module("google.protobuf.text_format").Parse(path.read_text("utf-8-sig"), graph)

@@ -265,7 +265,7 @@ def test_other_sources_that_hold_no_weights(tmp_path):
     assert_refused(tmp_path / "notes.zip", "a zip file, but not of arrays")
 
 
-def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
+def test_a_missing_library_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     (tmp_path / "model.ckpt.index").write_bytes(b"index")
-    assert_refused(tmp_path / "model.ckpt", r"pip install 'ir-harness\[tensorflow\]'")
+    assert_refused(tmp_path / "model.ckpt", "pip install tensorflow")
