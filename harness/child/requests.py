@@ -39,7 +39,7 @@ class Requests:
 
     def build(
         self, function: str, parameters: Mapping[str, Any], device: Mapping[str, Any], seed: int
-    ) -> dict[str, bool]:
+    ) -> None:
         """Call the case's function. It gives a description, IR text of its own, or a loader."""
         self._function, self._seed = function, seed
         describe = _find(function)
@@ -50,7 +50,6 @@ class Requests:
         self._returned = model
         if isinstance(model, (PopartModel, TorchModel)):
             self.adapter = _adapter_for(model, function)(model, Device(**device))
-        return {"attaches_to_compile": getattr(self.adapter, "attaches_to_compile", True)}
 
     def structure(self) -> dict[str, Any]:
         start = perf_counter()
