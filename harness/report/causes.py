@@ -107,12 +107,13 @@ def _ranked(causes: Iterable[Cause]) -> list[Cause]:
     """The widest first, but in turns: one case's ten findings must not bury another's crash."""
     turns: Counter[object] = Counter()
 
-    def rank(cause: Cause) -> tuple[int, bool, int]:
-        about = frozenset(cause.subjects), cause.remark.section
+    def rank(cause: Cause) -> tuple[bool, int, int]:
+        minor = cause.remark.severity == "minor"
+        about = minor, frozenset(cause.subjects), cause.remark.section
         turns[about] += 1
-        return turns[about], cause.remark.severity == "minor", -len(cause.subjects)
+        return minor, turns[about], -len(cause.subjects)
 
-    return sorted(sorted(causes, key=lambda cause: cause.remark.severity == "minor"), key=rank)
+    return sorted(causes, key=rank)
 
 
 def failures(result: TestResult) -> Iterator[Remark]:

@@ -103,10 +103,11 @@ class _RunReader:
         return dossier, dossier.pack(tabs, min(reversed(tabs), key=urgency))
 
     def comparisons(self, dossiers: list[Dossier]) -> Iterator[Comparison]:
-        for name, baseline in self.baselines.items():
-            if self.sides[baseline].baseline_set != self.sides[name].baseline_set:
-                yield comparison(self.sides[baseline], self.sides[name], dossiers)
         sides = [self.sides[name] for name in self.records]
+        for at, side in enumerate(sides):
+            baseline = self.sides[self.baselines.get(side.name, side.name)]
+            if baseline.baseline_set != side.baseline_set:
+                yield comparison(baseline, side, dossiers, between=sides[:at])
         # Neighbouring versions first: they are what people upgrade between.
         for first, last in sorted(combinations(range(len(sides)), 2), key=lambda p: p[1] - p[0]):
             yield comparison(sides[first], sides[last], dossiers, between=sides[first + 1 : last])

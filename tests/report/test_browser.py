@@ -321,9 +321,12 @@ def test_a_spreadsheet_is_never_handed_a_formula(visit, tmp_path):
 
 def test_two_loose_files_open_on_their_drawings(visit, tmp_path):
     diff = compare(*(load(recording_text("3.4", name)) for name in ("mlp-sgd", "mlp-sgd-gelu")))
-    page = visit(saved(tmp_path, diff_page({"": diff}, before="a.json", after="a.json")))
+    page = visit(saved(tmp_path, diff_page({"": diff}, before="x/toString", after="x/toString")))
     drawn = [" ".join(texts(page, f".finding figure:nth-child({n}) .title")) for n in (1, 2)]
     assert "Relu" in drawn[0] and "Gelu" not in drawn[0] and "Gelu" in drawn[1]
+    assert texts(page, ".tabs a") == ["toString", "toString (after)"]
+    page.click(".tabs a")
+    page.wait_for_selector(".tabs a:first-child[aria-current]")
 
 
 @pytest.mark.parametrize(

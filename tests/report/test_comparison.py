@@ -153,6 +153,18 @@ def test_the_same_folder_gives_the_same_files_wherever_it_is(night, tmp_path, cl
     assert [(moved / name).read_bytes() for name in names] == first
 
 
+def test_against_old_baselines_a_finding_is_dated_by_the_runs_other_targets(night):
+    newest = recorded("3.4", "2.6")
+    night.run.update(targets=[newest, *night.run.manifest.targets])
+    night.replay(newest, "resnet-batch_norm")
+    write_reports(night.run)
+
+    page = (night.run.folder / "index.html").read_text("utf-8")
+    table = page.partition('data-before="poplar-2.6-ipu2 baselines" data-after="recorded-3.4"')[2]
+    row = table.partition('class="shared"')[2].partition("unbiased_variance")[2]
+    assert re.search(r'"First seen in">([\w.-]+)', row)[1] == "recorded-3.1"
+
+
 def test_a_corrupt_capture_costs_only_its_drawings(night):
     (blob,) = night.run.folder.glob("captures/*/*/*.gz")
     blob.write_bytes(b"not gzip")

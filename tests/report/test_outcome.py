@@ -3,6 +3,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
+from harness.cli import run
 from harness.report import commands
 from harness.report.junit import junit
 from harness.report.matrix import STATES, matrix_of
@@ -16,8 +17,8 @@ def outcome(night):
     return outcome_of(night.run.manifest, night.run.results(), exit_code=night.run.exit_code())
 
 
-def finding(identity="f1", summary="Relu replaced by Gelu", waived=""):
-    found = {"id": identity, "severity": "major", "summary": summary, "waived": waived}
+def finding(identity="f1", summary="Relu replaced by Gelu", waived="", severity="major"):
+    found = {"id": identity, "severity": severity, "summary": summary, "waived": waived}
     return Check("ir", "passed" if waived else "failed", "1 finding", details={"findings": [found]})
 
 
@@ -68,7 +69,10 @@ def test_one_cases_many_findings_do_not_bury_anothers_crash(tmp_path):
     night = Night(tmp_path, TORCH)
     night.result(TORCH, "a", "failed", *(finding(f"f{n}", f"finding {n}") for n in range(9)))
     night.result(TORCH, "z", "failed", message="crash")
-    assert [c.summary for c in outcome(night).failures[:3]] == ["finding 0", "crash", "finding 1"]
+    for case in "bc":
+        night.result(TORCH, case, "failed", finding("m", "views", severity="minor"))
+    ranked = [cause.summary for cause in outcome(night).failures]
+    assert ranked[:3] == ["finding 0", "crash", "finding 1"] and ranked[-1] == "views"
 
 
 def test_messages_that_differ_only_in_their_case_or_figures_are_said_once(tmp_path):
@@ -208,6 +212,14 @@ def test_commands_pass_names_through_a_shell_unchanged(tmp_path, monkeypatch, na
     words = shlex.split(commands.accept_case(tmp_path / "my run", "t", name, "ir"))
     assert words[:5] == ["harness", "accept", "my run", "--target", "t"]
     assert words[5:-4] == ([f"--case={name}"] if name == "-rf" else ["--case", name])
+
+
+def test_harness_run_understands_every_option_of_a_rerun():
+    options = {"against": "poplar-2.6-ipu2", "time_against": "-old", "strict": True}
+    words = shlex.split(commands.rerun("new", ["t.py::test[new-$x y]"], **options))
+    understood = run.command.make_context("run", words[2:]).params
+    expected = {**options, "target": ("new",), "pytest_arguments": ("t.py::test[new-$x y]",)}
+    assert {name: understood[name] for name in expected} == expected
 
 
 def test_a_rerun_names_only_the_options_that_were_used():

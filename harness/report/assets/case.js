@@ -2,6 +2,7 @@
 
 async function caseView(address) {
   const record = await unpack(CASES.get(address.case));
+  [record.sides, record.results].forEach(onlyOwnKeys);
   const on = record.tabs.includes(address.on) ? address.on : record.first;
   const diffs = record.diffs.filter((diff) => diff.after === on);
   const diff = diffs.find((one) => one.before === address.from) ?? diffs[0];

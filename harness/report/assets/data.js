@@ -4,6 +4,9 @@ const INDEX = JSON.parse($('#index').textContent);
 const CASES = new Map(INDEX.cases);
 const SIDES = new Map(INDEX.sides.map((side) => [side.name, side]));
 
+/** A name such as `constructor` must not find what every object inherits. */
+const onlyOwnKeys = (table) => Object.setPrototypeOf(table, null);
+
 function remembered(compute) {
   const known = new Map();
   return (key) => known.get(key) ?? known.set(key, compute(key)).get(key);
@@ -18,6 +21,7 @@ const unpack = remembered((key) => {
 /** The ops of a program, joined through their tensors. `encoding.py` writes the rows. */
 const loadOps = remembered(async (key) => {
   const parcel = await unpack(key);
+  parcel.tables.forEach(onlyOwnKeys);
   const tensors = parcel.tensors.map(([name, dtype, shape, notes]) => {
     const layout = shape ? `${dtype}[${shape.join(', ')}]` : '';
     return { name, dtype, shape, layout, notes, producer: null, consumers: [] };
