@@ -103,9 +103,6 @@ class Child:
 
     def request_all(self, name: str, /, **arguments: Any) -> list[Any]:
         """Each instance's answer, by rank. They work at the same time."""
-        if name == "close":
-            self.close()
-            return [None]
         if name in _ON_HOST:
             with self._leases.share():
                 return self._ask(name, arguments)

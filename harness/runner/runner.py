@@ -69,7 +69,7 @@ class Runner:
             self._origins[target] = msgspec.convert(found, Origin)
         return self._origins[target]
 
-    def capture(self, target: Target, case: Case, *, ipus: int = 1) -> Entry:
+    def capture(self, target: Target, case: Case) -> Entry:
         """The case's IR, kept in `run.captures(target.name)`. No IPU is leased for it."""
         with _blaming_the_machine():
             if target.replayed:

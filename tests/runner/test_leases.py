@@ -84,7 +84,7 @@ def test_timed_work_that_is_waiting_goes_before_new_compiles(impatient):
 
 def test_a_structure_check_needs_no_ipu(project, impatient):
     with impatient().share(4):
-        assert project.runner(ipus=4).capture(HARDWARE, case("recorded"), ipus=4).blob
+        assert project.runner(ipus=4).capture(HARDWARE, case("recorded")).blob
 
 
 def test_a_child_between_requests_holds_nothing(project, impatient):

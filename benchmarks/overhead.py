@@ -1,0 +1,89 @@
+"""What the harness adds to a capture, beyond the compiler's own import and compile.
+
+    python benchmarks/overhead.py [TARGET]
+
+A capture through the runner is set against a bare process of the target's Python that builds and
+compiles the same model, and keeps nothing. A second pair has no compiler in it: the model function
+hands back the largest recording, so the cost of moving and storing IR is not lost in the noise.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import msgspec
+
+from harness.child.description import COMPILER_VARIABLE
+from harness.runner import Runner, resolve_targets, sdks
+from harness.settings import find_settings
+from harness.store import Baselines, Case, Manifest, Run, identify
+
+ROOT = Path(__file__).resolve().parent.parent
+LARGE = "bert.pretraining-layers_per_ipu=3_7_7_7-outline=false"
+GOAL_SECONDS = 0.3
+PAIRS = 7
+
+BARE = """
+import os
+from harness.child.requests import Requests
+requests = Requests()
+requests.build({function!r}, {parameters!r}, {device!r}, 0)
+requests.structure()
+os._exit(0)
+"""
+
+
+def seconds(job):
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def bare(target, case):
+    device = {"kind": target.device, "architecture": target.architecture}
+    code = BARE.format(function=case.function, parameters=case.parameters, device=device)
+    command = [target.python, "-c", code]
+    command = sdks.inside(Path(target.sdk), command) if target.sdk else command
+    env = {**os.environ, COMPILER_VARIABLE: target.compiler, **target.env}
+    return seconds(
+        lambda: subprocess.run(command, cwd=ROOT, env=env, check=True, capture_output=True)
+    )
+
+
+def compare(label, runner, target, case):
+    def captured(turn):
+        fresh = msgspec.structs.replace(case, source_digest=str(turn))  # Or it would be shared.
+        return seconds(lambda: runner.capture(target, fresh))
+
+    pairs = [(bare(target, case), captured(turn)) for turn in range(PAIRS)]
+    added = median(ours - alone for alone, ours in pairs)
+    alone = median(alone for alone, _ in pairs)
+    print(f"{label:<32} bare {alone:5.2f} s, the harness adds {added:5.2f} s (goal {GOAL_SECONDS})")
+
+
+def main():
+    settings = find_settings()
+    (target,) = resolve_targets(settings, sys.argv[1:] or ["torch"])
+    settings = msgspec.structs.replace(settings, root=ROOT)
+    with tempfile.TemporaryDirectory() as folder:
+        runner = Runner(Run.create(Path(folder), Manifest(id="overhead", started="")), settings)
+        once = seconds(lambda: runner.origin(target))
+        print(f"asking {target.name} its version, once a run: {once:.2f} s")
+        mlp = identify(ROOT, "cases.mlp.model:training", {"optimizer": "sgd"})
+        compare(f"the MLP on {target.name}", runner, target, mlp)
+
+        shelf = Baselines(ROOT / "baselines").shelf("poplar-3.4-ipu2")
+        text = Path(folder, "ir.json")
+        text.write_bytes(shelf.blob(shelf.get(LARGE)))
+        Path(folder, "large.py").write_text(f"def model():\n    return open({str(text)!r}).read()")
+        target = msgspec.structs.replace(target, env={**target.env, "PYTHONPATH": folder})
+        label = f"{text.stat().st_size / 1e6:.1f} MB of recorded IR"
+        compare(label, runner, target, Case("large", "large:model"))
+
+
+if __name__ == "__main__":
+    main()
