@@ -96,7 +96,21 @@ def same_content(first: Entry, second: Entry) -> bool:
 
 
 def proposals(run: Run, baselines: Baselines, parts: Iterable[str]) -> Iterator[Proposal]:
+    only_run = _compiled_only_to_be_run(run)
     for part in parts:
         for target in run.manifest.targets:
             for entry in run.captures(target.name).entries(part):
-                yield Proposal(run, target, entry, baselines)
+                proposal = Proposal(run, target, entry, baselines)
+                if part != "ir" or (target.name, entry.case.id) not in only_run or proposal.current:
+                    yield proposal
+
+
+def _compiled_only_to_be_run(run: Run) -> set[tuple[str, str]]:
+    """Targets and cases whose IR no test compares, so that a baseline of it would be clutter."""
+    asked, structural = set(), set()
+    for result in run.results():
+        cases = {(result.target, case) for case in result.cases}
+        asked |= cases
+        structural |= cases if result.aspect == "structure" else set()
+        structural |= {(result.target, c.case) for c in result.checks if c.kind == "ir"}
+    return asked - structural

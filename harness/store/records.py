@@ -66,7 +66,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Check(msgspec.Struct, frozen=True, omit_defaults=True):
     """The structured result of one comparison inside a test."""
 
-    kind: str  # "ir", "health", "source", "origin", "numerics" or "timing"
+    kind: str  # "ir", "health", "source", "origin", "variants", "numerics" or "timing"
     status: str  # "passed", "failed", "warning", "skipped", "inconclusive" or "no_baseline"
     summary: str
     case: str = ""

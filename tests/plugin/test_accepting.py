@@ -5,7 +5,7 @@ import pytest
 
 import harness
 from harness.store import Manifest, Run
-from harness.store.records import TargetRecord
+from harness.store.records import TargetRecord, TestResult
 from tests.recordings import recording, recording_text
 
 SET = "poplar-3.4-ipu2"
@@ -122,3 +122,14 @@ def test_two_targets_that_disagree_about_one_baseline_are_refused(project, make_
     )
     assert "Choose one with --target" in cli("accept", run.folder, *WHY).output
     assert cli("accept", run.folder, "--target", "b", *WHY).exit_code == 0
+
+
+def test_a_case_that_was_compiled_only_to_be_run_gets_no_ir_baseline(project, make_run, cli):
+    run = make_run({"only_run": ("3.4", "mlp-sgd"), "checked": ("3.4", "mlp-sgd")})
+    for name, aspect in [("only_run", "numerics"), ("checked", "speed"), ("checked", "structure")]:
+        cases = [project.entry("3.4", name).case.id]
+        run.put_result(
+            TestResult(test=aspect, target="ipu", outcome="passed", aspect=aspect, cases=cases)
+        )
+    assert cli("accept", run.folder, *WHY).output.endswith("1 new\n")
+    assert stored(project, "checked") and not stored(project, "only_run")
