@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -11,7 +12,8 @@ import click
 
 from harness.cli.sides import Sides, pair_up
 from harness.diff import Diff, compare
-from harness.diff.policy import Policy
+from harness.diff.listing import fold, paragraph
+from harness.diff.policy import Policy, Waiver
 from harness.errors import HarnessError
 from harness.report import diff_text
 from harness.settings import find_settings
@@ -65,6 +67,8 @@ def command(
     """
     if markdown and (as_json or pairs):
         raise click.UsageError("choose one of --markdown and --json")
+    if compiler_version and not re.fullmatch(r"\d+(\.\d+)*(\+[\w.]+)?", compiler_version):
+        raise click.UsageError(f"--compiler-version is like 3.4, not {compiler_version!r}")
     policy = _policy(fail_on, thresholds)
     sides = pair_up(before, after)
     diffs, remarks, used = {}, {}, set()
@@ -73,30 +77,28 @@ def command(
         diffs[name] = diff = compare(old.read(), new.read(), schedule=schedule)
         judged = policy.judge(diff, case=new.case, version=compiler_version or new.version)
         failing |= bool(judged.failing)
-        for finding, waiver in judged.waived:
-            remarks[name, finding.id] = f"waived: {waiver.reason}"
-            used.add(waiver)
-        for finding in judged.tolerated:
-            if finding.severity == "major" and policy.fail_on != "never":
-                remarks[name, finding.id] = "within the thresholds"
-    unused = [waiver.label for waiver in policy.waivers if waiver not in used]
+        remarks.update(((name, finding), text) for finding, text in judged.remarks.items())
+        used.update(waiver for _, waiver in judged.waived)
+    unused = [waiver for waiver in policy.waivers if waiver not in used]
+    versioned = bool(compiler_version) or any(new.version for _, new in sides.cases.values())
+    notes = [*_lone_cases(sides, before, after), *(_unused(w, versioned) for w in unused)]
 
     if html:
         from harness.report.pages import diff_page
 
-        write_atomically(html, diff_page(diffs, before=before, after=after).encode())
+        lone = {"only_before": sides.only_before, "only_after": sides.only_after}
+        page = diff_page(diffs, before=before, after=after, remarks=remarks, **lone)
+        write_atomically(html, page.encode())
     if as_json or pairs:
         document = _document(diffs, sides, remarks, pairs)
-        click.echo(json.dumps({**document, "unused_waivers": unused}, indent=2))
+        click.echo(json.dumps({**document, "unused_waivers": [w.label for w in unused]}, indent=2))
     elif markdown:
         text = diff_text.markdown(diffs, everything=everything, remarks=remarks)
-        notes = [*_lone_cases(sides, before, after), *map(_unused, unused)]
         click.echo("\n\n".join([text, *map(diff_text.escape, notes)]))
     else:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         text = diff_text.terminal(diffs, colour=colour, everything=everything, remarks=remarks)
-        notes = [*_lone_cases(sides, before, after), *map(_unused, unused)]
-        click.echo("\n\n".join([text, *map(diff_text.paragraph, notes)]))
+        click.echo("\n\n".join([text, *map(paragraph, notes)]))
     if failing:
         raise SystemExit(1)
 
@@ -122,7 +124,7 @@ def _document(
     if list(cases) == [""]:
         return cases[""]
     findings = []
-    for listing in diff_text.fold(diffs, remarks):
+    for listing in fold(diffs, remarks):
         finding = listing.finding.to_json()
         del finding["places"]
         count = sum(own.count for own in listing.cases.values())
@@ -152,5 +154,7 @@ def _lone_cases(sides: Sides, before: str, after: str) -> list[str]:
     ]
 
 
-def _unused(label: str) -> str:
-    return f"This waiver matches nothing here: {label}"
+def _unused(waiver: Waiver, versioned: bool) -> str:
+    hint = ". Loose files have no version: give --compiler-version"
+    unknown = bool(waiver.versions) and not versioned
+    return f"This waiver matches nothing here: {waiver.label}{hint * unknown}"

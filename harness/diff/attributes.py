@@ -164,7 +164,10 @@ def _draft(
         ]
         if others:
             draft.consequences.append(f"on some, other values: {listed(others, 1)}")
-        draft.price(*zip(*pairs))
+        # An op that now runs at another cadence costs more or less for that reason.
+        was, now = pairing.before.facts, pairing.after.facts
+        steady = [(old, new) for old, new in pairs if was[old].cadence == now[new].cadence]
+        draft.price((old for old, _ in steady), (new for _, new in steady))
     return draft
 
 

@@ -7,17 +7,19 @@ from typing import Any, Iterable
 
 from harness.diff import attributes, minor, placement, relations, shapes
 from harness.diff.carriers import pair_carriers
-from harness.diff.drafts import Draft, Pair, Site, op_name
+from harness.diff.drafts import Draft, Pair, Site, clipped, op_name
 from harness.diff.facts import Catalogue
 from harness.diff.graph import VIEW, Graph, Pairing
 from harness.diff.identity import find_identity, is_identity
 from harness.diff.naming import name_rewrites
-from harness.diff.pricing import Prices, price
+from harness.diff.pricing import price
 from harness.diff.results import KINDS, MAJOR, Diff, Finding, Place
 from harness.diff.rewrites import Dataflow, find_rewrites
 from harness.ir import load
 from harness.ir.linking import collector_paused
 from harness.text import printable
+
+_LONGEST_LINE = 360
 
 
 def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
@@ -142,22 +144,23 @@ def _indices(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[tuple[int, int], 
 
 
 def _finish(pairing: Pairing, drafts: list[Draft]) -> tuple[Finding, ...]:
-    prices = None
-    if any(any(draft.priced) for draft in drafts):
-        prices = Prices(pairing.before), Prices(pairing.after)
     findings = [
         Finding(
             hashlib.sha256(ascii((draft.kind, draft.signature)).encode()).hexdigest()[:8],
             draft.kind,
             draft.severity,
-            printable(draft.summary),
+            _line(draft.summary),
             tuple(_place(pairing, site) for site in draft.sites),
-            tuple(map(printable, draft.consequences)),
-            price(draft, *prices) if prices else (),
+            tuple(map(_line, draft.consequences)),
+            costs,
         )
-        for draft in drafts
+        for draft, costs in zip(drafts, price(pairing, drafts))
     ]
     return tuple(sorted(findings, key=_importance))
+
+
+def _line(text: str) -> str:
+    return clipped(printable(text), _LONGEST_LINE)
 
 
 def _importance(finding: Finding) -> tuple[Any, ...]:
@@ -169,7 +172,7 @@ def _place(pairing: Pairing, site: Site) -> Place:
     graph, nodes = (pairing.after, site.news) if site.news else (pairing.before, site.olds)
     where = site.where or (op_name(graph, nodes[0]) if nodes else "")
     olds, news = _op_indices(pairing.before, site.olds), _op_indices(pairing.after, site.news)
-    return Place(olds, news, printable(where))
+    return Place(olds, news, _line(where))
 
 
 def _op_indices(graph: Graph, nodes: Iterable[int]) -> tuple[int, ...]:

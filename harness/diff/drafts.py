@@ -7,8 +7,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Generic, Hashable, Iterable, Sequence, Tuple, TypeVar
 
-from harness.diff.graph import Graph, Pairing
+from harness.diff.graph import VIEW, Graph, Pairing
 from harness.diff.results import MAJOR
+from harness.text import plural
 
 T = TypeVar("T", bound=Hashable)
 #: A node before, and its partner after.
@@ -16,6 +17,7 @@ Pair = Tuple[int, int]
 
 # What a compiler adds to a name: a call's number, a temporary's, a pattern's own name.
 _NAME_NOISE = re.compile(r"#\d+|__t\d+|_onnxtoonnxd_\d+|:InPlace")
+_LONGEST_NAME = 80
 
 
 @dataclass
@@ -95,11 +97,25 @@ def type_counts(graph: Graph, nodes: Iterable[int], *, exact: bool = False) -> C
 
 
 def tally(counts: Counter[str], *, limit: int = 4, ones: bool = False) -> str:
-    """ "24 MatMul, 16 Add and Mul"."""
-    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    """Such as "24 MatMul, 16 Add and Mul"."""
+    ranked = _ranked(counts)
     if len(ranked) > limit + 1:
         ranked[limit:] = [("other ops", sum(count for _, count in ranked[limit:]))]
     return listed([f"{count:,} {name}" if count > 1 or ones else name for name, count in ranked])
+
+
+def some_ops(graph: Graph, nodes: Sequence[int]) -> str:
+    """Such as "2 Add and Mul", or "110 ops (20 MatMul, 16 Add, ...)"."""
+    types = type_counts(graph, nodes)
+    if len(types) <= 3:
+        return tally(types)
+    work = type_counts(graph, [node for node in nodes if graph.roles[node] != VIEW]) or types
+    leading = ", ".join(f"{count:,} {name}" for name, count in _ranked(work)[:2])
+    return f"{plural(sum(types.values()), 'op')} ({leading}, ...)"
+
+
+def _ranked(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
 
 def listed(words: Sequence[str], limit: int | None = None) -> str:
@@ -108,8 +124,18 @@ def listed(words: Sequence[str], limit: int | None = None) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def node_type(graph: Graph, node: int) -> str:
+    op = graph.ops[node]
+    return op.base_type if op else "tensor"
+
+
 def plain_name(name: str) -> str:
-    return _NAME_NOISE.sub("", name) or name
+    return clipped(_NAME_NOISE.sub("", name) or name, _LONGEST_NAME)
+
+
+def clipped(text: str, length: int) -> str:
+    """Both ends of a name tell more than its middle."""
+    return text if len(text) <= length else f"{text[: length // 2]}...{text[3 - length // 2 :]}"
 
 
 def value_name(graph: Graph, node: int, output: int | None = None) -> str:
@@ -135,5 +161,5 @@ def op_name(graph: Graph, node: int) -> str:
         if op.family != "optimizer":
             return value_name(graph, producer, output)
     if op.scope:
-        return f"{op.scope}/{op.base_type.rpartition('.')[2]}"
+        return clipped(f"{op.scope}/{op.base_type.rpartition('.')[2]}", _LONGEST_NAME)
     return plain_name(graph.name(node)) or op.type

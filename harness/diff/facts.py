@@ -140,6 +140,11 @@ class Catalogue:
         return facts
 
 
+def overload(op_type: str) -> str:
+    """`Tensor` in `aten.add.Tensor`. PopART has none."""
+    return ".".join(op_type.split(".")[2:])
+
+
 def significant(attributes: Attributes) -> Attributes:
     return tuple(item for item in attributes if item[0] not in _OFTEN_MINOR)
 

@@ -169,8 +169,11 @@ class Pairing:
         """Whether the node has the same operands and the same readers as its partner."""
         forward, new = self.forward, self.forward[old]
         edges = tuple([(port, forward[node], out) for port, node, out in self.before.inputs[old]])
-        readers = sorted([forward[reader] for reader in self.before.readers[old]])
-        return edges == self.after.inputs[new] and readers == self.after.readers[new]
+        return edges == self.after.inputs[new] and self.has_same_readers(old)
+
+    def has_same_readers(self, old: int) -> bool:
+        readers = sorted([self.forward[reader] for reader in self.before.readers[old]])
+        return readers == self.after.readers[self.forward[old]]
 
     def pairs(self) -> list[tuple[int, int]]:
         return [(old, new) for old, new in enumerate(self.forward) if new != UNPAIRED]

@@ -27,7 +27,7 @@ from harness.diff.releasing import release_false_pairs
 Rivals = Tuple[List[int], List[int]]
 
 _SEED_COLUMNS = (RADII.index(4) + 1) * STRICTNESSES
-_VOTE = 2
+_VOTE, _SEED = 2, -6
 # The copy that recomputes an op takes over its readers, but is not that op.
 _OTHER_PASS = 100
 # How far to reach across unpaired ops: in edges, and in ops.
@@ -58,7 +58,7 @@ class _Matcher:
         for column in range(1, _SEED_COLUMNS):
             for old, new in unique_in_both(self.before, self.after, column):
                 if pairing.is_free(old, new) and (old, new) not in self.scores:
-                    self._vote(old, new, 0)
+                    self._vote(old, new, _SEED)
         for old, new in pairing.pairs():
             self._spread(old, new)
         self._grow()

@@ -44,8 +44,13 @@ def mend(pairing: Pairing, before: Wiring, after: Wiring, movable: Iterable[int]
     """Every move raises the score, which is bounded by the number of nodes and edges."""
     mender = _Mender(pairing, before, after, set(movable))
     waiting = deque(mender.troubled())
+    first = list(pairing.forward)
     while waiting:
         waiting.extend(mender.improve(waiting.popleft()))
+    # The loser of an exchange is handed the winner's old partner, which may be a stranger to it.
+    for old, new in pairing.pairs():
+        if new != first[old] and not mender.edge_score(old):
+            pairing.remove(old, new)
 
 
 class _Mender:
@@ -160,11 +165,17 @@ class _Mender:
             was, now = before.graph.facts[old], after.graph.facts[new]
             score += _PAIRED + _LIKENESS * (was.likeness == now.likeness) + _EXACT * (was is now)
             score += _ARITY * (len(before.inputs[old]) == len(after.inputs[new]))
-            for port, node, output in before.inputs[old]:
-                score += _agreement(port, forward[node], output, after.inputs[new])
-            for port, node, output in before.readers[old]:
-                if node not in olds:
-                    score += _agreement(port, forward[node], output, after.readers[new])
+            score += self.edge_score(old, olds)
+        return score
+
+    def edge_score(self, old: int, counted: Sequence[int] = ()) -> int:
+        """An edge to a `counted` reader is left to that reader."""
+        forward, new, score = self.forward, self.forward[old], 0
+        for port, node, output in self.before.inputs[old]:
+            score += _agreement(port, forward[node], output, self.after.inputs[new])
+        for port, node, output in self.before.readers[old]:
+            if node not in counted:
+                score += _agreement(port, forward[node], output, self.after.readers[new])
         return score
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Sequence
 
 from harness.diff.drafts import Draft, Pair, Site, each_alone, tally, type_counts
+from harness.diff.facts import overload
 from harness.diff.graph import Pairing
 from harness.diff.results import MINOR
 from harness.diff.rewrites import Rewrite
@@ -17,8 +18,7 @@ def describe_variants(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     for old, new in pairs:
         was, now = pairing.before.facts[old].type, pairing.after.facts[new].type
         if was != now:
-            same_overload = was.split(".")[2:] == now.split(".")[2:]
-            (in_place if same_overload else overloads).append((old, new))
+            (in_place if overload(was) == overload(now) else overloads).append((old, new))
     drafts = []
     if in_place:
         types = tally(type_counts(pairing.after, [new for _, new in in_place]), limit=3)

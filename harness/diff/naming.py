@@ -6,16 +6,25 @@ from collections import Counter
 from functools import cached_property
 from typing import Iterable
 
-from harness.diff.drafts import Draft, Site, listed, op_name, tally, type_counts, value_name
-from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
+from harness.diff.drafts import (
+    Draft,
+    Site,
+    listed,
+    node_type,
+    op_name,
+    some_ops,
+    tally,
+    type_counts,
+    value_name,
+)
+from harness.diff.graph import SOURCE, TRANSPORT, UNPAIRED, Graph, Pairing
+from harness.diff.parts import Part, carrier_counts, compute_readers, placed, transport_summary
 from harness.diff.rewrites import Rewrite, Slot, shared_source
-from harness.ir.families import family
-from harness.ir.printing import form
 from harness.text import plural
 
-# Ops that cut up and put together the work of others. A split brings them, a fusion drops them.
-_GLUE = frozenset({"Add", "Sum", "aten.add"})
 _DETAILS = 2
+# A larger rewrite does not come after any one op.
+_SMALL = 8
 
 
 def name_rewrites(pairing: Pairing, rewrites: Iterable[Rewrite]) -> list[Draft]:
@@ -26,39 +35,11 @@ def name_rewrites(pairing: Pairing, rewrites: Iterable[Rewrite]) -> list[Draft]:
     return [_draft(*identity, alike) for identity, alike in folded.items()]
 
 
-class _Part:
-    """The unpaired nodes on one side of a rewrite."""
-
-    def __init__(self, graph: Graph, nodes: list[int]) -> None:
-        self.graph, self.nodes = graph, nodes
-        self.sources, self.compute, self.views, self.transports = (
-            [node for node in nodes if graph.roles[node] == role]
-            for role in (SOURCE, COMPUTE, VIEW, TRANSPORT)
-        )
-        #: The compute ops lead, since a place is named after its first.
-        self.ops = [*self.compute, *self.transports, *self.views]
-        self.types = type_counts(graph, self.compute)
-
-    def of_family(self, name: str) -> list[int]:
-        return [node for node in self.transports if family(self.graph.facts[node].type) == name]
-
-    def carried(self) -> set[str]:
-        """The types of the ops whose values are copied or stashed."""
-        return {_type(self.graph, self.graph.origin(node, 0)[0]) for node in self.transports}
-
-    def recomputes(self) -> bool:
-        return 2 * sum(self.graph.facts[n].recomputed for n in self.compute) > len(self.compute)
-
-    def work(self) -> Counter[str]:
-        types = self.types.items()
-        return Counter({t: n for t, n in types if t not in _GLUE and family(t) != "slice"})
-
-
 class _Named:
     def __init__(self, pairing: Pairing, rewrite: Rewrite) -> None:
         self.pairing, self.slots = pairing, rewrite.slots
         self.before, self.after = pairing.before, pairing.after
-        self.old, self.new = _Part(self.before, rewrite.removed), _Part(self.after, rewrite.added)
+        self.old, self.new = Part(self.before, rewrite.removed), Part(self.after, rewrite.added)
         self.computes = bool(self.old.compute or self.new.compute)
         self.shared = None
         if self.slots and not self.computes:
@@ -93,7 +74,7 @@ class _Named:
         return "inserted" if new.transports or not old.nodes else "removed"
 
     def _is_recomputation(self) -> bool:
-        """Whether the ops that come or go are copies of others, not new work in a recomputed part."""
+        """Whether the ops that come or go repeat others, or are new work in a recomputed part."""
         part = self.new if self.new.recomputes() else self.old
         graph = part.graph
         if all(graph.facts[node].backward for node in part.compute):
@@ -119,14 +100,16 @@ class _Named:
         parts = self.old, self.new
         if self.computes and self.kind != "replaced":
             return [part.types for part in parts]
-        return [part.types or type_counts(part.graph, part.transports or part.ops) for part in parts]
+        return [
+            part.types or type_counts(part.graph, part.transports or part.ops) for part in parts
+        ]
 
     def _shape_of(self, slot: Slot) -> tuple[object, ...]:
         ends = (
-            operand and _type(graph, graph.origin(*operand)[0])
+            operand and node_type(graph, graph.origin(*operand)[0])
             for graph, operand in ((self.before, slot.old), (self.after, slot.new))
         )
-        return (_type(self.before, slot.reader), slot.port, *ends, self._keeps_value(slot))
+        return (node_type(self.before, slot.reader), slot.port, *ends, self._keeps_value(slot))
 
     def site(self) -> Site:
         olds, news = self.old.ops, self.new.ops
@@ -141,32 +124,28 @@ class _Named:
         return Site(olds + [r[0] for r in readers], news + [r[1] for r in readers], where)
 
     def summary(self) -> str:
-        old, new = self.old, self.new
         if self.shared is not None:
             return self._sharing()
         if self.kind == "rewired":
             return self._rewiring()
         old_types, new_types = self._types()
         if self.kind == "inserted":
-            return f"{tally(new_types)} inserted{self._context(new)}"
+            return f"{tally(new_types)} inserted"
         if self.kind == "removed":
-            return f"{tally(old_types)} removed{self._context(old)}"
+            return f"{tally(old_types)} removed"
         verb = "replaced by" if self.kind == "replaced" else f"{self.kind} into"
-        ones = not set(old_types).isdisjoint(new_types)
-        return f"{tally(old_types, ones=ones)} {verb} {tally(new_types, ones=ones)}"
+        return f"{tally(old_types)} {verb} {tally(new_types)}"
 
-    def _context(self, part: _Part) -> str:
+    def context(self) -> str:
+        """What an insertion or a removal comes after."""
+        part = self.new if self.kind == "inserted" else self.old
         graph, own = part.graph, set(part.nodes)
-        for node in part.compute or part.transports:
+        for node in (part.compute or part.transports) if len(part.compute) <= _SMALL else ():
             for _, producer, output in graph.inputs[node][:1]:
                 origin = graph.origin(producer, output)[0]
                 if origin not in own:
                     source = graph.roles[origin] == SOURCE
-                    return (
-                        f" on {op_name(graph, origin)}"
-                        if source
-                        else f" after {_type(graph, origin)}"
-                    )
+                    return op_name(graph, origin) if source else node_type(graph, origin)
         return ""
 
     def _sharing(self) -> str:
@@ -188,6 +167,12 @@ class _Named:
         effect = f", so it is not {listed(effects)} as before" if effects else ""
         return f"{name} is no longer shared: {count} tensors in place of one{effect}"
 
+    def is_guessed(self) -> bool:
+        operands = [(self.before, slot.old) for slot in self.slots]
+        operands += [(self.after, slot.new) for slot in self.slots]
+        tensors = (graph.tensor(*operand) for graph, operand in operands if operand)
+        return not self.computes and any(tensor.guessed for tensor in tensors)
+
     def _keeps_value(self, slot: Slot) -> bool:
         return bool(slot.old and slot.new and self._image(slot.old) == self.after.origin(*slot.new))
 
@@ -197,7 +182,7 @@ class _Named:
 
     def _rewiring(self) -> str:
         slots = self.slots
-        reader = _type(self.after, slots[0].new_reader)
+        reader = node_type(self.after, slots[0].new_reader)
         if len(slots) > 1 and all(slot.old and slot.new for slot in slots):
             olds = sorted(self._image(slot.old) for slot in slots if slot.old)
             news = sorted(self.after.origin(*slot.new) for slot in slots if slot.new)
@@ -207,7 +192,7 @@ class _Named:
         return self._reading(slots[0]) + more
 
     def _reading(self, slot: Slot) -> str:
-        reader = _type(self.after, slot.new_reader)
+        reader = node_type(self.after, slot.new_reader)
         old = slot.old and value_name(self.before, *slot.old)
         new = slot.new and value_name(self.after, *slot.new)
         if not (slot.old and slot.new):
@@ -226,7 +211,10 @@ class _Named:
     def details(self) -> list[str]:
         """Operands that differ in more than the rewrite itself explains."""
         if not self.computes:
-            return [] if self.shared is not None or self.kind == "rewired" else self._bystanders()
+            if self.shared is not None:
+                readers = type_counts(self.after, compute_readers(self.after, self.shared))
+                return [f"it is read by {tally(readers, limit=2)}"] if readers else []
+            return [] if self.kind == "rewired" else self._bystanders()
         stand_ins: dict[int, int] = {}
         for slot in self.slots:
             if slot.old and slot.new:
@@ -237,14 +225,15 @@ class _Named:
         for old, new in stand_ins.items() if one_for_one else ():
             if forward[old] != UNPAIRED or backward[new] != UNPAIRED:
                 continue
+            kept = {forward[self.before.origin(*edge[1:])[0]] for edge in self.before.inputs[old]}
             for (port, *was), (new_port, *now) in zip(
                 self.before.inputs[old], self.after.inputs[new]
             ):
                 read, reads = self.before.origin(*was), self.after.origin(*now)
-                if port == new_port and reads[0] not in (forward[read[0]], stand_ins.get(read[0])):
+                if port == new_port and reads[0] not in (*kept, stand_ins.get(read[0])):
                     lines.append(
-                        f"{_type(self.after, new)} reads {_role(self.new, new, reads)} where "
-                        f"{_type(self.before, old)} read {_role(self.old, old, read)}"
+                        f"{node_type(self.after, new)} reads {_role(self.new, new, reads)} where "
+                        f"{node_type(self.before, old)} read {_role(self.old, old, read)}"
                     )
         return lines + self._bystanders()
 
@@ -264,105 +253,45 @@ class _Named:
 
 def _draft(kind: str, signature: object, alike: list[_Named]) -> Draft:
     first = alike[0]
-    old = _Part(first.before, [node for named in alike for node in named.old.nodes])
-    new = _Part(first.after, [node for named in alike for node in named.new.nodes])
+    old = Part(first.before, [node for named in alike for node in named.old.nodes])
+    new = Part(first.after, [node for named in alike for node in named.new.nodes])
     part = old if kind.startswith("no longer") else new
     if kind.endswith("recomputed"):
-        summary = f"{plural(len(part.compute), 'op')} {kind}: {tally(part.types, limit=3)}"
+        summary = f"{some_ops(part.graph, part.compute)} {kind}"
     elif kind.endswith(("stashed", "copied")) and first.shared is None:
-        summary = _transport_summary(kind, part, len(alike))
+        summary = transport_summary(kind, part, len(alike))
     else:
         summary = first.summary()
     draft = Draft(kind, signature, summary, [named.site() for named in alike])
     if not kind.endswith("recomputed"):
         draft.consequences += first.details()[:_DETAILS]
-    draft.consequences += _carrier_counts(old, new, views=not first.computes and kind != "rewired")
+    contexts = {named.context() for named in alike} if kind in ("inserted", "removed") else {""}
+    if len(contexts) == 1 and "" not in contexts:
+        draft.summary += f" after {contexts.pop()}"
+    draft.consequences += carrier_counts(old, new, views=not first.computes and kind != "rewired")
+    if any(named.is_guessed() for named in alike):
+        draft.consequences.append("this may be no change: a call's operands had to be guessed")
     draft.price(old.nodes, new.nodes)
     return draft
-
-
-def _transport_summary(kind: str, part: _Part, places: int) -> str:
-    graph = part.graph
-    nodes = part.of_family("stash" if kind.endswith("stashed") else "copy")
-    operands = [graph.inputs[node][0][1:] for node in nodes]
-    values = {graph.origin(*operand): graph.tensor(*operand) for operand in operands}
-    names = list(dict.fromkeys(value_name(graph, *value) for value in values))
-    forms = set(map(form, values.values()))
-    subject = listed(names, 2) + (f" ({forms.pop()})" if len(forms) == 1 else "")
-    summary = f"{subject} {'is' if len(names) == 1 else 'are'} {kind}"
-    if kind.endswith("stashed"):
-        ipus = sorted({ipu for node in nodes if (ipu := graph.facts[node].ipu) is not None})
-        if all(any(_is_checkpoint(graph, n) for n in graph.route(node)) for node in nodes):
-            summary += " at a checkpoint" if len(nodes) == 1 else " at checkpoints"
-        return summary + (f" on IPU {listed(list(map(str, ipus)), 4)}" if ipus else "")
-    hops = [dict(graph.facts[node].attributes) for node in nodes]
-    senders = [hop.get("__sourceIpus", "?").strip("[]") for hop in hops]
-    receivers = [hop.get("__destIpu", "?") for hop in hops]
-    if places == 1 and senders[1:] == receivers[:-1]:
-        readers = tally(type_counts(graph, _compute_readers(graph, nodes[-1])), limit=2)
-        summary += f" from IPU {senders[0]} to {receivers[-1]}" + (readers and f", for {readers}")
-        return summary
-    return summary + " between IPUs"
-
-
-def _carrier_counts(old: _Part, new: _Part, *, views: bool) -> list[str]:
-    change = type_counts(new.graph, new.transports)
-    change.subtract(type_counts(old.graph, old.transports))
-    counts = []
-    for name in sorted(change, key=lambda name: (family(name) != "stash", name)):
-        if change[name]:
-            totals = [_total(part.graph, name) for part in (old, new)]
-            alone = totals[1] - totals[0] == change[name]
-            counts.append(f"{name} {change[name]:+}" + f" ({totals[0]} to {totals[1]})" * alone)
-    lines = [", ".join(counts)] if counts else []
-    if views and new.views:
-        lines.append(f"on its way it passes a new {tally(type_counts(new.graph, new.views))}")
-    return lines
-
-
-def _total(graph: Graph, base_type: str) -> int:
-    return graph.base_types[base_type]
-
-
-def _type(graph: Graph, node: int) -> str:
-    op = graph.ops[node]
-    return op.base_type if op else "tensor"
 
 
 def _way(graph: Graph, partners: list[int], node: int, article: str) -> str:
     route = graph.route(node)
     for carrier in route:
         if graph.roles[carrier] == TRANSPORT:
-            return f"from the {_type(graph, carrier)}"
+            return f"from the {node_type(graph, carrier)}"
     fresh = [carrier for carrier in route if partners[carrier] == UNPAIRED]
     if fresh:
-        return f"through {article}{_type(graph, fresh[0])}"
+        return f"through {article}{placed(graph, fresh[0])}"
     return f"through {tally(type_counts(graph, route))}" if route else "directly"
 
 
-def _role(part: _Part, reader: int, value: tuple[int, int]) -> str:
+def _role(part: Part, reader: int, value: tuple[int, int]) -> str:
     """A value, described by its place in the rewrite."""
     graph = part.graph
     if value[0] in part.compute:
-        return f"the output of {_type(graph, value[0])}"
+        return f"the output of {node_type(graph, value[0])}"
     for node in part.compute:
         if node != reader and any(graph.origin(*e[1:]) == value for e in graph.inputs[node]):
-            return f"the input of {_type(graph, node)}"
+            return f"the input of {node_type(graph, node)}"
     return value_name(graph, *value)
-
-
-def _compute_readers(graph: Graph, node: int) -> list[int]:
-    found, waiting = [], [node]
-    while waiting:
-        current = waiting.pop()
-        for reader in graph.readers[current]:
-            if graph.roles[reader] == COMPUTE:
-                found.append(reader)
-            elif graph.inputs[reader][0][1] == current:
-                waiting.append(reader)
-    return found
-
-
-def _is_checkpoint(graph: Graph, node: int) -> bool:
-    op = graph.ops[node]
-    return op is not None and op.family == "view" and "Checkpoint" in op.name

@@ -11,12 +11,11 @@ from harness.diff.drafts import (
     connected,
     each_alone,
     listed,
-    tally,
-    type_counts,
+    some_ops,
     value_name,
 )
 from harness.diff.facts import Facts
-from harness.diff.graph import VIEW, Graph, Pairing
+from harness.diff.graph import VIEW, Pairing
 from harness.text import plural
 
 _CADENCES = {"micro_batch": "every micro batch", "update": "the weight update", "ramp": "the ramp"}
@@ -40,9 +39,10 @@ def describe_moves(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
             for aspect in dict.fromkeys(aspect for _, moves in members for aspect in moves)
         }
         phrases = [_phrase(aspect, changes) for aspect, changes in steps.items()]
-        summary = f"{_subject(pairing.after, [new for _, new in moved])} moved {phrases[0]}"
+        summary = f"{some_ops(pairing.after, [new for _, new in moved])} moved {phrases[0]}"
         draft = Draft("moved", (key, steps[key[0]]), summary, connected(pairing, moved))
         draft.consequences = [f"and {phrase}" for phrase in phrases[1:]]
+        draft.price(*zip(*moved))
         drafts.append(draft)
     return drafts
 
@@ -60,7 +60,7 @@ def describe_recomputation(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draf
         ]
         if flipped:
             news = [new for _, new in flipped]
-            summary = f"{_subject(pairing.after, news)} {kind}"
+            summary = f"{some_ops(pairing.after, news)} {kind}"
             draft = Draft(kind, "marked", summary, connected(pairing, flipped))
             # The extra run of each op is the whole of its cost.
             if pairing.after.program.compiler != "torch":
@@ -140,12 +140,3 @@ def _phrase(aspect: str, changes: list[tuple[str, str]]) -> str:
     if len(changes) == 1:
         return f"from {aspect} {changes[0][0]} to {aspect} {changes[0][1]}"
     return f"to other {aspect}s ({listed([f'{old} to {new}' for old, new in changes], 4)})"
-
-
-def _subject(graph: Graph, nodes: list[int]) -> str:
-    types = type_counts(graph, nodes)
-    if len(types) <= 2:
-        return tally(types)
-    work = type_counts(graph, [node for node in nodes if graph.roles[node] != VIEW]) or types
-    leading = ", ".join(f"{count:,} {name}" for name, count in work.most_common(2))
-    return f"{plural(sum(types.values()), 'op')} ({leading}, ...)"

@@ -78,6 +78,8 @@ class Judgement(msgspec.Struct, frozen=True):
     #: Below `fail-on`, or within the thresholds.
     tolerated: tuple[Finding, ...]
     waived: tuple[tuple[Finding, Waiver], ...]
+    #: By finding id, why one that would have failed does not.
+    remarks: dict[str, str]
 
 
 class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
@@ -110,23 +112,27 @@ class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
             if waiver.applies(case=case, compiler=compiler, version=version)
         ]
         failing, tolerated, waived = [], [], []
+        remarks = {}
         for finding in diff.findings:
             waiver = next((waiver for waiver in waivers if waiver.covers(finding)), None)
             if waiver:
                 waived.append((finding, waiver))
-            elif self._tolerates(finding):
+                remarks[finding.id] = f"waived: {waiver.reason}"
+            elif self.fail_on == "never" or (self.fail_on == "major" and finding.severity != MAJOR):
                 tolerated.append(finding)
+            elif self._is_cheap(finding):
+                tolerated.append(finding)
+                remarks[finding.id] = "within the thresholds"
             else:
                 failing.append(finding)
-        return Judgement(tuple(failing), tuple(tolerated), tuple(waived))
+        return Judgement(tuple(failing), tuple(tolerated), tuple(waived), remarks)
 
-    def _tolerates(self, finding: Finding) -> bool:
-        if self.fail_on == "never" or (self.fail_on == "major" and finding.severity != MAJOR):
-            return True
+    def _is_cheap(self, finding: Finding) -> bool:
         priced = bool(finding.costs) and finding.kind not in _NEVER_CHEAP
         return priced and all(map(self._is_small, finding.costs))
 
     def _is_small(self, cost: Cost) -> bool:
+        """A saving is measured as a rise is: either is a change to be looked at."""
         for name, limit in self.thresholds.items():
             if name.replace("-", "_") == cost.measure:
                 amount, is_share = _parse_limit(limit)

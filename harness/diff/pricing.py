@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Iterable
+from typing import Iterable, Sequence
 
 from harness.diff.drafts import Draft
-from harness.diff.graph import Graph
+from harness.diff.graph import Graph, Pairing
 from harness.diff.results import Cost
 from harness.ir import costs
 from harness.ir.stashes import find_stashes
@@ -20,7 +20,7 @@ _MEASURE_OF = {
 }
 
 
-class Prices:
+class _Prices:
     """What each node of one graph costs."""
 
     def __init__(self, graph: Graph) -> None:
@@ -47,12 +47,24 @@ class Prices:
         return total
 
 
-def price(draft: Draft, before: Prices, after: Prices) -> tuple[Cost, ...]:
-    change = after.sum(draft.priced[1])
-    change.subtract(before.sum(draft.priced[0]))
-    found = [
-        Cost(measure, amount, abs(amount) / (before.totals[measure] or after.totals[measure]))
-        for measure, amount in change.items()
-        if amount
-    ]
-    return tuple(sorted(found, key=lambda cost: (-cost.share, cost.measure)))
+def price(pairing: Pairing, drafts: Sequence[Draft]) -> list[tuple[Cost, ...]]:
+    """A change in what an op costs is counted once, by the first finding that answers for it."""
+    if not any(any(draft.priced) for draft in drafts):
+        return [()] * len(drafts)
+    before, after = _Prices(pairing.before), _Prices(pairing.after)
+    counted: set[int] = set()
+    priced = []
+    for draft in drafts:
+        olds, news = draft.priced
+        both = {old for old in olds if pairing.forward[old] in news}
+        again = both & counted
+        counted |= both
+        change = after.sum(news - {pairing.forward[old] for old in again})
+        change.subtract(before.sum(olds - again))
+        found = [
+            Cost(measure, amount, abs(amount) / (before.totals[measure] or after.totals[measure]))
+            for measure, amount in change.items()
+            if amount
+        ]
+        priced.append(tuple(sorted(found, key=lambda cost: (-cost.share, cost.measure))))
+    return priced

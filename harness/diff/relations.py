@@ -6,7 +6,16 @@ from bisect import bisect_left
 from collections import Counter
 from typing import Hashable, Sequence
 
-from harness.diff.drafts import Draft, Pair, Site, each_alone, tally, type_counts
+from harness.diff.drafts import (
+    Draft,
+    Pair,
+    Site,
+    connected,
+    each_alone,
+    some_ops,
+    tally,
+    type_counts,
+)
 from harness.diff.graph import UNPAIRED, VIEW, Graph, Pairing
 from harness.diff.results import MINOR
 from harness.text import plural
@@ -14,10 +23,10 @@ from harness.text import plural
 _CHANGES = {
     "region": ("moved", "moved to another loop or branch"),
     "owner": ("moved", "moved to another loop or branch"),
-    "copy": ("rewired", "now groups or orders its tensors differently"),
-    "remote buffer": ("rewired", "now shares its remote buffer with other ops than before"),
-    "random seed": ("rewired", "now shares its random seed with other ops than before"),
-    "host stream": ("rewired", "now shares its host stream with other ops than before"),
+    "copy": ("rewired", "with tensors grouped or ordered differently"),
+    "remote buffer": ("rewired", "sharing a remote buffer with other ops than before"),
+    "random seed": ("rewired", "sharing a random seed with other ops than before"),
+    "host stream": ("rewired", "sharing a host stream with other ops than before"),
 }
 
 
@@ -31,12 +40,13 @@ def describe_relations(pairing: Pairing) -> list[Draft]:
         for pair in _regrouped(pairing, relation, unreliable if change[0] == "rewired" else set()):
             folded.setdefault(change, {})[pair] = None
     for (kind, phrase), pairs in folded.items():
-        subject = tally(type_counts(pairing.after, [new for _, new in pairs]), limit=2)
-        drafts.append(Draft(kind, phrase, f"{subject} {phrase}", each_alone(pairs)))
+        subject = some_ops(pairing.after, [new for _, new in pairs])
+        drafts.append(Draft(kind, phrase, f"{subject} {phrase}", connected(pairing, list(pairs))))
     if outlined:
         counts = [len({name for op in g.program.ops for name in op.calls}) for g in _sides(pairing)]
-        graphs = f"{counts[0]} -> {plural(counts[1], 'called graph')}"
-        summary = f"outlining differs for {plural(len(outlined), 'op')} ({graphs})"
+        summary = f"outlining differs for {plural(len(outlined), 'op')}"
+        if counts[0] != counts[1]:
+            summary += f" ({counts[0]} -> {plural(counts[1], 'called graph')})"
         olds, news = zip(*outlined)
         drafts.append(Draft("outlining", (), summary, [Site(olds, news)], MINOR))
     return drafts

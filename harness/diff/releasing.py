@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Hashable
+from typing import Hashable, Sequence
 
 from harness.diff.colours import Core
-from harness.diff.graph import COMPUTE, SOURCE, UNPAIRED, Graph, Pairing
+from harness.diff.facts import Facts, overload, significant
+from harness.diff.graph import COMPUTE, SOURCE, UNPAIRED, Edge, Graph, Pairing
+from harness.ir.families import family
+
+# The small change that any formula is made of.
+_COMMON = frozenset({"other", "cast"})
+# How many inserted or removed ops an edge may pass and still be the same edge.
+_BRIDGE = 3
+_WIDEST = 32
 
 
 def release_false_pairs(pairing: Pairing, before: Core, after: Core) -> None:
     _release_shards(pairing, before, after)
     _release_shards(pairing.reversed(), after, before)
+    _Islands(pairing, before, after).release()
     _release_strangers(pairing, before, after)
 
 
@@ -35,6 +44,86 @@ def _release_shards(pairing: Pairing, whole: Core, split: Core) -> None:
             sizes = zip(_sizes(whole.graph, old), _sizes(split.graph, new))
             if all(was in (now, now * parts) for was, now in sizes):
                 pairing.remove(old, new)
+
+
+class _Islands:
+    """Two formulas both multiply and add, yet the Mul of one is not the Mul of the other.
+
+    An island has none of its old readers, and two more signs of being another op: it differs
+    itself, no plain edit accounts for its operands, or none accounts for its readers.
+    """
+
+    def __init__(self, pairing: Pairing, before: Core, after: Core) -> None:
+        self.pairing, self.before, self.after = pairing, before, after
+
+    def release(self) -> None:
+        before, forward = self.before, self.pairing.forward
+        waiting = list(before.nodes)
+        while waiting:
+            old = waiting.pop()
+            if forward[old] != UNPAIRED and self._is_island(old, forward[old]):
+                self.pairing.remove(old, forward[old])
+                waiting += [node for _, node, _ in (*before.inputs[old], *before.readers[old])]
+
+    def _is_island(self, old: int, new: int) -> bool:
+        before, after = self.before, self.after
+        was, now = before.graph.facts[old], after.graph.facts[new]
+        if not before.inputs[old] or family(was.type) not in _COMMON:
+            return False
+        readers = {self.pairing.forward[node] for _, node, _ in before.readers[old]}
+        new_readers = {node for _, node, _ in after.readers[new]}
+        if not (readers and new_readers and readers.isdisjoint(new_readers)):
+            return False
+        olds, news = before.inputs[old], after.inputs[new]
+        signs = (
+            len(olds) != len(news) or _formula(was) != _formula(now),
+            not all(self._is_bridged(one[1], other[1]) for one, other in zip(olds, news)),
+            not self._is_read_alike(old, new),
+        )
+        return sum(signs) >= 2
+
+    def _is_read_alike(self, old: int, new: int) -> bool:
+        forward, backward = self.pairing.forward, self.pairing.backward
+        olds = _paired_near(old, self.before.readers, forward)
+        news = _paired_near(new, self.after.readers, backward)
+        return _meet({forward[node]: gap for node, gap in olds.items()}, news)
+
+    def _is_bridged(self, old: int, new: int) -> bool:
+        forward, backward = self.pairing.forward, self.pairing.backward
+        if forward[old] == new:
+            return True
+        olds, news = (
+            {node: 0}
+            if partners[node] != UNPAIRED
+            else _paired_near(node, core.inputs, partners, 1)
+            for node, core, partners in ((old, self.before, forward), (new, self.after, backward))
+        )
+        return _meet({forward[node]: gap for node, gap in olds.items()}, news)
+
+
+def _formula(facts: Facts) -> Hashable:
+    return overload(facts.type), facts.backward, significant(facts.attributes)
+
+
+def _paired_near(
+    start: int, edges: Sequence[Sequence[Edge]], partners: list[int], gap: int = 0
+) -> dict[int, int]:
+    """The paired nodes beyond `start`, and how many unpaired ones lie on the way to each."""
+    found: dict[int, int] = {}
+    level = [start]
+    while level and gap <= _BRIDGE:
+        beyond = [node for near in level[:_WIDEST] for _, node, _ in edges[near][:_WIDEST]]
+        for node in beyond:
+            if partners[node] != UNPAIRED:
+                found.setdefault(node, gap)
+        level, gap = [node for node in beyond if partners[node] == UNPAIRED], gap + 1
+    return found
+
+
+def _meet(olds: dict[int, int], news: dict[int, int]) -> bool:
+    """Whether a plain edit accounts for the gaps: ops came, or ops went, or one replaced one."""
+    gaps = ((gap, news[node]) for node, gap in olds.items() if node in news)
+    return any(0 in pair or pair == (1, 1) for pair in gaps)
 
 
 def _release_strangers(pairing: Pairing, before: Core, after: Core) -> None:

@@ -137,6 +137,11 @@ class Diff(msgspec.Struct, frozen=True, eq=False):
             document["pairs"] = [list(pair) for pair in self.pairs]
         return document
 
+    def __str__(self) -> str:
+        from harness.diff.listing import as_text
+
+        return as_text({"": self})
+
     def __repr__(self) -> str:
         counts = f"{len(self.major)} major and {len(self.minor)} minor findings"
         return f"<Diff: {'equal' if self.equal else counts}>"

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Tuple
 
 from harness.diff.drafts import Clusters
 from harness.diff.facts import Attributes, significant
 from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
-from harness.ir.families import family
+from harness.ir.families import base_type, family
 
 OLD, NEW, READER = range(3)
 _Item = Tuple[int, int]
-_REORDERING = ("Transpose", "aten.permute", "aten.t")
+_REORDERING = {"Transpose", "TransposeGrad", "aten.permute", "aten.t", "aten.transpose"}
 
 
 class Slot(NamedTuple):
@@ -89,9 +90,22 @@ class _Side:
     def is_new(self, node: int) -> bool:
         return self.partners[node] == UNPAIRED
 
-    def transposes(self, route: list[int]) -> list[Attributes]:
-        facts = (self.graph.facts[node] for node in route)
-        return [significant(f.attributes) for f in facts if f.type.startswith(_REORDERING)]
+    def is_updated(self, node: int) -> bool:
+        return node in self._updated
+
+    @cached_property
+    def _updated(self) -> set[int]:
+        graph = self.graph
+        optimisers = (n for n, facts in enumerate(graph.facts) if family(facts.type) == "optimizer")
+        return {edge[1] for node in optimisers for edge in graph.inputs[node][:1]}
+
+    def transposes(self, operand: int) -> dict[int, Attributes]:
+        facts = {node: self.graph.facts[node] for node in self.graph.route(operand)}
+        return {
+            node: significant(its.attributes)
+            for node, its in facts.items()
+            if base_type(its.type) in _REORDERING
+        }
 
 
 class _Gatherer:
@@ -102,6 +116,7 @@ class _Gatherer:
         self.clusters: Clusters[_Item] = Clusters()
         self.slots: dict[int, list[Slot]] = {}
         self.sharers: dict[int, _Item] = {}
+        self.constants: dict[_Item, list[_Item]] = {}
         self.views = Rewrite()
 
     def gather(self) -> Dataflow:
@@ -109,23 +124,25 @@ class _Gatherer:
             for node in side.unpaired:
                 if side.graph.roles[node] in (COMPUTE, TRANSPORT):
                     self.clusters.find((side.tag, node))
-                    optimises = family(side.graph.facts[node].type) == "optimizer"
-                    for port, producer, output in side.graph.inputs[node]:
-                        self._touch((side.tag, node), side, producer, output, optimises and not port)
+                    for _, producer, output in side.graph.inputs[node]:
+                        self._touch((side.tag, node), side, producer, output)
         self._compare_operands()
         self._join_transports_of_a_value()
-        self._join_replaced_results()
+        self._join_new_readers()
+        self._join_constants()
         self._join_replaced_views()
         self._absorb_views()
         return Dataflow([self._rewrite(items) for items in self.clusters.groups()], self.views)
 
-    def _touch(self, item: _Item, side: _Side, producer: int, output: int, updates: bool = False) -> None:
+    def _touch(self, item: _Item, side: _Side, producer: int, output: int) -> None:
         """Join an edit with the unpaired node that it reads from."""
         holder = side.holder(producer, output)[0]
-        # One new constant may serve many rewrites, and does not make them one.
-        shared = side.graph.roles[holder] == SOURCE and (side.tag, holder) in self.clusters
-        if side.is_new(holder) and (updates or not shared):
+        if not side.is_new(holder):
+            return
+        if side.graph.inputs[holder] or side.is_updated(holder):
             self.clusters.join(item, (side.tag, holder))
+        else:
+            self.constants.setdefault((side.tag, holder), []).append(item)
 
     def _compare_operands(self) -> None:
         before, after, forward = self.pairing.before, self.pairing.after, self.pairing.forward
@@ -142,13 +159,10 @@ class _Gatherer:
         if slot.old and slot.new:
             if self._same(self.old.anchor(*slot.old), self.new.anchor(*slot.new)):
                 return
-            if self._same(self.old.buffer(*slot.old), self.new.buffer(*slot.new)):
-                # No view came or went, yet the operand is transposed differently: not harmless.
-                olds, news = self.old.graph.route(slot.old[0]), self.new.graph.route(slot.new[0])
-                edited = any(map(self.old.is_new, olds)) or any(map(self.new.is_new, news))
-                if edited or self.old.transposes(olds) == self.new.transposes(news):
-                    self.views.slots.append(slot)
-                    return
+            same_buffer = self._same(self.old.buffer(*slot.old), self.new.buffer(*slot.new))
+            if same_buffer and not self._is_transposed(slot.reader, slot.old[0], slot.new[0]):
+                self.views.slots.append(slot)
+                return
         item = (READER, slot.reader)
         self.clusters.find(item)
         self.slots.setdefault(slot.reader, []).append(slot)
@@ -158,6 +172,16 @@ class _Gatherer:
         shared = shared_source(self.pairing, slot)
         if shared is not None:
             self.clusters.join(self.sharers.setdefault(shared, item), item)
+
+    def _is_transposed(self, reader: int, old: int, new: int) -> bool:
+        """No transpose came or went, yet the operand passes other ones. That is not harmless."""
+        # A view that is paired on weak evidence is just as well another view.
+        if self.old.graph.roles[reader] == VIEW and not self.pairing.has_same_readers(reader):
+            return False
+        olds, news = self.old.transposes(old), self.new.transposes(new)
+        if any(map(self.old.is_new, olds)) or any(map(self.new.is_new, news)):
+            return False
+        return list(olds.values()) != list(news.values())
 
     def _same(self, old: tuple[int, int], new: tuple[int, int]) -> bool:
         return (self.pairing.forward[old[0]], old[1]) == new
@@ -171,23 +195,31 @@ class _Gatherer:
                     value = (origin if side is self.new else side.partners[origin], output)
                     self.clusters.join(first.setdefault(value, (side.tag, node)), (side.tag, node))
 
-    def _join_replaced_results(self) -> None:
-        """Ops that nothing reads, such as weight updates, replace those that read the same."""
-        readers: tuple[dict[tuple[int, int], list[_Item]], ...] = ({}, {})
-        for items in self.clusters.groups():
-            if len({tag for tag, _ in items}) > 1 or items[0][0] == READER:
-                continue
-            side = (self.old, self.new)[items[0][0]]
-            for _, node in items:
-                for _, producer, output in side.graph.inputs[node]:
-                    origin, output = side.graph.origin(producer, output)
-                    if side.graph.roles[node] == COMPUTE and not side.is_new(origin):
+    def _join_new_readers(self) -> None:
+        """Ops that now read a value stand in for those that did, though nothing else ties them."""
+        readers: tuple[dict[tuple[int, int], dict[_Item, None]], ...] = ({}, {})
+        for side in (self.old, self.new):
+            for node in side.unpaired:
+                for edge in side.graph.inputs[node] if side.graph.roles[node] == COMPUTE else ():
+                    origin, output = side.graph.origin(*edge[1:])
+                    if not side.is_new(origin):
                         value = (origin if side is self.new else side.partners[origin], output)
-                        readers[side.tag].setdefault(value, []).append(items[0])
+                        rewrite = self.clusters.find((side.tag, node))
+                        readers[side.tag].setdefault(value, {})[rewrite] = None
         for value, olds in readers[OLD].items():
-            news = readers[NEW].get(value, [])
-            if len(set(olds)) == 1 == len(set(news)):
-                self.clusters.join(olds[0], news[0])
+            news = readers[NEW].get(value, {})
+            # Several on both sides are repeats, which share only a mask or a learning rate.
+            if min(len(olds), len(news)) == 1:
+                first, *others = *olds, *news
+                for other in others:
+                    self.clusters.join(first, other)
+
+    def _join_constants(self) -> None:
+        """One new constant may serve many rewrites, and does not make them one."""
+        for (tag, node), readers in self.constants.items():
+            rewrites = {self.clusters.find(reader) for reader in readers}
+            if len(rewrites) == 1 or (self.old, self.new)[tag].graph.roles[node] == SOURCE:
+                self.clusters.join(readers[0], (tag, node))
 
     def _join_replaced_views(self) -> None:
         """A view that nothing reads, and the op that nothing reads in its place."""

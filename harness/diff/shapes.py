@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from itertools import accumulate
-from operator import mul
-from typing import Callable, Hashable, Sequence, Tuple
+from typing import Callable, Hashable, Sequence
 
-from harness.diff.drafts import Clusters, Draft, Pair, Site, listed, op_name, tally, type_counts
+from harness.diff.drafts import Clusters, Draft, Pair, Site, listed, op_name, some_ops
 from harness.diff.graph import SOURCE, UNPAIRED, VIEW, Graph, Pairing
 from harness.ir.model import Tensor
 from harness.text import plural
 
-Shape = Tuple[int, ...]
 Difference = Callable[[Tensor, Tensor, bool], bool]
-
-
-def is_regrouping(one: Shape, other: Shape) -> bool:
-    """The same elements at another rank. At one rank, only dimensions merged or split count."""
-    if math.prod(one) != math.prod(other):
-        return False
-    cuts = [{1, *accumulate(shape, mul)} for shape in (one, other)]
-    return len(one) != len(other) or cuts[0] <= cuts[1] or cuts[1] <= cuts[0]
 
 
 def _resized(old: Tensor, new: Tensor, is_view: bool) -> bool:
     if old.shape is None or new.shape is None or old.shape == new.shape:
         return False
-    return old.elements != new.elements if is_view else not is_regrouping(old.shape, new.shape)
+    return old.elements != new.elements or (not is_view and len(old.shape) == len(new.shape))
 
 
 def _retyped(old: Tensor, new: Tensor, _: bool) -> bool:
@@ -164,9 +152,8 @@ class _Tracer:
             spell = _shape if self.aspect == "shape" else lambda tensor: str(tensor.dtype)
             draft.consequences.append(f"the output goes from {spell(was)} to {spell(now)}")
         elif nodes:
-            types = tally(type_counts(self.after, work or nodes), limit=3)
-            count = plural(len(work or nodes), "op")
-            draft.consequences.append(f"{self.aspect}s follow in {count}: {types}")
+            followers = some_ops(self.after, work or nodes)
+            draft.consequences.append(f"{self.aspect}s follow in {followers}")
         self._price(draft, nodes)
 
     def _price(self, draft: Draft, nodes: list[int]) -> None:
