@@ -18,7 +18,9 @@ from harness.store import Check, Manifest, Origin, TestResult
 from harness.store.history import FILE_NAME, History
 from harness.store.records import TargetRecord
 
-NIGHTS_OF_AN_SDK = 250
+NIGHTS_OF_AN_SDK, GOAL_SECONDS = 250, 2
+FRAME = """import sys; from harness.store.history import History
+print("stepped" * int(History(sys.argv[1]).frame("samples_per_second").step.sum()))"""
 
 
 def night(number, cases, noise):
@@ -67,16 +69,19 @@ def main():
         )
         unit, _ = best_of_three("-c", "import numpy")
         print("| Question | Seconds | Times `import numpy` | Steps shown |\n|---|---|---|---|")
+        command, slowest = ["-m", "harness", "history", "--reports", folder], 0.0
         for question, arguments in {
-            "Which metrics are there?": [],
-            "One metric of one case": ["samples_per_second", "--case", "case-0"],
-            "One metric of every case": ["samples_per_second"],
-            "The same as CSV": ["samples_per_second", "--csv", "-"],
+            "Which metrics are there?": command,
+            "One metric of one case": [*command, "samples_per_second", "--case", "case-0"],
+            "One metric of every case": [*command, "samples_per_second"],
+            "The same as CSV": [*command, "samples_per_second", "--csv", "-"],
+            "The same as a pandas frame": ["-c", FRAME, history.path],
         }.items():
-            command = ["-m", "harness", "history", "--reports", folder, *arguments]
-            seconds, output = best_of_three(*command)
+            seconds, output = best_of_three(*arguments)
             steps = output.count(b"stepped") + output.count(b",True")
+            slowest = max(slowest, seconds)
             print(f"| {question} | {seconds:.2f} | {seconds / unit:.1f} | {steps} |")
+        print(f"\nGoal: each within {GOAL_SECONDS} s: {'NOT ' * (slowest > GOAL_SECONDS)}met.")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """False alarms and misses of the timing verdict, beside pytest-benchmark's `mean:5%`.
 
-    python benchmarks/timing.py --save samples.json    # measure, then print the tables
-    python benchmarks/timing.py --load samples.json    # judge those samples again
+    python benchmarks/timing.py                                     # measure, save and print
+    python benchmarks/timing.py --load reports/timing-samples.json  # print again
 
-Needs torch, pytest-benchmark, about 10 GB of memory, and a machine that is doing nothing else.
+Needs torch, pytest-benchmark, about 10 GB of memory, and up to 11 minutes of a machine that is
+doing nothing else.
 
 Every sample is a real step of a compiled model in a child process. Starting one takes seconds, so
 the comparisons draw their processes from a pool; none uses a process twice, and each has timings
@@ -19,6 +20,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 from typing import List, Tuple
@@ -31,16 +33,19 @@ from harness.runner import Runner, resolve_targets
 from harness.runner.rounds import Round, Rounds, Schedule, steadied, time_rounds
 from harness.settings import Settings
 from harness.store import Manifest, Run, identify
+from harness.store.files import write_atomically
 from harness.timing import Rules, judge, settle
 
 ROOT = Path(__file__).resolve().parent.parent
+SAMPLES_FILE = ROOT / "reports" / "timing-samples.json"
 #: A ninth more layers, which the fixed cost of a call dilutes to about a tenth more time.
-LAYERS, SLOWER_LAYERS = 36, 40
+LAYERS, SLOWER_LAYERS = 9, 10
 #: The fixture's defaults, in a run of ten throughput tests.
 RULES = Rules(higher_is_better=True, comparisons=20)
-STEPS, BASELINES = 3, 30
-#: The processes timed for one comparison of each kind, with a margin: for fitting the time limit.
-PROCESS_TIMINGS = 27
+STEPS, BASELINES, SAVE_EVERY = 2, 30, 25
+MOST_FALSE_ALARMS, LEAST_CAUGHT, LEAST_UNCHANGED = 0.01, 0.95, 200
+#: What one comparison of each kind costs, in timings of one process: for fitting the time limit.
+PROCESS_TIMINGS = 35
 
 
 @dataclass
@@ -52,7 +57,6 @@ class Comparison:
 
 @dataclass
 class Samples:
-    format: int
     machine: str
     pool: int
     schedule: Schedule
@@ -107,17 +111,30 @@ def fitted_schedule(children, comparisons, seconds):
 
 
 def measure(options, rules):
-    start = time.monotonic()
+    """Saves as it goes, so that a run which is cut short can still be printed."""
+    start, draw, most = time.monotonic(), random.Random(0), rules.processes * rules.attempts
+    kinds = [False] * options.unchanged + [True] * options.slowed
+    draw.shuffle(kinds)
 
     def left():
         return options.seconds - (time.monotonic() - start)
 
-    def say(text):
-        print(f"{time.monotonic() - start:4.0f} s  {text}", file=sys.stderr)
+    def save():
+        samples.seconds = time.monotonic() - start
+        write_atomically(options.save, msgspec.json.encode(samples))
+        done = f"{len(samples.alternating)} alternating, {len(samples.stored)} stored"
+        print(f"{samples.seconds:4.0f} s: {done}, in {options.save}", file=sys.stderr)
 
-    draw, most = random.Random(0), rules.processes * rules.attempts
-    kinds = [False] * options.unchanged + [True] * options.slowed
-    draw.shuffle(kinds)
+    def in_turns(slowed):
+        draw.shuffle(usual)
+        own = draw.sample(slower, most) if slowed else usual[most:]
+        return compare(slowed, own, usual[:most], (), schedule, rules)
+
+    def against_stored(slowed):
+        children, baseline = draw.choice(baselines)
+        own = draw.sample(slower if slowed else [c for c in usual if c not in children], most)
+        return compare(slowed, own, [], baseline, schedule, rules)
+
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         runner = Runner(Run.create(folder, Manifest(id="timing", started="")), Settings(ROOT))
@@ -125,37 +142,18 @@ def measure(options, rules):
         counts = {LAYERS: 2 * most, SLOWER_LAYERS: most}
         usual, slower, machine = start_pool(stack, runner, folder, counts)
         schedule = fitted_schedule(usual, len(kinds), left())
-        say(f"{3 * most} processes are ready; {schedule}")
+        samples = Samples(machine, 3 * most, schedule, rules, 0.0, [], [])
+        save()
 
         # Timed first and used last, so that the machine has had minutes in which to move.
-        baselines = []
-        for _ in range(BASELINES):
-            children = draw.sample(usual, rules.processes)
-            baselines.append((children, tuple(time_rounds(c, schedule) for c in children)))
-
-        alternating, stored = [], []
-        for slowed in kinds:
-            if left() > 0:
-                draw.shuffle(usual)
-                own = draw.sample(slower, most) if slowed else usual[most:]
-                alternating.append(compare(slowed, own, usual[:most], (), schedule, rules))
-        say(f"{len(alternating)} comparisons in alternating rounds")
-        for slowed in kinds:
-            if left() > 0:
-                children, baseline = draw.choice(baselines)
-                own = draw.sample(
-                    slower if slowed else [c for c in usual if c not in children], most
-                )
-                stored.append(compare(slowed, own, [], baseline, schedule, rules))
-        say(f"{len(stored)} comparisons against stored baselines")
-
-        seconds = time.monotonic() - start
-        samples = Samples(1, machine, 3 * most, schedule, rules, seconds, alternating, stored)
-        if options.save:
-            options.save.write_bytes(msgspec.json.encode(samples))
-        print(report(samples), flush=True)
-        with ThreadPoolExecutor(4) as threads:
-            list(threads.map(lambda child: child.close(), usual + slower))
+        groups = [draw.sample(usual, rules.processes) for _ in range(BASELINES)]
+        baselines = [(group, tuple(time_rounds(c, schedule) for c in group)) for group in groups]
+        for made, make in ((samples.alternating, in_turns), (samples.stored, against_stored)):
+            for slowed in takewhile(lambda _: left() > 0, kinds):
+                made.append(make(slowed))
+                if len(made) % SAVE_EVERY == 0:
+                    save()
+        save()
 
 
 def our_verdict(comparison, rules):
@@ -186,7 +184,7 @@ def share(count, total):
     return f"{count} of {total} ({count / total:.1%})" if total else "not measured"
 
 
-def table(title, comparisons, rules):
+def table(title, comparisons, rules, *, has_goal):
     groups = [[c for c in comparisons if c.slowed == slowed] for slowed in (False, True)]
     verdicts = [[our_verdict(c, rules) for c in group] for group in groups]
     counts = [Counter(verdict.outcome for verdict in group) for group in verdicts]
@@ -209,11 +207,20 @@ def table(title, comparisons, rules):
         ),
     ]
     if every := verdicts[0] + verdicts[1]:
-        moved = sum("machine" in verdict.doubt for verdict in every)
         lines.append(
-            f"\nThe median comparison used {median(len(v.trials) for v in every):g} processes a "
-            f"side and could have seen a change of {median(v.detectable for v in every):.1%}."
-            + (f" In {moved}, the reference showed that the machine had moved." if moved else "")
+            f"\nThe median comparison timed {median(len(v.trials) for v in every):g} trials."
+        )
+        if seen := [v.detectable for v in every if v.detectable is not None]:
+            lines.append(f"The median claim of the smallest visible change was {median(seen):.1%}.")
+        if moved := len(every) - len(seen):
+            lines.append(f"In {moved} comparisons the reference showed that the machine had moved.")
+    if has_goal:
+        (alarms, caught), (equal, slowed) = (c["regressed"] for c in counts), map(len, groups)
+        met = equal >= LEAST_UNCHANGED and alarms <= MOST_FALSE_ALARMS * equal
+        met = met and caught >= LEAST_CAUGHT * slowed > 0
+        lines.append(
+            f"Goal: at most {MOST_FALSE_ALARMS:.0%} false alarms in {LEAST_UNCHANGED} comparisons "
+            f"or more, and {LEAST_CAUGHT:.0%} of slowdowns caught: {'met' if met else 'NOT met'}."
         )
     return "\n".join(lines)
 
@@ -243,8 +250,8 @@ def report(samples):
     return "\n\n".join(
         [
             method,
-            table("Alternating rounds", samples.alternating, rules),
-            table("Against stored baselines", samples.stored, rules),
+            table("Alternating rounds", samples.alternating, rules, has_goal=True),
+            table("Against stored baselines", samples.stored, rules, has_goal=False),
         ]
     )
 
@@ -254,14 +261,13 @@ def main():
     parser.add_argument("--unchanged", type=int, default=200, help="comparisons of equal models")
     parser.add_argument("--slowed", type=int, default=100, help="comparisons with the slower one")
     parser.add_argument("--attempts", type=int, default=RULES.attempts, help="sets the pool's size")
-    parser.add_argument("--seconds", type=float, default=450, help="stop measuring after this long")
-    parser.add_argument("--save", type=Path, help="keep the raw samples in this file")
+    parser.add_argument("--seconds", type=float, default=630, help="stop measuring after this long")
+    parser.add_argument("--save", type=Path, default=SAMPLES_FILE, help="where the raw samples go")
     parser.add_argument("--load", type=Path, help="judge saved samples, and measure nothing")
     options = parser.parse_args()
-    if options.load:
-        print(report(msgspec.json.decode(options.load.read_bytes(), type=Samples)))
-    else:
+    if not options.load:
         measure(options, replace(RULES, attempts=options.attempts))
+    print(report(msgspec.json.decode((options.load or options.save).read_bytes(), type=Samples)))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from torch import nn
 
 from harness import TorchModel
 
-ROWS, WIDTH = 64, 96
+ROWS, WIDTH = 128, 192
 
 
 class Stack(nn.Module):

@@ -1,13 +1,16 @@
 import pytest
 
 MODEL = "cases.bert.model:pretraining"
+SMALL = {"layers_per_ipu": (0, 1), "vocab": 1024, "length": 64, "accumulation": 8, "iterations": 1}
 
 pytestmark = [pytest.mark.live, pytest.mark.full]
 
 
 @pytest.mark.ipus(2)
-def test_small(capture, throughput):
-    throughput.check(capture(MODEL, vocab=1024, length=64, accumulation=8, iterations=1), steps=3)
+def test_small_bert(capture, throughput):
+    # Checkpoints and dropout are slow for Inductor to compile.
+    model = capture(MODEL, checkpoint=False, dropout=0.0, **SMALL)
+    throughput.check(model, processes=2, steps=3)
 
 
 @pytest.mark.compilers("poplar")
@@ -26,4 +29,4 @@ def test_bert_base(capture, throughput, target):
         lr=1e-4,
     )
     # Few rounds, as each change of sides in a comparison of SDKs loads the executable again.
-    throughput.check(model, threshold=0.03, rounds=4, warm_up=2)
+    throughput.check(model, rounds=4, warm_up=2)

@@ -6,8 +6,8 @@ pytestmark = [pytest.mark.live, pytest.mark.full]
 
 
 @pytest.mark.ipus(1)
-def test_small(capture, throughput):
-    throughput.check(capture(MODEL, norm="group"), steps=3)
+def test_small_resnet(capture, throughput):
+    throughput.check(capture(MODEL, norm="group"), processes=2, steps=3)
 
 
 @pytest.mark.compilers("poplar")
@@ -27,4 +27,4 @@ def test_resnet18_size(capture, throughput, target):
         accumulation=64,
     )
     # Few rounds, as each change of sides in a comparison of SDKs loads the executable again.
-    throughput.check(model, threshold=0.03, rounds=4, warm_up=2)
+    throughput.check(model, rounds=4, warm_up=2)

@@ -5,14 +5,10 @@ MODEL = "cases.vit.model:training"
 pytestmark = [pytest.mark.live, pytest.mark.full]
 
 
-@pytest.mark.ipus(4)
-def test_small(capture, throughput):
-    throughput.check(
-        capture(
-            MODEL,
-        ),
-        steps=3,
-    )
+@pytest.mark.ipus(2)
+def test_small_vit(capture, throughput):
+    model = capture(MODEL, layers_per_ipu=(0, 1), checkpoint=False)
+    throughput.check(model, processes=2, steps=3)
 
 
 @pytest.mark.compilers("poplar")
@@ -30,4 +26,4 @@ def test_vit_b16(capture, throughput, target):
         accumulation=64,
     )
     # Few rounds, as each change of sides in a comparison of SDKs loads the executable again.
-    throughput.check(model, threshold=0.03, rounds=4, warm_up=2)
+    throughput.check(model, rounds=4, warm_up=2)

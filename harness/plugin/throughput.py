@@ -17,6 +17,7 @@ from harness.plugin.timing_checks import Comparison, Figures
 from harness.runner import CaptureFailed, Target
 from harness.runner.reference import time_reference
 from harness.runner.rounds import Round, Schedule, steadied
+from harness.runner.runner import KERNELS, WORK
 from harness.runner.trials import REFERENCE_CALLS, Trials
 from harness.store import Case, identify
 from harness.store.shelf import file_name
@@ -129,11 +130,12 @@ class Throughput:
         size = max(len(data) // rules.processes, 1)
         blocks = [data[start : start + size] for start in range(0, len(data), size)]
         del blocks[rules.processes :]
+        options = benchmark.stats.options
+        # timeit switches the collector off, and pytest-benchmark does only if asked.
+        timer = Timer(work, "" if options["disable_gc"] else "gc.enable()", options["timer"])
 
         def measure() -> Trial:
             with context.runner.exclusive():
-                # timeit switches the collector off, and pytest-benchmark does only if asked.
-                timer = Timer(work, "" if benchmark.stats.options["disable_gc"] else "gc.enable()")
                 values = blocks.pop(0) if blocks else [t / calls for t in timer.repeat(size, calls)]
                 reference = [time_reference() for _ in range(REFERENCE_CALLS)]
             return Trial(_condensed(values), reference=tuple(reference))
@@ -179,7 +181,8 @@ class Throughput:
 
     def _trials(self, case: Case, ipus: int) -> Trials:
         context = self._context
-        folder, rival = context.run.folder, self._rival()
+        # Executables are large, and this folder is cleared even after a worker has been killed.
+        folder, rival = context.run.folder.absolute() / WORK / KERNELS, self._rival()
         return Trials(context.runner, case, context.target, rival=rival, ipus=ipus, folder=folder)
 
     def _ir_diff(self, capture: Capture) -> Diff | None:
@@ -187,7 +190,7 @@ class Throughput:
         context, rival = self._context, self._rival()
         if rival is None:
             return context.compare_ir(capture)
-        entry = context.runner.capture(rival, capture.case, ipus=context.ipus)
+        entry = context.runner.capture(rival, capture.case)
         return compare(context.run.captures(rival.name).program(entry), capture.ir)
 
     def _rules(self, quantity: Quantity, threshold: float, processes: int, **more: Any) -> Rules:
@@ -211,7 +214,7 @@ class Throughput:
         parameters = [
             f"{key}={value if isinstance(value, plain) else node.callspec.indices[key]}"
             for key, value in sorted(given.items())
-            if not key.startswith("_") and not isinstance(value, Target)
+            if not isinstance(value, Target)
         ]
         path = node.nodeid.partition("[")[0].replace(".py::", ".").replace("::", ".")
         return "-".join([path.replace("/", "."), *parameters])

@@ -50,6 +50,7 @@ class Comparison:
     ) -> None:
         self._context, self._case, self._quantity, self._rival = context, case, quantity, rival
         self._settings = {**settings, "reference": str(reference.VERSION)}
+        context.asked_for[case.id] = None
         self._notes: list[str] = []
         self._baseline: list[Trial] = []
         self._nights: list[float] = []
@@ -85,7 +86,9 @@ class Comparison:
             lines.append(f"Also measured: {', '.join(others)}.")
         if not self._rival:
             command = self._offer(verdict)
-            if verdict.outcome != "unchanged":
+            if verdict.outcome == "no baseline":
+                summary += f". To make one: {command}"
+            elif verdict.outcome != "unchanged":
                 lines.append(f"To make this timing the baseline: {command}")
         theirs = [t.rival for t in verdict.trials] + [t.values for t in self._baseline]
         details = {

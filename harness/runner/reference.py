@@ -12,14 +12,23 @@ from time import perf_counter
 from typing import Any
 
 VERSION = 1
+#: Several of the scheduler's time slices.
+LONGEST_SECONDS = 0.05
 
 
-def time_reference() -> float:
-    """Seconds for about a millisecond of what a host does: interpret, multiply and copy."""
+def time_reference(beside: float = LONGEST_SECONDS) -> float:
+    """The mean seconds of one piece of what a host does: interpret, multiply and copy.
+
+    It runs for as long as the work that it stands `beside`, up to a limit. A single short piece
+    would slip between the turns of a competing process that the work had to wait for.
+    """
     _work()  # The caches are full of the work that was just timed.
     start = perf_counter()
-    _work()
-    return perf_counter() - start
+    pieces, elapsed = 0, 0.0
+    while not pieces or elapsed < min(beside, LONGEST_SECONDS):
+        _work()
+        pieces, elapsed = pieces + 1, perf_counter() - start
+    return elapsed / pieces
 
 
 def software() -> str:

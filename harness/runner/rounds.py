@@ -89,7 +89,7 @@ def time_rounds(
             rounds[side].append(_joined(answers))
         if rival is None:
             with on_core(core):
-                reference.append(time_reference())
+                reference.append(time_reference(sum(rounds[child][-1].steps)))
         order.reverse()
     return Rounds(tuple(rounds[child][1:]), tuple(rounds[rival][1:]), tuple(reference[1:]))
 

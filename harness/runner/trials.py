@@ -1,4 +1,4 @@
-"""Fresh processes of one case, started, compiled and timed with the machine to themselves."""
+"""Fresh processes of one case, each timed with the machine to itself."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Callable, TypeVar
 
 from harness.runner.child import Child
 from harness.runner.failures import CaptureFailed
@@ -17,10 +16,8 @@ from harness.runner.targets import Target
 from harness.store.records import Case
 from harness.timing import Trial
 
-T = TypeVar("T")
-
 #: Enough calls of the reference workload for a steady median, beside work that has no rounds.
-REFERENCE_CALLS = 30
+REFERENCE_CALLS = 3
 
 
 @dataclass(frozen=True)
@@ -48,6 +45,7 @@ class Trials:
     ) -> None:
         self._runner, self._case, self._ipus = runner, case, ipus
         self._targets = [steadied(side) for side in (target, rival) if side]
+        folder.mkdir(parents=True, exist_ok=True)
         self._caches = TemporaryDirectory(prefix="executables-", dir=folder)
         self._primed = False
         #: What the target has given so far.
@@ -61,6 +59,8 @@ class Trials:
         self._caches.cleanup()
 
     def steps(self, schedule: Schedule, *, loader: bool = False) -> Rounds:
+        """Only the rounds hold the machine: a compile for an IPU can take most of an hour."""
+
         def attempt() -> Rounds:
             with ExitStack() as stack:
                 children = []
@@ -69,9 +69,10 @@ class Trials:
                     if not loader:
                         self._compile(children[-1], side, cached=True)
                 rival = children[1] if children[1:] else None
-                return time_rounds(children[0], schedule, rival=rival, loader=loader)
+                with self._runner.exclusive():
+                    return time_rounds(children[0], schedule, rival=rival, loader=loader)
 
-        self.rounds.append(self._alone(attempt))
+        self.rounds.append(self._runner.retrying(attempt))
         return self.rounds[-1]
 
     def compile(self, *, cached: bool) -> Trial:
@@ -87,9 +88,12 @@ class Trials:
                 for side in sides:
                     once(side)
                 self._primed = True
-            reference = [time_reference() for _ in range(REFERENCE_CALLS)]
-            found = {side: once(side) for side in sides[:: -1 if len(self.compiles) % 2 else 1]}
-            reference += [time_reference() for _ in range(REFERENCE_CALLS)]
+            if len(self.compiles) % 2:
+                sides.reverse()
+            with self._runner.exclusive():
+                reference = [time_reference() for _ in range(REFERENCE_CALLS)]
+                found = {side: once(side) for side in sides}
+                reference += [time_reference() for _ in range(REFERENCE_CALLS)]
             for side, made in found.items():
                 if made.cached != cached:
                     does = "did not use the executable cache" if cached else "used a cache anyway"
@@ -97,11 +101,7 @@ class Trials:
             rival = (found[1].seconds,) if 1 in found else ()
             return Trial((found[0].seconds,), rival, tuple(reference))
 
-        return self._alone(attempt)
-
-    def _alone(self, attempt: Callable[[], T]) -> T:
-        with self._runner.exclusive():
-            return self._runner.retrying(attempt)
+        return self._runner.retrying(attempt)
 
     def _open(self, target: Target) -> Child:
         return self._runner.open(target, self._case, ipus=self._ipus)

@@ -66,7 +66,7 @@ class History:
         self.path = Path(path)
 
     def add(self, run: Run) -> None:
-        """Adding a run again replaces what it gave before."""
+        """A run replaces what it gave before, and a merged run what its shards gave."""
         metrics = _metrics(run)
         with self._writing() as database:
             _replace(database, run, metrics)
@@ -85,7 +85,7 @@ class History:
             names = (self.path.with_name(f"{self.path.name}.damaged-{n}") for n in count(1))
             aside = next(name for name in names if not name.exists())
             self.path.rename(aside)
-        for run in runs:
+        for run in sorted(runs, key=lambda run: bool(run.manifest.merged_from)):
             self.add(run)
         return aside
 
@@ -123,13 +123,12 @@ class History:
         """The latest values from this compiler version and hardware, oldest first."""
         setting = origin.baseline_set, _hardware(origin)
         with self._reading() as database:
-            # A merged run repeats its shards' values, which would pass for nights without noise.
             found = database.execute(
                 """SELECT value FROM series JOIN points ON points.series = series.id
                    JOIN sittings ON sittings.id = sitting
                    WHERE metric = ? AND "case" = ? AND series.target = ?
                    AND baseline_set = ? AND hardware = ? AND started < ?
-                   GROUP BY value ORDER BY max(started) DESC LIMIT ?""",
+                   ORDER BY started DESC LIMIT ?""",
                 (metric, case, target, *setting, before, RECENT_RUNS),
             )
             return [value for (value,) in found][::-1]
@@ -271,19 +270,24 @@ def _metrics(run: Run) -> dict[str, dict[tuple[str, str], float]]:
     return found
 
 
+def _forget(database: sqlite3.Connection, run_id: str) -> None:
+    found = database.execute("SELECT target, id FROM sittings WHERE run = ?", (run_id,))
+    database.executemany(
+        """DELETE FROM points
+           WHERE series IN (SELECT id FROM series WHERE target = ?) AND sitting = ?""",
+        found.fetchall(),
+    )
+    database.execute("DELETE FROM sittings WHERE run = ?", (run_id,))
+
+
 def _replace(
     database: sqlite3.Connection, run: Run, metrics: dict[str, dict[tuple[str, str], float]]
 ) -> None:
     manifest = run.manifest
     origins = {target.name: target.origin for target in manifest.targets}
-    earlier = database.execute("SELECT id, target FROM sittings WHERE run = ?", (manifest.id,))
-    for sitting, target in earlier.fetchall():
-        database.execute(
-            """DELETE FROM points
-               WHERE series IN (SELECT id FROM series WHERE target = ?) AND sitting = ?""",
-            (target, sitting),
-        )
-        database.execute("DELETE FROM sittings WHERE id = ?", (sitting,))
+    # A value that stood twice would pass for two nights without noise.
+    for replaced in (manifest.id, *manifest.merged_from):
+        _forget(database, replaced)
     for target, values in metrics.items():
         origin = origins.get(target)
         facts = (origin.version, origin.baseline_set, _hardware(origin)) if origin else ("",) * 3

@@ -55,6 +55,7 @@ class Verdict:
     change: Optional[float] = None
     interval: Optional[Tuple[float, float]] = None
     #: The size of the smallest worsening that would have failed, given every attempt allowed.
+    #: None when the machine has moved, since then nothing would have.
     detectable: Optional[float] = None
     #: How much longer the reference workload took than it did beside the baseline.
     machine_change: Optional[float] = None
@@ -124,7 +125,7 @@ def judge(
     low, high = sorted((found.shift, found.shift - machine_part))
     margin = min(found.margin(INTERVAL_TAIL), WIDEST_MARGIN)
     interval = expm1(low - margin), expm1(high + margin)
-    direction = _direction(low, high, rules)
+    direction = _direction(low, rules) if _direction(low, rules) == _direction(high, rules) else 0
     reruns = used[rules.processes :]
 
     outcome, doubt = "inconclusive", ""
@@ -136,12 +137,13 @@ def judge(
         doubt = f"the interval reaches past the threshold of {rules.threshold * 100:g}%"
     elif min(abs(low), abs(high)) <= found.margin(rules.tail):
         doubt = "noise could explain a change of this size"
-    elif not reruns or _direction(*[estimate(reruns).shift] * 2, rules) != direction:
+    elif not reruns or _direction(estimate(reruns).shift, rules) != direction:
         doubt = "no rerun has confirmed the change"
     else:
         outcome = "improved" if (direction > 0) == rules.higher_is_better else "regressed"
 
     unused = max(rules.processes * rules.attempts - len(trials), 0)
+    at_best = found.with_more(1 + unused / len(used))
     return Verdict(
         outcome,
         typical([trial.values for trial in used]),
@@ -149,7 +151,7 @@ def judge(
         typical([t.rival for t in used] if paired else [t.values for t in baseline]),
         expm1(found.shift),
         interval,
-        _detectable(found.with_more(1 + unused / len(used)), abs(machine or 0), rules),
+        None if moved else _detectable(at_best, abs(machine_part), rules),
         None if machine is None else expm1(machine),
         doubt,
     )
@@ -160,9 +162,9 @@ def _machine_shift(trials: Sequence[Trial], baseline: Sequence[Trial]) -> float 
     return median(now) - median(then) if now and then else None
 
 
-def _direction(low: float, high: float, rules: Rules) -> int:
-    """1 or -1 when the whole range of shifts lies past the threshold, else 0."""
-    return (expm1(low) > rules.threshold) - (expm1(high) < -rules.threshold)
+def _direction(shift: float, rules: Rules) -> int:
+    """1 or -1 for a shift past the threshold, else 0."""
+    return (expm1(shift) > rules.threshold) - (expm1(shift) < -rules.threshold)
 
 
 def _detectable(estimate: Estimate, machine: float, rules: Rules) -> float:

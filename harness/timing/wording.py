@@ -46,11 +46,13 @@ def evidence(verdict: Verdict, threshold: float, nights: int) -> str:
     first = verdict.trials[0]
     timed = plural(len(verdict.trials), "trial") + f" of {plural(len(first.values), 'round')}"
     lines = [f"Timed in {timed}{', alternating' if first.rival else ''}."]
-    if verdict.detectable is not None:
-        lines.append(
-            f"The threshold is {threshold * 100:g}%, the interval holds 95%, and the smallest "
-            f"change that this run could have seen is {verdict.detectable:.1%}."
+    if verdict.interval is not None:
+        reach = (
+            "this run could not have told any change from the machine's"
+            if verdict.detectable is None
+            else f"the smallest change that this run could have seen is {verdict.detectable:.1%}"
         )
+        lines.append(f"The threshold is {threshold * 100:g}%, the interval holds 95%, and {reach}.")
     if verdict.machine_change is not None:
         lines.append(
             f"The reference workload took {verdict.machine_change:+.1%} time. "

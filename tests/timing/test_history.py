@@ -83,7 +83,7 @@ def test_the_metrics_are_listed(upgrade, show):
     [
         (["sped"], "Did you mean 'speed'?"),
         (["ops", "--case", "x' OR 1 --"], "No case in the history matches"),
-        (["ops", "--target", "gpu"], "There are: ipu."),
+        (["ops", "--target", "torch"], "There are: ipu."),
         (["--add", "nowhere"], "not a run folder"),
     ],
 )
@@ -124,6 +124,16 @@ def test_adding_a_run_again_replaces_it(tmp_path, history):
     history.add(night(tmp_path, 0, [{"ops": 2}]))
     assert values(history, "ops") == [2]
     assert history.names() == [("ops", "bert", "ipu")]
+
+
+def test_a_merged_run_takes_the_place_of_its_shards(tmp_path, history, show):
+    merged, *shards = (night(tmp_path, number, [{"ops": 7}]) for number in range(3))
+    merged.update(merged_from=[shard.manifest.id for shard in shards])
+    for run in (*shards, merged):
+        history.add(run)
+    assert values(history, "ops") == [7]
+    show("--rebuild")
+    assert values(history, "ops") == [7]
 
 
 def test_the_tightest_headroom_of_a_case_is_kept(tmp_path, history):
@@ -186,6 +196,12 @@ def test_a_verdict_sees_only_earlier_nights_like_its_own(upgrade, history):
 
     assert nights(version="3.4") == values(history, "speed")[12:15]
     assert nights(version="3.4", machine="two") == []
+
+
+def test_nights_that_agree_exactly_all_count(tmp_path, history):
+    for number in range(3):
+        history.add(night(tmp_path, number, [{"speed": 5}]))
+    assert history.nights("speed", "bert", "ipu", origin(), before="2026") == [5] * 3
 
 
 def test_a_snapshot_holds_the_past_of_that_run(upgrade, history, tmp_path):

@@ -172,6 +172,7 @@ def test_a_machine_that_has_moved_makes_it_inconclusive(factor, reference):
     verdict = settle(machine.tonight(factor, reference), Rules(), baseline=machine.baseline())
     assert verdict.outcome == "inconclusive"
     assert "machine itself has moved" in verdict.doubt
+    assert verdict.detectable is None
     assert verdict.machine_change == pytest.approx(reference - 1)
 
 
