@@ -6,9 +6,10 @@ import math
 import os
 import re
 import zipfile
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, Mapping, Tuple
+from typing import Any, Callable, Iterable, Mapping, Tuple
 
 import ml_dtypes
 import numpy as np
@@ -161,14 +162,14 @@ def _onnx(source: Any) -> Named:
         source = onnx.load_from_string(source)
     if not source.HasField("graph"):
         raise HarnessError("not an ONNX model: it has no graph")
-    return _initializers(onnx, source.graph, "")
+    return _initializers(partial(_onnx_array, onnx, _written_by_popart(source)), source.graph, "")
 
 
-def _initializers(onnx: Any, graph: Any, scope: str) -> Iterator[tuple[str, np.ndarray]]:
+def _initializers(read: Callable[[Any], np.ndarray], graph: Any, scope: str) -> Named:
     for tensor in graph.initializer:
-        yield scope + tensor.name, _onnx_array(onnx, tensor)
+        yield scope + tensor.name, read(tensor)
     for sparse in graph.sparse_initializer:
-        values, indices = _onnx_array(onnx, sparse.values), _onnx_array(onnx, sparse.indices)
+        values, indices = read(sparse.values), read(sparse.indices)
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)
         dense.flat[flat] = values
@@ -178,15 +179,15 @@ def _initializers(onnx: Any, graph: Any, scope: str) -> Iterator[tuple[str, np.n
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 inner = f"{scope}{node.name or node.output[0]}/{attribute.name}/"
-                yield from _initializers(onnx, attribute.g, inner)
+                yield from _initializers(read, attribute.g, inner)
 
 
-def _onnx_array(onnx: Any, tensor: Any) -> np.ndarray:
+def _onnx_array(onnx: Any, by_popart: bool, tensor: Any) -> np.ndarray:
     if onnx.external_data_helper.uses_external_data(tensor):
         raise HarnessError(f"{tensor.name} is in an external file, so give the model's path")
-    packed = _packed_by_popart(onnx, tensor)
-    if packed is not None:
-        return packed
+    unpacked = _unpacked(onnx, tensor, by_popart)
+    if unpacked is not None:
+        return unpacked
     array = onnx.numpy_helper.to_array(tensor)
     # Before 1.19, onnx gives the dtypes that numpy lacks as integers with a named field.
     field = (array.dtype.names or ("",))[0]
@@ -194,16 +195,22 @@ def _onnx_array(onnx: Any, tensor: Any) -> np.ndarray:
     return array.view(dtype) if dtype else array
 
 
-def _packed_by_popart(onnx: Any, tensor: Any) -> np.ndarray | None:
-    """ONNX gives a narrow value a whole integer. PopART fills each: two float16s to an int32."""
+def _written_by_popart(model: Any) -> bool:
+    marked = any(entry.key.startswith("__debug_id/") for entry in model.metadata_props)
+    return not model.producer_name and (marked or model.graph.name.startswith("BuilderGraph_"))
+
+
+def _unpacked(onnx: Any, tensor: Any, by_popart: bool) -> np.ndarray | None:
+    """ONNX gives each narrow value a whole integer. PopART copies its memory into the field."""
     dtype = POPART_PACKED_DTYPES.get(onnx.TensorProto.DataType.Name(tensor.data_type))
-    words = np.array(tensor.int32_data, "<i4")
-    if not words.size:
-        words = np.array(tensor.uint64_data, "<u8")
-    count = math.prod(tensor.dims)
-    if dtype is None or not 0 < words.size < count:
+    if dtype is None:
         return None
-    return words.view(dtype)[:count].reshape(tuple(tensor.dims))
+    field, word = (tensor.uint64_data, "<u8") if dtype == "<u4" else (tensor.int32_data, "<i4")
+    count = math.prod(tensor.dims)
+    # Only its float16 fields are short. It pads the others, which then look like anyone's.
+    if not field or not (by_popart or len(field) < count):
+        return None
+    return np.array(field, word).view(dtype)[:count].reshape(tuple(tensor.dims))
 
 
 def _checkpoint_prefix(path: Path) -> str | None:

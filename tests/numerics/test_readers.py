@@ -129,17 +129,25 @@ def test_onnx_sparse_and_subgraph_weights_are_not_missed(onnx):
     assert_reads(onnx_model(onnx, {}, [node], sparse_initializer=sparse), expected)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "int8", "uint16", "bool", "uint32"])
-@pytest.mark.parametrize("count", [1, 2, 5, 8])
-def test_onnx_values_packed_as_popart_packs_them(onnx, dtype, count):
-    values = (np.arange(count) - 2).astype(dtype).reshape(1, count)
-    tensor = onnx.numpy_helper.from_array(values, "w")
-    field, word = ("uint64_data", "<u8") if dtype == "uint32" else ("int32_data", "<i4")
-    padding = bytes(-values.nbytes % np.dtype(word).itemsize)
-    getattr(tensor, field).extend(np.frombuffer(tensor.raw_data + padding, word).tolist())
-    tensor.ClearField("raw_data")
+@pytest.mark.parametrize(
+    "dtype, field, words",
+    [
+        # What the builder of PopART 3.4 stores for -2, -1, 0, 1, 2.
+        ("float16", "int32_data", [-1140801536, 1006632960, 16384]),
+        ("int8", "int32_data", [16842750, 2, 0, 0, 0]),
+        ("uint16", "int32_data", [-2, 65536, 2, 0, 0]),
+        ("bool", "int32_data", [16777473, 1, 0, 0, 0]),
+        ("uint32", "uint64_data", [18446744073709551614, 4294967296, 2, 0, 0]),
+    ],
+)
+def test_onnx_narrow_values_as_popart_packs_them_and_as_onnx_does(onnx, dtype, field, words):
+    values = np.arange(-2, 3).astype(dtype).reshape(1, 5)
+    kind = onnx.helper.np_dtype_to_tensor_dtype(values.dtype)
     model = onnx_model(onnx, {})
-    model.graph.initializer.append(tensor)
+    model.graph.initializer.append(onnx.helper.make_tensor("w", kind, [1, 5], values.ravel()))
+    assert_reads(model, {"w": values})
+    getattr(model.graph.initializer[0], field)[:] = words
+    model.graph.name = "BuilderGraph_0"
     assert_reads(model, {"w": values})
 
 
