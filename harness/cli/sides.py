@@ -110,7 +110,9 @@ def _match_targets(olds: dict[str, _Cases], news: dict[str, _Cases]) -> list[tup
     if 1 in (len(olds), len(news)):
         return kin
     matches: list[tuple[str, str]] = []
-    for old, new in sorted(kin, key=lambda m: (m[0] != m[1], origin(olds[m[0]]) != origin(news[m[1]]))):
+    for old, new in sorted(
+        kin, key=lambda m: (m[0] != m[1], origin(olds[m[0]]) != origin(news[m[1]]))
+    ):
         if all(old != taken[0] and new != taken[1] for taken in matches):
             matches.append((old, new))
     return sorted(matches)

@@ -13,6 +13,7 @@ from harness.ir.families import base_type, family
 
 OLD, NEW, READER = range(3)
 _Item = Tuple[int, int]
+_MANY = 8
 _REORDERING = {"Transpose", "TransposeGrad", "aten.permute", "aten.t", "aten.transpose"}
 
 
@@ -163,15 +164,24 @@ class _Gatherer:
             if same_buffer and not self._is_transposed(slot.reader, slot.old[0], slot.new[0]):
                 self.views.slots.append(slot)
                 return
-        item = (READER, slot.reader)
+        item = (READER, self._group(slot))
         self.clusters.find(item)
-        self.slots.setdefault(slot.reader, []).append(slot)
+        self.slots.setdefault(item[1], []).append(slot)
         for side, operand in ((self.old, slot.old), (self.new, slot.new)):
             if operand:
                 self._touch(item, side, *operand)
         shared = shared_source(self.pairing, slot)
         if shared is not None:
             self.clusters.join(self.sharers.setdefault(shared, item), item)
+
+    def _group(self, slot: Slot) -> int:
+        """An op's operands go together, unless it only collects many, as a Concat of heads does."""
+        arity = len(self.old.graph.inputs[slot.reader])
+        if slot.old and slot.new and _MANY <= arity == len(self.new.graph.inputs[slot.new_reader]):
+            old, new = self.old.holder(*slot.old)[0], self.new.holder(*slot.new)[0]
+            if self.old.is_new(old) or self.new.is_new(new):
+                return len(self.old.graph) + len(self.slots)
+        return slot.reader
 
     def _is_transposed(self, reader: int, old: int, new: int) -> bool:
         """No transpose came or went, yet the operand passes other ones. That is not harmless."""
@@ -241,10 +251,10 @@ class _Gatherer:
         for side in (self.old, self.new):
             graph = side.graph
             owners: dict[int, _Item] = {}
-            for reader, slots in self.slots.items():
+            for group, slots in self.slots.items():
                 for operand in (slot.new if side is self.new else slot.old for slot in slots):
                     if operand:
-                        owners[operand[0]] = (READER, reader)
+                        owners[operand[0]] = (READER, group)
             for node in reversed(side.unpaired):
                 item = (side.tag, node)
                 if graph.roles[node] == VIEW and node in owners:
