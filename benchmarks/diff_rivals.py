@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from harness.diff import compare
 from harness.ir import load
+from harness.text import plural
 from tests.diff.programs import scrambled
 from tests.recordings import recording_text
 
@@ -23,7 +24,8 @@ PATIENCE = 30
 
 def harness_diff(before, after):
     diff = compare(before, after)
-    return f"{repr(diff)[7:-1]}, in {len(str(diff).splitlines())} lines"
+    findings = "equal" if diff.equal else f"{len(diff.major)} major, {len(diff.minor)} minor"
+    return f"{findings}, in {plural(len(str(diff).splitlines()), 'line')}"
 
 
 def git_diff(before, after):

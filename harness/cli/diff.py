@@ -71,7 +71,9 @@ def command(
         raise click.UsageError(f"--compiler-version is like 3.4, not {compiler_version!r}")
     policy = _policy(fail_on, thresholds)
     sides = pair_up(before, after)
-    diffs, remarks, used = {}, {}, set()
+    diffs = {}
+    remarks: dict[tuple[str, str], str] = {}
+    used: set[Waiver] = set()
     failing = bool(sides.only_before or sides.only_after) and policy.fail_on == "any"
     for name, (old, new) in sides.cases.items():
         diffs[name] = diff = compare(old.read(), new.read(), schedule=schedule)

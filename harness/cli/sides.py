@@ -14,6 +14,7 @@ from harness.store.loading import read_program
 from harness.store.records import Entry
 from harness.store.runs import MANIFEST
 
+_STORED_IR = "ir.*.json.gz"
 _IR_SUFFIX = re.compile(r"\.json(\.gz)?$")
 
 
@@ -63,13 +64,13 @@ def pair_up(before: str, after: str) -> Sides:
 
 
 def _holds_many(argument: str) -> bool:
-    return Path(argument).is_dir() and not (Path(argument) / "ir.json").is_file()
+    return Path(argument).is_dir() and not any(Path(argument).glob(_STORED_IR))
 
 
 def _one(argument: str) -> Side:
     path = Path(argument)
     folder = (path.parent if path.name == "ir.json" else path).resolve()
-    if folder.is_dir() and any(folder.glob("ir.*.gz")):
+    if folder.is_dir() and any(folder.glob(_STORED_IR)):
         shelf = Shelf(folder.parent)
         return _stored(shelf, shelf.read(folder / "ir.json"))
     return Side(partial(read_program, argument))
@@ -81,7 +82,7 @@ def _stored(shelf: Shelf, entry: Entry) -> Side:
 
 
 def _targets(folder: Path) -> dict[str, _Cases]:
-    if not (folder / MANIFEST).is_file() and not any(folder.rglob("ir.*.gz")):
+    if not (folder / MANIFEST).is_file() and not any(folder.rglob(_STORED_IR)):
         files = sorted(path for path in folder.rglob("*.json*") if _IR_SUFFIX.search(path.name))
         if not files:
             raise HarnessError(f"{folder} is not a run or a set of baselines, and has no IR files")

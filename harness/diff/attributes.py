@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Iterable, Optional, Sequence, Tuple
 
 from harness.diff.drafts import Draft, Pair, each_alone, listed, tally, type_counts
-from harness.diff.graph import VIEW, Pairing
+from harness.diff.graph import Pairing
 from harness.diff.results import MAJOR, MINOR
 from harness.ir.model import Op
 from harness.text import plural
@@ -60,8 +60,7 @@ def describe_attributes(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[list[D
             if renumbered:
                 reranked.append((old, new))
                 changes = [change for change in changes if change not in renumbered]
-        # A view that is paired on weak evidence is just as well another view.
-        if pairing.before.roles[old] == VIEW and not pairing.is_firm(old):
+        if pairing.is_loose_view(old):
             continue
         harmless = _harmless(changes, now)
         groups = [(MINOR, group) for group in harmless]

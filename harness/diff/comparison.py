@@ -73,9 +73,7 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
     altered = [
         (old, new)
         for old, new in unlike
-        if before.roles[old] == VIEW
-        and not pairing.is_firm(old)
-        and before.facts[old].likeness != after.facts[new].likeness
+        if pairing.is_loose_view(old) and before.facts[old].likeness != after.facts[new].likeness
     ]
     altered += [pair for pair in reranked if before.roles[pair[0]] == VIEW]
     drafts = [

@@ -165,11 +165,13 @@ class Pairing:
     def is_free(self, old: int, new: int) -> bool:
         return self.forward[old] == UNPAIRED == self.backward[new]
 
-    def is_firm(self, old: int) -> bool:
-        """Whether the node has the same operands and the same readers as its partner."""
+    def is_loose_view(self, old: int) -> bool:
+        """A view with other operands or readers than its partner is just as well another view."""
+        if self.before.roles[old] != VIEW:
+            return False
         forward, new = self.forward, self.forward[old]
         edges = tuple([(port, forward[node], out) for port, node, out in self.before.inputs[old]])
-        return edges == self.after.inputs[new] and self.has_same_readers(old)
+        return edges != self.after.inputs[new] or not self.has_same_readers(old)
 
     def has_same_readers(self, old: int) -> bool:
         readers = sorted([self.forward[reader] for reader in self.before.readers[old]])

@@ -14,7 +14,8 @@ from harness.text import plural
 
 def describe_variants(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     """Paired ops share a base type, so what is left is an in-place suffix or torch's overload."""
-    in_place, overloads = [], []
+    in_place: list[Pair] = []
+    overloads: list[Pair] = []
     for old, new in pairs:
         was, now = pairing.before.facts[old].type, pairing.after.facts[new].type
         if was != now:

@@ -15,7 +15,7 @@ from harness.diff.drafts import (
     value_name,
 )
 from harness.diff.facts import Facts
-from harness.diff.graph import VIEW, Pairing
+from harness.diff.graph import Pairing
 from harness.text import plural
 
 _CADENCES = {"micro_batch": "every micro batch", "update": "the weight update", "ramp": "the ramp"}
@@ -26,11 +26,11 @@ def describe_moves(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     folded: dict[tuple[str, ...], list[tuple[Pair, dict[str, tuple[str, str]]]]] = {}
     for old, new in pairs:
         was, now = _whereabouts(pairing.before.facts[old]), _whereabouts(pairing.after.facts[new])
-        if was != now and _counts(pairing, old):
+        if was != now and not pairing.is_loose_view(old):
             moves = {key: (was[key], now[key]) for key in was if was[key] != now[key]}
             leading = next(iter(moves))
-            key = (leading, *moves[leading]) if leading in ("IPU", "pass") else (leading,)
-            folded.setdefault(key, []).append(((old, new), moves))
+            ends = moves[leading] if leading in ("IPU", "pass") else ()
+            folded.setdefault((leading, *ends), []).append(((old, new), moves))
     drafts = []
     for key, members in folded.items():
         moved = [pair for pair, _ in members]
@@ -56,7 +56,7 @@ def describe_recomputation(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draf
             for old, new in pairs
             if pairing.before.facts[old].recomputed != pairing.after.facts[new].recomputed
             and pairing.after.facts[new].recomputed == recomputed
-            and _counts(pairing, old)
+            and not pairing.is_loose_view(old)
         ]
         if flipped:
             news = [new for _, new in flipped]
@@ -113,11 +113,6 @@ def _marks(facts: Facts) -> list[int]:
 
 def _saved(facts: Facts) -> int:
     return len(_marks(facts))
-
-
-def _counts(pairing: Pairing, old: int) -> bool:
-    """A view that is paired on weak evidence is just as well another view."""
-    return pairing.before.roles[old] != VIEW or pairing.is_firm(old)
 
 
 def _whereabouts(facts: Facts) -> dict[str, str]:

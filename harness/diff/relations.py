@@ -16,7 +16,7 @@ from harness.diff.drafts import (
     tally,
     type_counts,
 )
-from harness.diff.graph import UNPAIRED, VIEW, Graph, Pairing
+from harness.diff.graph import UNPAIRED, Graph, Pairing
 from harness.diff.results import MINOR
 from harness.text import plural
 
@@ -64,24 +64,20 @@ def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None
             membership.setdefault(node, []).append((part, group))
     olds, news = memberships
     members = sorted({*olds, *(pairing.backward[node] for node in news)} - {UNPAIRED})
-    strays, links = {}, []
+    strays: dict[Pair, None] = {}
+    links = []
     for old in members:
         pair = (old, pairing.forward[old])
         if pair[1] == UNPAIRED or (skipped and pair in skipped):
             continue
-        if (
-            pairing.before.roles[old] == VIEW
-            and relation != "outlining"
-            and not pairing.is_firm(old)
-        ):
+        if relation != "outlining" and pairing.is_loose_view(old):
             continue
         was, now = olds.get(old, ()), news.get(pair[1], ())
         if len(was) == len(now):
             links += [(pair, one[1], other[1]) for one, other in zip(was, now)]
         # An id that comes or goes, and a trip count that changes, are attributes already.
-        if relation in ("outlining", "region", "copy") and [p for p, _ in was] != [
-            p for p, _ in now
-        ]:
+        parts = [[part for part, _ in groups] for groups in (was, now)]
+        if relation in ("outlining", "region", "copy") and parts[0] != parts[1]:
             strays[pair] = None
     images: dict[Hashable, Hashable] = {}
     taken = set()

@@ -26,7 +26,7 @@ def release_false_pairs(pairing: Pairing, before: Core, after: Core) -> None:
 
 def _release_shards(pairing: Pairing, whole: Core, split: Core) -> None:
     """A MatMul that became three, each a third of its size, is none of the three."""
-    shrunk: dict[Hashable, list[tuple[int, int]]] = {}
+    shrunk: dict[tuple[int, tuple[int, ...]], list[tuple[int, int]]] = {}
     for old, new in pairing.pairs():
         was, now = _sizes(whole.graph, old), _sizes(split.graph, new)
         if was != now and whole.graph.roles[old] == COMPUTE:

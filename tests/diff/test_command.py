@@ -17,6 +17,7 @@ from harness.diff.results import KINDS
 from harness.report.diff_text import escape
 from tests.diff.programs import layers, scrambled
 from tests.recordings import BASELINES, CASES, recording_text
+from tests.report.nights import Night, recorded
 
 ROOT = Path(__file__).parents[2]
 MANUAL = ROOT / "docs/diff.md"
@@ -153,10 +154,37 @@ def test_baseline_sets_show_a_finding_once(cli):
     assert document["cases"]["names.named-kind=plain"]["equal"]
 
 
+def run_of(folder, *sdks):
+    night = Night(Path(folder), *map(recorded, sdks))
+    for sdk in sdks:
+        text = recording_text(sdk, "resnet-batch_norm")
+        night.capture(recorded(sdk), CASES["resnet-batch_norm"], text)
+    return folder
+
+
+def test_runs_are_lined_up_by_target(cli):
+    def verdicts(*folders):
+        document = json.loads(cli("diff", *folders, "--json").output)
+        equal = {case.partition(":")[0]: own["equal"] for case, own in document["cases"].items()}
+        return equal, document["only_after"]
+
+    monday, tuesday = run_of("monday", "2.6", "3.1"), run_of("tuesday", "3.4", "3.1", "2.6")
+    same = {"recorded-2.6": True, "recorded-3.1": True}
+    assert verdicts(monday, tuesday) == (same, ["recorded-3.4: resnet.training-norm=batch"])
+    accepted = baseline_set("3.1", "resnet-batch_norm")
+    assert verdicts(accepted, monday) == ({**same, "recorded-2.6": False}, [])
+
+
 def test_folders_of_loose_files(cli):
     write("a/deep/one.json", RELU), write("b/deep/one.json", GELU), write("a/two.json", RELU)
     Path("b/two.json.gz").write_bytes(gzip.compress(json.dumps(GELU).encode()))
     assert "in deep/one; also in two" in cli("diff", "a", "b").output
+
+
+@pytest.mark.parametrize("name", ["ir.json", "ir.json.gz"])
+def test_a_loose_file_may_be_named_as_a_stored_one_is(cli, name):
+    write(f"a/{name}", RELU), write(f"b/{name}", GELU)
+    assert "1 major, 0 minor findings in 1 of 1 case" in cli("diff", "a", "b").output
 
 
 def test_a_missing_case_is_a_difference(cli):

@@ -100,6 +100,30 @@ def test_equality_is_isomorphism():
     assert 10 < sum(answers) < 390
 
 
+def odd_program(rng):
+    """Ops that the diff knows by type, with operands and attributes that they should not have."""
+    b = Builder()
+    tensors = [b.tensor("x"), b.tensor("y", ()), b.tensor("z", (0, 4), "INT32")]
+    types = "IpuCopy Stash Restore Transpose Detach MatMul Add Slice SGD0VarUpdate RemoteStore"
+    names = "axes", "stashSize", "__sourceIpus", "__destIpu", "bufferid", "__collectiveCommGroup"
+    for _ in range(10):
+        attributes = {name: rng.choice(["1", "[0 1]", ""]) for name in rng.sample(names, 1)}
+        inputs = rng.choices(tensors, k=rng.choice([0, 1, 1, 1, 2, 3]))
+        tensors.append(b.op(rng.choice(types.split()), *inputs, **attributes))
+        if rng.random() < 0.1:
+            b.ops[-1]["outputs"] = []
+    return b.done()
+
+
+def test_odd_programs_differ_in_words():
+    for seed in range(150):
+        one, other = odd_program(random.Random(seed)), odd_program(random.Random(seed))
+        other["maingraph"][-4:] = odd_program(random.Random(-1 - seed))["maingraph"][-4:]
+        diff = compare(one, other)
+        assert diff.findings and "has no name" not in str(diff), seed
+        assert compare(one, scrambled(one)).equal, seed
+
+
 def rings(*sizes):
     """Every op of one type has the same surroundings, however far one looks."""
     b = Builder()
