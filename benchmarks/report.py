@@ -115,6 +115,9 @@ def main() -> None:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
+        (folder / "empty.html").write_text("<p>empty")
+        empty = opening_seconds(browser, (folder / "empty.html").as_uri(), "p")
+        print(f"an empty page opens in {empty:.2f} s, which the times below include")
         drawn = link(case=BERT24, on="recorded-3.4", **{"from": "recorded-2.6"})
         measure("default run (goal: 5 MB, 1 s)", default, browser, drawn)
         measure(f"{CASES} cases (goal: 3 s)", large_run(folder / "large"), browser, drawn)

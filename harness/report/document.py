@@ -38,6 +38,12 @@ _SCRIPTS = (
     "export",
     "navigation",
 )
+#: It runs before the body is read, so that views which start hidden are never laid out.
+_SCRIPT_FRAME = """'use strict';
+document.documentElement.classList.add('scripted');
+addEventListener('DOMContentLoaded', () => {
+SCRIPTS});
+"""
 
 
 class Parcels:
@@ -57,7 +63,7 @@ class Parcels:
 
 def render(template: str, *, parcels: Parcels, index: dict[str, Any], **values: Any) -> str:
     """`index` is what the scripts know from the start; `values` go to the template."""
-    script = "(() => {\n'use strict';\n" + _joined(_SCRIPTS, "js") + "})();\n"
+    script = _SCRIPT_FRAME.replace("SCRIPTS", _joined(_SCRIPTS, "js"))
     page = _environment().get_template(template)
     return page.render(
         style=_joined(_STYLES, "css"),

@@ -20,7 +20,7 @@ async function caseView(address) {
     Numerics: measurementsView(tests, 'numerics', errorChart),
     Speed: measurementsView(tests, 'timing', timingChart),
     Commands: result?.commands.map(([purpose, text]) => command(purpose, text)),
-    Pipeline: scene && side.pipeline.cells.length > 0 && pipelineView(side.pipeline, was?.pipeline),
+    Pipeline: scene && [side, was].some((one) => one?.pipeline.cells.length > 1) && pipelineView(side.pipeline, was?.pipeline),
     Program: scene && programView(scene, changeMarks(diff, paired), address),
     History: result?.history.length > 0 && historyView(result.history),
     Origin: originsView(record, diff ? [diff.before, on] : [on]),

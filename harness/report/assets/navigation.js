@@ -95,5 +95,4 @@ $('#help').onclick = () => $('#keys').showModal();
 addEventListener('keydown', onKey);
 addEventListener('hashchange', navigate);
 history.scrollRestoration = 'manual';
-document.documentElement.classList.add('scripted');
 navigate();
