@@ -13,12 +13,13 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "HarnessError": "errors",
+    "History": "store.history",
     "Op": "ir",
     "PopartModel": "child.description",
     "Program": "ir",
     "Tensor": "ir",
     "TorchModel": "child.description",
-    "compare": "diff",
+    "compare": "store.loading",
     "compiler": "child.description",
     "load": "store.loading",
 }

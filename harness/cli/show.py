@@ -37,6 +37,11 @@ def command(
     **placement: int | None,
 ) -> None:
     """Print a program, one op a line, with calls inlined."""
+    filtered = types or name is not None or recomputed or no_views or {*placement.values()} - {None}
+    if html and (filtered or dot):
+        raise HarnessError(
+            "--html writes the whole program, with a search of its own: give it alone"
+        )
     program = read_program(file)
     if html:
         from harness.report.pages import program_page

@@ -15,6 +15,8 @@ _LIST = re.compile(r"\[[^\[\]]*\]")
 _WORDS = {"true": True, "false": False}
 # These hold names, which stay text even when they look like numbers.
 _NAMES = {"callee", "hostStreamTensorId"}
+# The cadence says these. Any other, such as that of loading weights, stays an attribute.
+_USUAL_CONTEXTS = ("Normal", "Subgraph", "AccumulateOuterFragment")
 
 
 class Annotations(NamedTuple):
@@ -36,9 +38,11 @@ def annotate(written: Mapping[str, Any]) -> Annotations:
         for key in ("__ipu_number", "__pipeline_stage", "__execution_phase")
     )
     recomputed = values.pop("recompute", "") == "YES" or values.get("recomputetype") == "Recomputed"
-    updating = values.pop("__execution_context", "") == "AccumulateOuterFragment"
+    context = values.get("__execution_context")
+    if context in _USUAL_CONTEXTS:
+        del values["__execution_context"]
     attributes = MappingProxyType(dict(sorted(values.items())))
-    cadence = "update" if updating else "micro_batch"
+    cadence = "update" if context == "AccumulateOuterFragment" else "micro_batch"
     return Annotations(attributes, ipu, stage, phase, recomputed, cadence)
 
 

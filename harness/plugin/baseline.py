@@ -99,7 +99,8 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
         for f in diff.findings
     ]
     details = {"findings": findings, "waivers": sorted({w.label for w in waivers.values()})}
-    shown = "" if diff.equal else terminal(diff)
+    remarks = {("", finding): remark for finding, remark in judged.remarks.items()}
+    shown = "" if diff.equal else terminal(diff, remarks=remarks)
     found = plural(len(diff.findings), "finding") if diff.findings else "no finding"
     if not known:
         summary = f"{unknown}; compared with the nearest, {against}"

@@ -1,4 +1,4 @@
-"""`harness.load`: any source of IR, a stored case included."""
+"""`harness.load` and `harness.compare`: any source of IR, a stored case included."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from harness.ir.sources import is_path
 from harness.store.shelf import Shelf
 
 if TYPE_CHECKING:
+    from harness.diff import Diff
     from harness.query import QueryableProgram
 
 
@@ -27,6 +28,16 @@ def load(
     from harness.query import queryable
 
     return queryable(read_program(source, scheduled=scheduled), custom_ops=custom_ops)
+
+
+def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
+    """What changed between two programs, or two of anything that `load` takes.
+
+    Names, generated ids and the order of ops do not count, unless `schedule` asks for the order.
+    """
+    from harness import diff
+
+    return diff.compare(read_program(before), read_program(after), schedule=schedule)
 
 
 def read_program(source: Any, *, scheduled: bool = False) -> ir.Program:

@@ -15,6 +15,9 @@ from harness.store.shelf import Shelf
 if TYPE_CHECKING:
     from harness.diff import Diff
 
+#: The kinds of check that use an IR baseline. A timing verdict names the IR's findings.
+_ON_IR = ("ir", "timing")
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -51,9 +54,12 @@ class Proposal:
 
         if self.entry.part != "ir":
             return None
-        shelf = self.shelf if self.current else self.run.baselines(self.target.against)
-        before = self.current or shelf.get(self.entry.case.id)
-        return before and compare(shelf.program(before), self.captures.program(self.entry))
+        nearest = Baselines(self.run.folder / "baselines").nearest(self.entry.origin)
+        tried = map(self.run.baselines, filter(None, (self.target.against, nearest)))
+        for shelf in [self.shelf] if self.current else tried:
+            if before := self.current or shelf.get(self.entry.case.id):
+                return compare(shelf.program(before), self.captures.program(self.entry))
+        return None
 
     @cached_property
     def effect(self) -> str:
@@ -112,5 +118,5 @@ def _compiled_only_to_be_run(run: Run) -> set[tuple[str, str]]:
         cases = {(result.target, case) for case in result.cases}
         asked |= cases
         structural |= cases if result.aspect == "structure" else set()
-        structural |= {(result.target, c.case) for c in result.checks if c.kind == "ir"}
+        structural |= {(result.target, c.case) for c in result.checks if c.kind in _ON_IR}
     return asked - structural

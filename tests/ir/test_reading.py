@@ -8,7 +8,7 @@ import pytest
 import harness
 from harness.errors import HarnessError
 from harness.ir import call_graph, load, sources
-from tests.recordings import recording, recording_text
+from tests.recordings import BASELINES, recording, recording_text
 
 LOG = "[04:50:39.077] [poptorch:cpp] [debug] "
 
@@ -212,3 +212,17 @@ def test_calls_nest_deeper_than_pythons_stack():
     graphs["g3000"] = [op("Sin", ["g3000/x"], ["g3000/y"])]
     graphs["maingraph"] = [op("Init", "", "x"), op("Call", "x", "y", callee="g0"), op("Cos", "y")]
     assert list(harness.load(graphs).to_networkx().edges()) == [(0, 1), (1, 2)]
+
+
+def test_an_unusual_execution_context_is_not_lost():
+    text = recording_text("3.4", "mlp-sgd")
+    moved = text.replace('"Normal"', '"WeightsFromHostFragment"', 1)
+    assert moved != text
+    (finding,) = harness.compare(text, moved).findings
+    assert "WeightsFromHostFragment" in finding.summary
+
+
+def test_compare_takes_a_stored_case_as_load_does():
+    old, new = (BASELINES.folder / f"poplar-{sdk}-ipu2/vit.training" for sdk in ("3.1", "3.4"))
+    assert harness.compare(old, old).equal
+    assert harness.compare(old, str(new)).major

@@ -102,6 +102,7 @@ def test_show_filters(cli):
         f"1/{name}/Gemm" for name in ("qkv", "project", "expand", "contract")
     ]
     assert "Did you mean 'MatMul'" in cli("show", folder("mlp-sgd"), "--type=Matmal").output
+    assert "give it alone" in cli("show", folder("mlp-sgd"), "--ipu=0", "--html=page").output
 
 
 def test_show_keeps_a_name_on_its_line(cli):

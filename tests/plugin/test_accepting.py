@@ -133,3 +133,12 @@ def test_a_case_that_was_compiled_only_to_be_run_gets_no_ir_baseline(project, ma
         )
     assert cli("accept", run.folder, *WHY).output.endswith("1 new\n")
     assert stored(project, "checked") and not stored(project, "only_run")
+
+
+def test_a_finding_against_the_nearest_version_can_be_accepted(project, make_run, cli):
+    run = make_run({"mlp-sgd": ("3.4", "mlp-sgd-gelu")}, sdk="3.5")
+    (target,) = run.manifest.targets
+    run.update(targets=[msgspec.structs.replace(target, against="poplar-3.5-ipu2")])
+    diff = harness.compare(recording("3.4", "mlp-sgd"), recording("3.4", "mlp-sgd-gelu"))
+    findings = [word for finding in diff.findings for word in ("--finding", finding.id)]
+    assert cli("accept", run.folder, *findings, *WHY).output.endswith("1 new\n")
