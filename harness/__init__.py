@@ -19,6 +19,7 @@ _HOMES = {
     "Program": "ir",
     "Tensor": "ir",
     "TorchModel": "child.description",
+    "Unsupported": "child.adapter",
     "compare": "store.loading",
     "compiler": "child.description",
     "load": "store.loading",

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from cases.loading.loaders import SAMPLES, Images, host_loader, stream_loader
-from harness.child.adapter import Unsupported
+from harness import Unsupported
 
 SIDE, SHARDS = 4, 8
 

@@ -50,7 +50,7 @@ class Stats(msgspec.Struct, frozen=True):
     reordered: bool
 
     def to_json(self) -> dict[str, Any]:
-        return msgspec.to_builtins(self)
+        return {"format": 1, **msgspec.to_builtins(self)}
 
 
 def statistics(program: Program) -> Stats:
