@@ -7,12 +7,15 @@ import os
 import traceback
 
 from harness.child.adapter import Adapter, Unsupported
+from harness.child.description import compiler
 from harness.child.poplar_adapter import failure_kind
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 #: Any other request is the compiler's work.
 _KIND_BY_REQUEST = {"build": "model", "call": "model"}
 _KIND_BY_ERRNO = {errno.EBUSY: "busy", errno.ENOSPC: "machine", errno.EDQUOT: "machine"}
+#: A target that lacks one of these is set up wrongly, whichever model finds that out.
+_FRAMEWORKS = {"poplar": ("popart", "poptorch", "torch"), "torch": ("torch",)}
 
 
 class NotAModel(Exception):
@@ -50,6 +53,8 @@ def users_traceback(error: BaseException) -> str:
 def _kind(error: BaseException, adapter: Adapter | None) -> str | None:
     if isinstance(error, OSError) and error.errno in _KIND_BY_ERRNO:
         return _KIND_BY_ERRNO[error.errno]
+    if isinstance(error, ModuleNotFoundError) and error.name in _FRAMEWORKS[compiler()]:
+        return "unusable"
     if adapter:
         return adapter.failure_kind(error)
     # The user's own function may have driven the SDK.
