@@ -132,6 +132,8 @@ def _target(target: Target, runner: Runner, settings: Settings) -> Iterator[Line
 def _notes(target: Target, origin: Origin, settings: Settings) -> Iterator[str]:
     if origin.baseline_set not in Baselines(settings.baselines_folder).sets():
         yield f"{origin.baseline_set} has no baselines yet; `harness record` makes them"
+    if target.compiler == "poplar" and "poptorch" not in origin.details:
+        yield "its python has no poptorch, so only PopART cases compile. Install the SDK's wheel"
     if target.device == "offline":
         yield "an offline target compiles, but outputs and timings are skipped"
     if target.device == "hardware" and not any(name[:3] == "IPU" for name in origin.hardware):

@@ -75,10 +75,11 @@ def command(ctx: click.Context, /, **options: Any) -> None:
         options = _with_earlier_options(resumed, options)
     keep = options.pop("keep")
     del options["resume"]
-    # Also before the run, which may need the room.
-    _prune(settings, keep)
+    if not resumed:  # The run may need the room.
+        _prune(settings, keep)
     run = run_cases(settings, typed=["run", *typed], resumed=resumed, **options)
-    _prune(settings, keep)
+    if run.manifest.planned:  # A mistyped command must not push a real run out.
+        _prune(settings, keep)
     raise SystemExit(run.exit_code())
 
 
@@ -171,7 +172,7 @@ def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list
     if not (error or (reported and explained)):
         error = f"pytest ended early, with status {status}"
     if error and not (reported and error in manifest.errors):
-        click.echo(printable(f"\nharness: {error}"), err=True)
+        click.echo(f"\nharness: {printable(error)}", err=True)
         note_error(run, error)
         close_run(run, settings)
         click.echo(printable(f"Report: {run.folder / 'index.html'}"))

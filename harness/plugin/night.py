@@ -87,7 +87,7 @@ class Night:
         """
         if not self._stopping:
             self._stopping = True
-            raise KeyboardInterrupt
+            raise pytest.Session.Interrupted("told to stop")
 
 
 def _stop_when_orphaned(parent: int) -> None:

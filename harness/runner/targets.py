@@ -131,6 +131,8 @@ def _recordings(settings: Settings) -> list[Target]:
 
 def _declared(name: str, settings: Settings) -> Target:
     for key, value in settings.targets[name].items():
+        if value == "":  # Or a template that was not filled in would mean the default.
+            raise HarnessError(f"pyproject.toml, [tool.ir-harness.targets.{name}]: {key} is empty")
         if key[:1].isdigit() and isinstance(value, dict):
             raise HarnessError(
                 "pyproject.toml: a name with a dot in it needs quotes, "

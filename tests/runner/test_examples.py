@@ -47,7 +47,8 @@ def shell(night, tmp_path):
     (tmp_path / "models").symlink_to(night.root)
     program = night.root / ".venv/bin/harness"
     program.parent.mkdir(parents=True)
-    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m harness "$@"\n')
+    # One case needs no workers, which are slow to start.
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m harness "$@" -n0\n')
     program.chmod(0o755)
     kept = ("IR_HARNESS_LOCKS", "PYTEST_DISABLE_PLUGIN_AUTOLOAD", "PYTEST_PLUGINS")
     variables = {"HOME": tmp_path, "PATH": "/usr/bin:/bin", **{k: os.environ[k] for k in kept}}

@@ -255,6 +255,17 @@ def test_a_night_that_cannot_start_still_leaves_a_report(night, cli, settings, c
     assert list(night.junit().values()) == ["error"]
 
 
+def test_a_mistyped_command_prunes_no_real_run(night, cli):
+    night.tests("def test_passes(): pass")
+    assert cli("run").exit_code == 0
+    real = night.run().folder.resolve()
+    result = cli("run", "--keep=1", "--taget")
+    assert result.exit_code == 2 and "\nharness: pytest ended early" in result.output
+    assert real.exists()
+    assert "Removed" in cli("run", "--keep=1").output
+    assert list(night.reports.glob("2*")) == [night.run().folder.resolve()]
+
+
 def test_cases_are_found_in_a_folder_of_any_name(night, cli):
     night.tests("def test_passes(): pass")
     (night.root / "cases").rename("my cases")

@@ -72,6 +72,7 @@ def test_the_enabled_sdk_takes_its_device_from_the_environment(resolve, monkeypa
         ("targets.a = {devise = 'model'}", "a", r"targets\.a\]: .*unknown field `devise`"),
         ("targets.a = {device = 'ipu'}", "a", "device must be one of hardware, model, offline"),
         ("targets.a = {compiler = 'torch', device = 'model'}", "a", "device must be one of cpu"),
+        ("targets.a = {device = ''}", "a", "device is empty"),
         ("targets.a = {instances = 2}", "a", "need a launcher"),
         ("targets.a = {env = {'A=B' = ''}}", "a", "no variable can have"),
         ("targets.a = {sdk = '${NO_SUCH_SDK}/enable'}", "a", "NO_SUCH_SDK, which is not set"),
