@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 from msgspec import to_builtins
 
+from harness.diff.listing import cost_text
 from harness.ir.model import Program
 from harness.ir.stats import PEAK, statistics
 from harness.report.causes import label
 from harness.report.document import Parcels, render
-from harness.report.encoding import describe_cost, encode_finding, encode_pairs, encode_program
+from harness.report.encoding import encode_finding, encode_pairs, encode_program
 from harness.report.pipeline import pipeline_of
 from harness.store.records import Origin, TestResult
 
@@ -99,7 +100,7 @@ class Dossier:
                 f.severity,
                 f.summary,
                 f.count,
-                tuple(map(describe_cost, f.costs)),
+                tuple(map(cost_text, f.costs)),
                 waivers.get(f.id, ""),
             )
             for f in findings

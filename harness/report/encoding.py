@@ -4,21 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterable
 
+from harness.diff.listing import cost_text
 from harness.ir.costs import copy_sources, home_ipu
 from harness.ir.model import Op, Program, Tensor
 from harness.text import quantity, size
 
 if TYPE_CHECKING:
-    from harness.diff import Cost, Finding
+    from harness.diff import Finding
 
 _CADENCES = {"update": "once a weight update", "ramp": "filling or draining the pipeline"}
-_COSTS = {
-    "stash_bytes": "stashed",
-    "copied_bytes": "copied between IPUs",
-    "all_reduced_bytes": "all-reduced",
-    "remote_bytes": "to remote buffers",
-    "flops": "FLOPs",
-}
 
 
 def encode_program(program: Program) -> dict[str, Any]:
@@ -61,7 +55,7 @@ def encode_finding(finding: Finding) -> dict[str, Any]:
         "severity": finding.severity,
         "summary": finding.summary,
         "consequences": finding.consequences,
-        "costs": [describe_cost(cost) for cost in finding.costs],
+        "costs": [cost_text(cost) for cost in finding.costs],
         "places": [
             {"before": p.before, "after": p.after, "where": p.where} for p in finding.places
         ],
@@ -77,12 +71,6 @@ def encode_pairs(pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
         else:
             runs.append([before, after, 1])
     return runs
-
-
-def describe_cost(cost: Cost) -> str:
-    amount = spell_total(cost.measure, abs(cost.change))
-    what = _COSTS.get(cost.measure, cost.measure)
-    return f"{sign(cost.change)}{amount} {what} ({percent(cost.share)} of the total)"
 
 
 def spell_total(measure: str, value: int) -> str:
