@@ -60,7 +60,10 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 
 class History:
-    """Any number of processes may read and add at once. Reading never creates the file."""
+    """Any number of processes may read and add at once. Reading never creates the file.
+
+    `frame` is public. The other methods are the harness's own.
+    """
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
@@ -224,11 +227,11 @@ def rows(found: Iterable[Series]) -> Iterator[tuple[Any, ...]]:
 
 def snapshot(history: History, run: Run) -> None:
     """Copy this run's recent past into its folder, so that its report needs nothing else."""
-    own = _metrics(run)
+    own, started = _metrics(run), run.manifest.started
     with history._reading() as database:
         sittings = _Sittings(database)
         found = [
-            sittings.series(row, RECENT_RUNS, until=run.manifest.started)
+            sittings.series(row, RECENT_RUNS, until=started)
             for row in _all_series(database)
             if row[1:3] in own.get(row[3], ())
         ]

@@ -130,7 +130,7 @@ def judge(
 
     outcome, doubt = "inconclusive", ""
     if moved:
-        doubt = f"the machine itself has moved: the reference took {expm1(machine or 0):+.1%} time"
+        doubt = "the machine itself has moved"
     elif -rules.threshold <= interval[0] and interval[1] <= rules.threshold:
         outcome = "unchanged"
     elif not direction:

@@ -55,7 +55,7 @@ def evidence(verdict: Verdict, threshold: float, nights: int) -> str:
         lines.append(f"The threshold is {threshold * 100:g}%, the interval holds 95%, and {reach}.")
     if verdict.machine_change is not None:
         lines.append(
-            f"The reference workload took {verdict.machine_change:+.1%} time. "
+            f"The reference workload's time changed by {verdict.machine_change:+.1%}. "
             f"The history has {plural(nights, 'earlier run')}."
         )
     return "\n".join(lines)
