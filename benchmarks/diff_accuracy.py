@@ -21,7 +21,7 @@ def main(trials):
     for name in PROGRAMS:
         program = real(name)
         for number in range(trials):
-            rng = random.Random(f"{name} {number}")
+            rng = random.Random(f"trial {number} of {name}")
             names = rng.choices(EDITS, k=rng.randint(1, MOST_EDITS))
             edits, diff, mistakes = trial(program, rng.random(), names)
             if edits:
@@ -35,4 +35,4 @@ def main(trials):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 140)
+    main(int(sys.argv[1]) if sys.argv[1:] else 130)

@@ -193,6 +193,9 @@ class _Matcher:
         yield from self._in_turn(olds, news, COLUMNS - STRICTNESSES)
         pairing = self.pairing
         yield from self._in_turn(_ends(olds, self.before), _ends(news, self.after), COLUMNS - 1)
+        given = _given(olds, self.before), _given(news, self.after)
+        yield from self._in_turn(_unread(given[0], self.before), given[1], COLUMNS - 1)
+        yield from self._in_turn(given[0], _unread(given[1], self.after), COLUMNS - 1)
         olds = [node for node in olds if _is_adrift(node, self.before, pairing.forward)]
         news = [node for node in news if _is_adrift(node, self.after, pairing.backward)]
         yield from self._namesakes(olds, news)
@@ -200,8 +203,17 @@ class _Matcher:
 
 
 def _ends(nodes: list[int], core: Core) -> list[int]:
-    """Nothing reads these, so with their one operand rewired they have no edge left to know."""
-    return [node for node in nodes if not core.readers[node] and len(core.inputs[node]) == 1]
+    """Nothing reads these, so with their one operand rewired they have no edge left."""
+    return [node for node in _unread(nodes, core) if len(core.inputs[node]) == 1]
+
+
+def _given(nodes: list[int], core: Core) -> list[int]:
+    """Weights and the like. One whose only reader was rewired has no edge left either."""
+    return [node for node in nodes if not core.inputs[node]]
+
+
+def _unread(nodes: list[int], core: Core) -> list[int]:
+    return [node for node in nodes if not core.readers[node]]
 
 
 def _is_adrift(node: int, core: Core, partners: list[int]) -> bool:

@@ -20,6 +20,8 @@ _WIDEST = 32
 def release_false_pairs(pairing: Pairing, before: Core, after: Core) -> None:
     _release_shards(pairing, before, after)
     _release_shards(pairing.reversed(), after, before)
+    _slide_to_ends(pairing, before, after)
+    _slide_to_ends(pairing.reversed(), after, before)
     _Islands(pairing, before, after).release()
     _release_strangers(pairing, before, after)
 
@@ -44,6 +46,18 @@ def _release_shards(pairing: Pairing, whole: Core, split: Core) -> None:
             sizes = zip(_sizes(whole.graph, old), _sizes(split.graph, new))
             if all(was in (now, now * parts) for was, now in sizes):
                 pairing.remove(old, new)
+
+
+def _slide_to_ends(pairing: Pairing, before: Core, after: Core) -> None:
+    """With a Sum put before a last Sum, the old is the second, though the first has its edge."""
+    for old, new in pairing.pairs():
+        facts = before.graph.facts[old]
+        if facts is not after.graph.facts[new] and before.inputs[old] and not before.readers[old]:
+            for _, reader, _ in after.readers[new]:
+                if after.graph.facts[reader] is facts and pairing.backward[reader] == UNPAIRED:
+                    pairing.remove(old, new)
+                    pairing.add(old, reader)
+                    break
 
 
 class _Islands:

@@ -216,13 +216,22 @@ class _Gatherer:
                         value = (origin if side is self.new else side.partners[origin], output)
                         rewrite = self.clusters.find((side.tag, node))
                         readers[side.tag].setdefault(value, {})[rewrite] = None
-        for value, olds in readers[OLD].items():
-            news = readers[NEW].get(value, {})
+        joined: set[_Item] = set()
+        for value in sorted(readers[OLD], key=self._is_adrift):
+            olds, news = readers[OLD][value], readers[NEW].get(value, {})
+            items = [*olds, *news]
             # Several on both sides are repeats, which share only a mask or a learning rate.
-            if min(len(olds), len(news)) == 1:
-                first, *others = *olds, *news
-                for other in others:
-                    self.clusters.join(first, other)
+            if min(len(olds), len(news)) == 1 and (
+                joined.isdisjoint(items) or not self._is_adrift(value)
+            ):
+                joined.update(items)
+                for other in items[1:]:
+                    self.clusters.join(items[0], other)
+
+    def _is_adrift(self, value: tuple[int, int]) -> bool:
+        """A constant that only new ops read may have been paired with any of its like."""
+        graph = self.new.graph
+        return not graph.inputs[value[0]] and all(map(self.new.is_new, graph.readers[value[0]]))
 
     def _join_constants(self) -> None:
         """One new constant may serve many rewrites, and does not make them one."""

@@ -207,7 +207,7 @@ def trial(program, seed, names):
 
 
 def twins(op):
-    """An edit can make an op that nothing reads the image of another. Either is then right."""
+    """Like ops that read the same, and that nothing reads, cannot be told apart."""
 
     def image(one):
         read = any(tensor.consumers for tensor in one.outputs)
@@ -232,7 +232,7 @@ def mistakes(diff, edits, copies):
             (kind, place)
             for kind, place in places
             if kind in edit.kinds
-            and (edit.before is None or edit.before.index in place.before)
+            and (edit.before is None or twins(edit.before) & set(place.before))
             and (edit.after is None or twins(copies[edit.after]) & set(place.after))
         ]
         if found:

@@ -46,6 +46,19 @@ def test_a_constant_that_all_layers_share_does_not_make_them_one_rewrite():
     assert said(compare(PLAIN, after).findings) == [("inserted", 24, "Mul inserted after Relu")]
 
 
+def test_constants_that_only_the_replaced_ops_read_do_not_tie_them_together():
+    def updates(op_type):
+        b = Builder()
+        x = b.tensor("x")
+        for n in range(6):
+            x = b.MatMul(x, b.tensor(f"w{n}"))
+            b.op(op_type, f"w{n}", x, b.tensor(f"rate{n}", ()))
+        return b.done()
+
+    diff = compare(updates("SGD0VarUpdate"), scrambled(updates("AdamVarUpdate")))
+    assert said(diff.findings) == [("replaced", 6, "SGD0VarUpdate replaced by AdamVarUpdate")]
+
+
 def test_heads_that_one_op_collects_are_repeats():
     def heads(op_type):
         b = Builder()
