@@ -74,7 +74,8 @@ def statistics(program: Program) -> Stats:
     for stash in find_stashes(program):
         cells["micro_batch", stash.ipu, stash.stage].update(stashes=1, stash_bytes=stash.bytes)
 
-    rows = sorted((Row(*key, **cell) for key, cell in cells.items()), key=_row_order)
+    unsorted = (Row(*key, *(cell[name] for name in MEASURES)) for key, cell in cells.items())
+    rows = sorted(unsorted, key=_row_order)
     totals = {measure: sum(getattr(row, measure) for row in rows) for measure in MEASURES}
     totals[PEAK] = max((row.peak_live_bytes_estimate for row in rows), default=0)
     return Stats(

@@ -90,7 +90,7 @@ class Context:
         from harness.diff import compare
 
         before = capture._baseline_program()
-        return before and compare(before, capture._program)
+        return compare(before, capture._program) if before else None
 
     def keep(self, check: Check) -> None:
         if check not in self.checks:

@@ -21,7 +21,8 @@ def target_of(item: pytest.Item) -> Target | None:
 
 def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> set[str]:
     """Drop what the marks rule out. Returns the targets that options kept from some tests."""
-    kept, held_back = [], []
+    kept: list[pytest.Item] = []
+    held_back: list[pytest.Item] = []
     for item in items:
         target = target_of(item)
         if target is None:
