@@ -17,7 +17,7 @@ import msgspec
 from harness.store import Baselines, Run, identify
 
 ROOT = Path(__file__).resolve().parent.parent
-LIVE_CASES = 16
+LIVE_CASES = 12
 FEW, MANY = 200, 2000
 RECORDING = "mlp.training-optimizer=sgd"
 

@@ -156,7 +156,8 @@ def _require_runnable(
         resolve_targets(settings, targets)
         cases = settings.root / settings.cases
         # pytest would fall back on every test in the project.
-        if not any(map(os.path.exists, [cases, *(a.partition("::")[0] for a in pytest_arguments)])):
+        named = any(os.path.exists(word.partition("::")[0]) for word in pytest_arguments)
+        if not (named or cases.exists()):
             raise HarnessError(f"{cases} does not exist. `harness init` starts a project")
     except HarnessError as error:
         note_error(run, str(error))

@@ -21,7 +21,7 @@ from harness.text import suggestion
 #: A name is also a folder, and part of a test's id.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 #: What each compiler can be given. The first is the default.
-_CHOICES = {
+_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "poplar": {
         "device": ("hardware", "model", "offline"),
         "architecture": ("ipu2", "ipu21", "ipu1"),
