@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import random
 import sys
 from importlib import import_module
@@ -120,10 +121,22 @@ class Requests:
 
 def _find(function: str) -> Callable[..., Any]:
     module, _, name = function.partition(":")
-    found: Any = import_module(module)
+    found: Any = sys.modules.get(module) or _import(module)
     for part in name.split("."):
         found = getattr(found, part)
     return found
+
+
+def _import(module: str) -> Any:
+    """A framework's objects live on, and scanning them for garbage is a fifth of its import."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
 
 
 def _adapter_for(model: Any, function: str) -> Callable[..., Adapter]:
