@@ -1,0 +1,119 @@
+"""Functions that test_live_sdk.py runs inside an SDK's Python."""
+
+import numpy as np
+
+from harness import PopartModel, TorchModel
+
+
+def popart_product(dtype="float32", replicas=1):
+    import popart
+
+    builder = popart.Builder()
+    kind = {"float32": "FLOAT", "float16": "FLOAT16"}[dtype]
+    x = builder.addInputTensor(popart.TensorInfo(kind, [2, 3]), "x")
+    weight = builder.addInitializedInputTensor(np.arange(-7, 8, dtype=dtype).reshape(3, 5), "w")
+    options = popart.SessionOptions()
+    options.enableReplicatedGraphs = replicas > 1
+    options.replicatedGraphCount = replicas
+    inputs = {x: np.ones((3, replicas, 2, 3), dtype)}
+    outputs = [builder.aiOnnx.matmul([x, weight])]
+    return PopartModel(builder, outputs, inputs, options=options, device_iterations=3)
+
+
+def poptorch_linear(own_device=False):
+    import poptorch
+    import torch
+
+    options = poptorch.Options().deviceIterations(3)
+    if own_device:
+        options.useIpuId(0).logCycleCount(True).enableExecutableCaching("cache")
+        poptorch.DataLoader(options, torch.zeros(3, 1))  # This freezes them.
+    return TorchModel(torch.nn.Linear(3, 5), [torch.ones(6, 3)], options=options)
+
+
+def popart_custom_op(libraries):
+    import popart
+
+    builder = popart.Builder()
+    x = builder.addInputTensor(popart.TensorInfo("FLOAT", [2, 3]), "x")
+    outputs = builder.customOp("Triple", 1, "example", [x], {})
+    return PopartModel(builder, outputs, {x: np.ones((2, 3), "float32")}, libraries=libraries)
+
+
+def poptorch_custom_op(libraries):
+    import poptorch
+    import torch
+
+    class Triple(torch.nn.Module):
+        def forward(self, x):
+            return poptorch.custom_op([x], "Triple", "example", 1, example_outputs=[x])[0]
+
+    return TorchModel(Triple(), [torch.ones(2, 3)], libraries=libraries)
+
+
+def popart_session():
+    """As a test of the user's own would make it."""
+    import popart
+
+    model = popart_product()
+    flow = popart.DataFlow(1, {model.outputs[0]: popart.AnchorReturnType("All")})
+    device = popart.DeviceManager().createOfflineIPUDevice({})
+    popart.InferenceSession(model.builder.getModelProto(), flow, device)
+
+
+def poptorch_wrong_shape():
+    import torch
+
+    class Picky(torch.nn.Module):
+        def forward(self, x):
+            raise ValueError(f"cannot take {list(x.shape)}")
+
+    return TorchModel(Picky(), [torch.ones(2, 3)])
+
+
+def kinds_of_the_sdks_own_errors():
+    """Both libraries can throw each of their errors on request, for their own tests."""
+    import popart  # noqa: F401  It puts its core on the path.
+    import popart_core
+    from poptorch import poptorch_core
+
+    from harness.child.poplar_adapter import failure_kind
+
+    def kind(throw, argument):
+        try:
+            throw(argument)
+        except Exception as error:
+            return failure_kind(error)
+        return "nothing was raised"
+
+    errors = poptorch_core.TestErrorType
+    return {
+        "popart": [
+            kind(popart_core._throw_recoverable_runtime_error, "reset"),
+            kind(popart_core._throw_unrecoverable_runtime_error, "broken"),
+            kind(popart_core._throw_popart_error, "bad graph"),
+        ],
+        "poptorch": [
+            kind(poptorch_core._throwTestError, error)
+            for error in (
+                errors.PoplarRecoverableFullReset,
+                errors.PoplarUnrecoverable,
+                errors.Popart,
+            )
+        ],
+    }
+
+
+def samples_per_step():
+    from harness.child.adapter import Device
+    from harness.child.popart_adapter import PopartAdapter
+    from harness.child.poptorch_adapter import PoptorchAdapter
+
+    device = Device("offline", "ipu2")
+    adapters = [
+        PopartAdapter(popart_product(replicas=2), device),
+        PoptorchAdapter(poptorch_linear(), device),
+    ]
+    for adapter in adapters:
+        adapter.compile_executable(None)
+    return [adapter.samples_per_step() for adapter in adapters]
