@@ -1,14 +1,14 @@
 """The diff against `json.loads`, how it grows, and its memory at 100,000 ops."""
 
-import gc
 import json
 import re
 import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from clock import best_seconds
 
 from harness.diff import compare
 from harness.store import Baselines
@@ -35,17 +35,6 @@ def side_by_side(text, copies):
                 tensor["name"] = f"{called}model{n}_{tensor['name'][len(called) :]}"
             graphs.setdefault(graph, []).extend(ops)
     return json.dumps(graphs, separators=(",", ":"))
-
-
-def best_seconds(*jobs, rounds):
-    best = [float("inf")] * len(jobs)
-    for _ in range(rounds):
-        for index, job in enumerate(jobs):
-            gc.collect()
-            start = time.process_time()
-            job()
-            best[index] = min(best[index], time.process_time() - start)
-    return best
 
 
 def whole_command(texts):

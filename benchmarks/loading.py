@@ -1,6 +1,5 @@
 """Loading against `json.loads`, how it grows, and how soon `harness stats` answers."""
 
-import gc
 import json
 import re
 import subprocess
@@ -9,25 +8,14 @@ import time
 import tracemalloc
 from pathlib import Path
 
+from clock import best_seconds
+
 from harness.ir import load
 from harness.store import Baselines
 
 SHELF = Baselines(Path(__file__).resolve().parent.parent / "baselines").shelf("poplar-3.4-ipu2")
 LARGE = "bert.pretraining-layers_per_ipu=3_7_7_7-outline=false"
 SMALL = "mlp.training-optimizer=sgd"
-
-
-def best_seconds(*jobs, rounds=9):
-    """Each job's fastest of several turns. The collector runs as it would for a user."""
-    best = [float("inf")] * len(jobs)
-    for _ in range(rounds):
-        for index, job in enumerate(jobs):
-            gc.collect()
-            start = time.perf_counter()
-            result = job()
-            best[index] = min(best[index], time.perf_counter() - start)
-            del result
-    return best
 
 
 def peak_bytes(job):
@@ -54,12 +42,16 @@ def main():
     text = SHELF.blob(SHELF.get(LARGE)).decode()
     large = tenfold(text)
     parse, once, ten = best_seconds(
-        lambda: json.loads(text), lambda: counted(text), lambda: counted(large)
+        lambda: json.loads(text), lambda: counted(text), lambda: counted(large), rounds=9
     )
     memory = peak_bytes(lambda: counted(large)) / peak_bytes(lambda: counted(text))
     (small,) = SHELF.case_folder(SMALL).glob("*.gz")
     command = [sys.executable, "-m", "harness", "stats", small]
-    (stats,) = best_seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+    (stats,) = best_seconds(
+        lambda: subprocess.run(command, check=True, capture_output=True),
+        rounds=9,
+        clock=time.perf_counter,
+    )
     print(f"{len(load(text).ops):,} ops: json.loads {parse:.3f} s, load and count {once:.3f} s")
     print(f"against json.loads   {once / parse:5.1f} times (goal 4)")
     print(

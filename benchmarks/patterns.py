@@ -1,10 +1,9 @@
 """Finding every attention block in 24-layer BERT: against networkx, and as the program grows."""
 
-import gc
-import time
 from pathlib import Path
 
 import networkx
+from clock import best_seconds
 from msgspec.structs import replace
 from networkx.algorithms.isomorphism import DiGraphMatcher, MultiDiGraphMatcher
 
@@ -17,18 +16,6 @@ SHELF = Baselines(Path(__file__).resolve().parent.parent / "baselines").shelf("p
 BERT24 = "bert.pretraining-layers_per_ipu=3_7_7_7"
 SCORES = op("Add", op("Mul", op("MatMul")))
 BLOCK = op("MatMul", op("Softmax", SCORES), during="forward")
-
-
-def best_seconds(*jobs, rounds):
-    """Each job's least processor time, of several turns."""
-    best = [float("inf")] * len(jobs)
-    for _ in range(rounds):
-        for index, job in enumerate(jobs):
-            gc.collect()
-            start = time.process_time()
-            job()
-            best[index] = min(best[index], time.process_time() - start)
-    return best
 
 
 def with_harness(program, pattern=BLOCK):
