@@ -5,6 +5,7 @@ import pytest
 
 import harness
 from harness.query import QueryError
+from harness.query.criteria import spell
 from tests.query.programs import real, small, torch_bert, written
 from tests.recordings import SDKS, recording_text
 
@@ -124,7 +125,7 @@ def test_tensors_are_seen_through_views(bert):
         ({"attributes": {"serialization_factor": lambda factor: factor > 1}}, 0),
         ({"attributes": {"axis": 0}}, 0),
     ],
-    ids=str,
+    ids=lambda given: spell(given) if isinstance(given, dict) else None,
 )
 def test_conditions(conditions, count):
     assert len(real("feed_forward-infer").select("MatMul", **conditions)) == count
