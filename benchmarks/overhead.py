@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 import msgspec
 
@@ -25,7 +25,7 @@ from harness.store import Baselines, Case, Manifest, Run, identify
 ROOT = Path(__file__).resolve().parent.parent
 LARGE = "bert.pretraining-layers_per_ipu=3_7_7_7-outline=false"
 GOAL_SECONDS = 0.3
-PAIRS = 7
+PAIRS = 16
 
 BARE = """
 import os
@@ -59,10 +59,18 @@ def compare(label, runner, target, case):
         fresh = msgspec.structs.replace(case, source_digest=str(turn))  # Or it would be shared.
         return seconds(lambda: runner.capture(target, fresh))
 
-    pairs = [(bare(target, case), captured(turn)) for turn in range(PAIRS)]
-    added = median(ours - alone for alone, ours in pairs)
+    def pair(turn):
+        """Each goes first in turn, so that a drift favours neither."""
+        if turn % 2:
+            return bare(target, case), captured(turn)
+        ours = captured(turn)
+        return bare(target, case), ours
+
+    pairs = list(map(pair, range(PAIRS)))
+    low, added, high = quantiles(ours - alone for alone, ours in pairs)
     alone = median(alone for alone, _ in pairs)
-    print(f"{label:<32} bare {alone:5.2f} s, the harness adds {added:5.2f} s (goal {GOAL_SECONDS})")
+    print(f"{label:<24} bare {alone:5.2f} s, the harness adds {added:5.2f} s", end=" ")
+    print(f"(quartiles {low:.2f} to {high:.2f}; goal {GOAL_SECONDS})")
 
 
 def main():
