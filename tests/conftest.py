@@ -12,6 +12,13 @@ def _own_leases(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("IR_HARNESS_LOCKS", str(tmp_path_factory.getbasetemp() / "locks"))
 
 
+@pytest.fixture(autouse=True)
+def _not_a_worker(monkeypatch):
+    """A pytest that a test starts must not take itself for one of our xdist workers."""
+    for name in ("WORKER", "WORKER_COUNT", "TESTRUNUID"):
+        monkeypatch.delenv(f"PYTEST_XDIST_{name}", raising=False)
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = ROOT.parent / "shared"
