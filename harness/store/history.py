@@ -163,7 +163,8 @@ class History:
             if create:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
             name = self.path if create or self.path.exists() else ":memory:"
-            with closing(sqlite3.connect(name, BUSY_SECONDS, isolation_level=None)) as database:
+            database = sqlite3.connect(name, timeout=BUSY_SECONDS, isolation_level=None)
+            with closing(database):
                 yield database
         except (sqlite3.OperationalError, OSError) as error:
             raise HarnessError(f"Cannot use the history in {self.path}: {error}") from None
