@@ -135,3 +135,25 @@ def pretraining(
 
     training = portable.optimizer(optimizer, model, lr=lr, weight_decay=0.0)
     return TorchModel(model, inputs, training, options=options)
+
+
+def tiny(checkpoint: bool) -> TorchModel:
+    """For comparing numbers. Dropout stays on, since recomputation must draw the same masks."""
+    if portable.ON_IPU:
+        # A stage's input is stashed anyway, so only a second layer gains from a checkpoint.
+        layers, sizes = 2, {"heads": 2, "length": 16, "masked": 8, "vocab": 128}
+    else:
+        # Building Inductor's kernels takes most of the time, and less for the smallest shapes.
+        layers, sizes = 1, {"hidden": 8, "heads": 1, "length": 8, "masked": 1, "vocab": 8}
+        sizes["accumulation"] = 2
+    # Adam would blow up the rounding noise in a gradient that should be zero, such as a key bias's.
+    return pretraining(
+        checkpoint, (0, layers), optimizer="sgd", lr=0.1, stochastic_rounding=False, **sizes
+    )
+
+
+def small() -> TorchModel:
+    """For timing on any device. Checkpoints and dropout are slow for Inductor to compile."""
+    return pretraining(
+        False, (0, 1), dropout=0.0, vocab=1024, length=64, accumulation=8, iterations=1
+    )

@@ -1,16 +1,11 @@
 import pytest
 
-MODEL = "cases.bert.model:pretraining"
-SMALL = {"layers_per_ipu": (0, 1), "vocab": 1024, "length": 64, "accumulation": 8, "iterations": 1}
-
 pytestmark = [pytest.mark.live, pytest.mark.full]
 
 
 @pytest.mark.ipus(2)
 def test_small_bert(capture, throughput):
-    # Checkpoints and dropout are slow for Inductor to compile.
-    model = capture(MODEL, checkpoint=False, dropout=0.0, **SMALL)
-    throughput.check(model, processes=2, steps=3)
+    throughput.check(capture("cases.bert.model:small"), processes=2, steps=3)
 
 
 @pytest.mark.compilers("poplar")
@@ -19,7 +14,7 @@ def test_bert_base(capture, throughput, target):
     if target.device != "hardware":
         pytest.skip("the real size is for IPU hardware")
     model = capture(
-        MODEL,
+        "cases.bert.model:pretraining",
         layers_per_ipu=(0, 4, 4, 4),
         hidden=768,
         heads=12,
