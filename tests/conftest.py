@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,11 @@ def _own_leases(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("IR_HARNESS_LOCKS", str(tmp_path_factory.getbasetemp() / "locks"))
 
 
-@pytest.fixture(autouse=True)
-def _not_a_worker(monkeypatch):
+@pytest.fixture(autouse=True, scope="session")
+def _not_a_worker():
     """A pytest that a test starts must not take itself for one of our xdist workers."""
     for name in ("WORKER", "WORKER_COUNT", "TESTRUNUID"):
-        monkeypatch.delenv(f"PYTEST_XDIST_{name}", raising=False)
+        os.environ.pop(f"PYTEST_XDIST_{name}", None)
 
 
 @pytest.fixture(scope="session")
