@@ -42,11 +42,12 @@ def leave_descendants():
     """Each holds the log's pipe and the request socket. Two of them leave the process group."""
     subprocess.Popen(["sleep", "600"])
     subprocess.Popen(["sleep", "600"], start_new_session=True)
-    if not os.fork():
+    if not (middle := os.fork()):
         os.setsid()
         if not os.fork():
             time.sleep(600)
         os._exit(0)
+    os.waitpid(middle, 0)  # Or a test could count the processes between the two forks.
 
 
 def recorded_with_descendants():
