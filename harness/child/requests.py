@@ -12,6 +12,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 from harness.child import wire
 from harness.child.adapter import Adapter, Device, Unsupported
+from harness.child.collector import collector_paused
 from harness.child.description import PopartModel, TorchModel, compiler
 from harness.child.failures import NotAModel
 
@@ -129,14 +130,10 @@ def _find(function: str) -> Callable[..., Any]:
 
 def _import(module: str) -> Any:
     """A framework's objects live on, and scanning them for garbage is a fifth of its import."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return import_module(module)
-    finally:
+    with collector_paused():
+        imported = import_module(module)
         gc.freeze()
-        if collecting:
-            gc.enable()
+    return imported
 
 
 def _adapter_for(model: Any, function: str) -> Callable[..., Adapter]:

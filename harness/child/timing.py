@@ -1,13 +1,18 @@
-"""The timed loops. Each answers with the seconds of every step and the samples in all of them."""
+"""The timed loops. Each answers with the seconds of every step and the samples in all of them.
+
+The collector is paused: a full collection takes as long as the framework is large, whatever the
+step does.
+"""
 
 from __future__ import annotations
 
-import gc
 import os
 from contextlib import contextmanager
 from itertools import islice
 from time import perf_counter
 from typing import Any, Iterable, Iterator, Mapping
+
+from harness.child.collector import collector_paused
 
 
 def time_steps(
@@ -16,7 +21,7 @@ def time_steps(
     """The warm-up also takes the cost of attaching again, and refills the processor's caches."""
     inputs = adapter.model.inputs_at(0)
     seconds = []
-    with on_core(core), _no_collection():
+    with on_core(core), collector_paused():
         for _ in range(warm_up):
             adapter.step(inputs)
         for _ in range(steps):
@@ -33,7 +38,7 @@ def time_loader(loader: Iterable[Any], *, warm_up: int, steps: int) -> dict[str,
     for _ in islice(batches, warm_up):
         pass
     seconds, samples = [], 0
-    with _no_collection():
+    with collector_paused():
         for _ in range(steps):
             start = perf_counter()
             batch = next(batches)
@@ -86,15 +91,3 @@ def on_core(core: int | None) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, allowed)
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """A full collection takes as long as the framework is large, whatever the step does."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

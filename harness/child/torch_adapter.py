@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import gc
 import inspect
 import pickle
 import shutil
@@ -17,6 +16,7 @@ import torch
 
 from harness.child import torch_origin
 from harness.child.adapter import Adapter, Device, Unsupported
+from harness.child.collector import collector_paused
 from harness.child.description import TorchModel
 from harness.errors import HarnessError
 
@@ -186,19 +186,16 @@ _NO_GRAPH = (
 @contextmanager
 def _compiling() -> Iterator[None]:
     """A fresh compile. If it fails on a torch that we do not know, say that first."""
-    collecting = gc.isenabled()
-    gc.disable()  # Tracing makes millions of objects that live on, and each collection scans them.
     try:
-        torch_private.forget_compiled()
-        torch_private.forbid_silent_fallback()
-        yield
+        # Tracing makes millions of objects that live on, and each collection would scan them.
+        with collector_paused():
+            torch_private.forget_compiled()
+            torch_private.forbid_silent_fallback()
+            yield
     except Exception as error:
         if notice := torch_origin.version_notice(torch.__version__):
             raise HarnessError(f"{notice} This one failed: {error}") from error
         raise
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _loss_in(outputs: Any) -> torch.Tensor:

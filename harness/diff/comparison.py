@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import Any, Iterable
 
+from harness.child.collector import collector_paused
 from harness.diff import attributes, minor, placement, relations, shapes
 from harness.diff.carriers import pair_carriers
 from harness.diff.drafts import Draft, Pair, Site, clipped, op_name
@@ -16,7 +17,6 @@ from harness.diff.pricing import price
 from harness.diff.results import KINDS, MAJOR, Diff, Finding, Place
 from harness.diff.rewrites import Dataflow, find_rewrites
 from harness.ir import load
-from harness.ir.linking import collector_paused
 from harness.text import printable
 
 _LONGEST_LINE = 360

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
-from contextlib import contextmanager
 from heapq import heappop, heappush
-from typing import Any, Iterator, Sequence
+from typing import Any, Sequence
 
 from msgspec.structs import force_setattr
 
@@ -33,18 +31,6 @@ def link(compiler: str, ops: Sequence[Op], **fields: Any) -> Program:
     for tensor, readers in consumers.items():
         force_setattr(tensor, "consumers", tuple(readers))
     return Program(compiler, tuple(ops), **fields)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Building a large graph frees nothing, yet the collector would rescan it again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _needs(op: Op) -> set[int]:

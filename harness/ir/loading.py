@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from harness.child.collector import collector_paused
 from harness.errors import HarnessError
 from harness.ir.inlining import inline
-from harness.ir.linking import collector_paused
 from harness.ir.model import Program
 from harness.ir.sources import ir_text, label
 from harness.ir.written import decode_graphs
