@@ -33,7 +33,8 @@ _held: dict[Path, Lock] = {}
 
 
 def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+    """Runs are put in order by this, and two can begin in one second."""
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
 
 
 def open_run(

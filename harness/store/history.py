@@ -117,7 +117,9 @@ class History:
 
         found = self.series(metric, case=case, target=target, last=last)
         frame = pd.DataFrame(list(rows(found)), columns=[*COLUMNS, "step"])
-        frame["started"] = pd.to_datetime(frame["started"], utc=True)
+        # One by one, since pandas holds a column to its first value's number of decimals.
+        moments = {text: pd.Timestamp(text) for text in frame["started"].unique()}
+        frame["started"] = pd.to_datetime(frame["started"].map(moments), utc=True)
         return frame
 
     def nights(

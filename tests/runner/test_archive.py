@@ -7,6 +7,7 @@ from harness.runner.closing import close_run
 from harness.runner.opening import open_run, release
 from harness.settings import Settings
 from harness.store import Check, TestResult, archive
+from harness.store.history import History
 
 
 @pytest.fixture
@@ -95,6 +96,24 @@ def test_pruning_keeps_the_newest_and_all_that_is_not_a_dated_run(settings):
     (settings.reports_folder / ".pruning-left-by-a-kill").mkdir()
     assert prune(settings, 2) == [dated(3), dated(4), "latest", "release-1.0"]
     assert (settings.reports_folder / "history.sqlite").exists()
+
+
+def test_runs_of_one_second_are_pruned_and_shown_in_the_order_that_they_began(settings):
+    names = [f"2026-01-01_020000_{suffix}" for suffix in ("ffff", "0000", "eeee", "1111")]
+    for name in names:
+        run = open_run(settings, None, name, [], strict=False)
+        counted = Check("ir", "passed", "", metrics={"ops": 1})
+        run.put_result(TestResult(test="test", target="", outcome="passed", checks=[counted]))
+        close_run(run, settings)
+    history = History(settings.reports_folder / "history.sqlite")
+    assert list(history.frame()["run"]) == names
+    assert prune(settings, 2) == [names[3], names[2], "latest"]
+
+
+def test_a_damaged_run_is_pruned_in_its_turn(settings):
+    for run in [night(settings, day) for day in (1, 2, 3)][:2]:
+        (run.folder / "run.json").write_text("{")
+    assert prune(settings, 2) == [dated(2), dated(3), "latest"]
 
 
 def test_pruning_spares_the_latest_and_a_run_in_use(settings):

@@ -57,6 +57,14 @@ def values(history, metric):
     return [point[3] for point in series.points]
 
 
+def test_start_times_may_differ_in_their_decimals(tmp_path, history):
+    whole, fine = (night(tmp_path, number, [{"ops": 1}]) for number in (0, 1))
+    fine.update(started="2025-01-01T02:00:00.250000+00:00")
+    history.add(fine), history.add(whole)
+    first, second = history.frame()["started"]
+    assert second - first == timedelta(seconds=0.25)
+
+
 def test_a_step_is_traced_to_its_run_and_sdk(upgrade, show):
     assert (
         "stepped from 500 to 512 (+2.4%) at run night-12, 2025-01-13, version 3.3 -> 3.4\n"
