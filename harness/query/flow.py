@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable, Collection, Iterable, Iterator
 
+from harness.ir.families import base_type, family
 from harness.ir.model import Op, Tensor
 from harness.query.vocabulary import check_choice
 
@@ -21,7 +22,7 @@ def families_through(through: str | Iterable[str]) -> frozenset[str]:
     words = several(through)
     for word in words:
         check_choice("way through called", word, _FAMILIES_THROUGH)
-    return frozenset(family for word in words for family in _FAMILIES_THROUGH[word])
+    return frozenset(kind for word in words for kind in _FAMILIES_THROUGH[word])
 
 
 def several(given: Any) -> tuple[Any, ...]:
@@ -31,13 +32,13 @@ def several(given: Any) -> tuple[Any, ...]:
 
 def carried(op: Op, through: Collection[str]) -> Iterable[tuple[Tensor, Tensor]]:
     """The inputs that `op` hands on, each with the output that it becomes."""
-    family = op.family
-    if family not in through:
+    kind = family(op.type)
+    if kind not in through:
         # PyTorch expands both operands of a batched product, usually to the shape they had.
-        is_view = op.base_type == "aten.expand" and op.inputs[0].shape == op.outputs[0].shape
+        is_view = base_type(op.type) == "aten.expand" and op.inputs[0].shape == op.outputs[0].shape
         if not (is_view and "view" in through):
             return ()
-    return zip(op.inputs if family == "copy" else op.inputs[:1], op.outputs)
+    return zip(op.inputs if kind == "copy" else op.inputs[:1], op.outputs)
 
 
 def earlier_forms(tensor: Tensor, through: Collection[str] = VIEWS) -> list[Tensor]:
@@ -59,7 +60,9 @@ def later_forms(tensor: Tensor, through: Collection[str] = VIEWS) -> list[Tensor
     forms = [tensor]
     for form in forms:
         for op in dict.fromkeys(form.consumers):
-            forms += [after for before, after in carried(op, through) if before is form]
+            for before, after in carried(op, through):
+                if before is form:
+                    forms.append(after)
     return forms
 
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Collection, Iterable, Iterator, NamedTuple
 
+from msgspec.structs import replace
+
 from harness.ir.families import family
 from harness.ir.model import Op, Tensor
 from harness.ir.printing import form
@@ -119,8 +121,8 @@ class NearMissSearch(Search):
         op = failure.culprit or self._behind_views(site)
         if not isinstance(op, Op) or op in state.bound.values():
             return
-        excused = state._replace(excuse=failure._replace(culprit=op))
-        yield op, excused._replace(bound={**state.bound, node: op})  # A wrong op...
+        excused = replace(state, excuse=failure._replace(culprit=op))
+        yield op, replace(excused, bound={**state.bound, node: op})  # A wrong op...
         if site.reader is not None and op.inputs:
             yield from super()._call(node, Site(op.inputs[0], op), excused)  # ...or an extra one.
 

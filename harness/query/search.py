@@ -11,7 +11,10 @@ from __future__ import annotations
 
 from collections import Counter
 from itertools import islice, permutations
-from typing import TYPE_CHECKING, Any, Hashable, Iterable, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Any, Hashable, Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
 
 from harness.ir.model import Op, Tensor
 from harness.query import patterns as p
@@ -31,7 +34,7 @@ COMMUTATIVE = {
 }
 
 
-class State(NamedTuple):
+class State(msgspec.Struct, frozen=True):
     """What has been matched so far. Never changed, so that backtracking has nothing to undo."""
 
     #: Ops and values, by the part of the pattern that must see the same one again.
@@ -52,7 +55,7 @@ class State(NamedTuple):
     def afresh(self, start: State) -> State:
         """Ready for another repetition: forget the ops bound since `start`, keep the values."""
         bound = {n: t for n, t in self.bound.items() if n in start.bound or type(n) is p.Value}
-        return self._replace(bound=bound)
+        return replace(self, bound=bound)
 
     def outlook(self) -> Hashable:
         """Two states with the same outlook can go on in just the same ways."""
@@ -72,7 +75,7 @@ class State(NamedTuple):
 START = State({}, None, 0)
 
 
-class Site(NamedTuple):
+class Site(msgspec.Struct, frozen=True):
     """Where a part of the pattern is tried: at an operand of `reader`, or at one op exactly."""
 
     thing: Thing
@@ -117,9 +120,10 @@ class Search:
         for root in reversed(self._roots()):
             ways = () if root in inside else self._match(self.pattern, Site(root), START)
             for state in islice(ways, 1):
+                steps = state.steps()
                 # A chain is one match, not one for each link.
-                inside.update(op for node, op in state.steps() if node in self.last_parts)
-                found.append(self._match_of(state))
+                inside.update([op for node, op in steps if node in self.last_parts])
+                found.append(self._match_of(steps, root))
         return found[::-1]
 
     def _roots(self) -> list[Op]:
@@ -131,8 +135,7 @@ class Search:
         if node in state.bound:
             return self._again(node, site, state)
         if isinstance(node, p.Call):
-            entries = self._call(node, site, state)
-            return (way for entry in entries for way in self._operands(node, *entry))
+            return self._with_operands(node, site, state)
         if isinstance(node, p.Value):
             return self._value(node, site, state)
         if isinstance(node, (p.Either, p.Repeated)):
@@ -150,9 +153,8 @@ class Search:
             ways = (way for option in node._parts for way in self._match(option, site, state))
         for way in ways:
             if node in self.reused:
-                way = way._replace(
-                    bound={**way.bound, node: self._thing_at(node, site, state, way)}
-                )
+                chosen = self._thing_at(node, site, state, way)
+                way = replace(way, bound={**way.bound, node: chosen})
             yield way
 
     def _again(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
@@ -173,7 +175,7 @@ class Search:
             return
         closest: tuple[str, Op | None] | None = ("type", None)
         for op in self._producers(site):
-            failed = next((key for key, test in tests.items() if not test(op)), None)
+            failed = _first_failed(tests, op)
             if failed is None and op in state.bound.values():
                 failed = "other"
             if failed is None:
@@ -184,13 +186,16 @@ class Search:
         if closest:
             self._miss(state, node, site, *closest)
 
-    def _operands(self, node: p.Call, op: Op, state: State) -> Iterator[State]:
+    def _with_operands(self, node: p.Call, site: Site, start: State) -> Iterator[State]:
         parts = node._parts
-        if parts and isinstance(parts[0], p.Each):
-            yield from self._each(parts[0], op, state)
-            return
-        for inputs in self._orders(node, op, state):
-            yield from self._in_turn(parts, inputs, op, state)
+        for op, state in self._call(node, site, start):
+            if not parts:
+                yield state
+            elif isinstance(parts[0], p.Each):
+                yield from self._each(parts[0], op, state)
+            else:
+                for inputs in self._orders(node, op, state):
+                    yield from self._in_turn(parts, inputs, op, state)
 
     def _orders(self, node: p.Call, op: Op, state: State) -> Iterable[tuple[Tensor, ...]]:
         count = len(node._parts)
@@ -202,12 +207,13 @@ class Search:
 
     def _in_turn(
         self, parts: tuple[p.Pattern, ...], inputs: tuple[Tensor, ...], op: Op, state: State
-    ) -> Iterator[State]:
+    ) -> Iterable[State]:
         if not parts:
-            yield state
-            return
-        for matched in self._match(parts[0], Site(inputs[0], op), state):
-            yield from self._in_turn(parts[1:], inputs[1:], op, matched)
+            return (state,)
+        firsts = self._match(parts[0], Site(inputs[0], op), state)
+        if len(parts) == 1:
+            return firsts
+        return (way for first in firsts for way in self._in_turn(parts[1:], inputs[1:], op, first))
 
     def _each(self, node: p.Each, op: Op, start: State) -> Iterable[State]:
         states = [start] if op.inputs else []
@@ -297,17 +303,19 @@ class Search:
             raise QueryError(f"after={node!r} must name a value that is matched further left.")
         return state.bound[node]
 
-    def _match_of(self, state: State, root: Thing | None = None) -> Match:
+    def _match_of(self, steps: list[tuple[p.Pattern, Thing]], root: Thing) -> Match:
         captures: dict[str, dict[Thing, None]] = {name: {} for name in self.names}
-        for node, thing in state.steps():
-            if isinstance(node, (p.Named, p.Value)) and node.name:
+        ops = []
+        for node, thing in steps:
+            if isinstance(node, p.Call) and isinstance(thing, Op):
+                ops.append(thing)
+            elif isinstance(node, (p.Named, p.Value)) and node.name:
                 captures[node.name][thing] = None
-        ops = state.ops()
         root = root if isinstance(root, Op) else ops[0]
         return Match(root, ops, {name: list(things) for name, things in captures.items()})
 
     def _holds(self, node: p.Guarded, state: State, thing: Thing) -> bool:
-        return node.condition(self._match_of(state, thing))
+        return node.condition(self._match_of(state.steps(), thing))
 
     def _miss(self, state: State, node: p.Pattern, site: Site, why: str, culprit: Any) -> None:
         """Told of every failure. Only a search for the nearest miss listens."""
@@ -335,3 +343,10 @@ class Search:
         if isinstance(node, p.Call) and node not in self.op_tests:
             return False
         return all(map(self._possible, node._parts))
+
+
+def _first_failed(tests: dict[str, Test], op: Op) -> str | None:
+    for key, test in tests.items():
+        if not test(op):
+            return key
+    return None
