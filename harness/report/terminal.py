@@ -22,7 +22,8 @@ def run_lines(run: Run) -> list[str]:
     ]
     lines += timing_lines(run.results())
     sections = [(title, causes) for _, title, causes in outcome.sections]
-    for title, causes in [("Not checked", outcome.skips), ("Warnings", outcome.doubts), *sections]:
+    doubts = [cause for cause in outcome.doubts if cause.remark.section != "speed"]  # Listed above.
+    for title, causes in [("Not checked", outcome.skips), ("Warnings", doubts), *sections]:
         lines += _section(title, causes)
     lines += [f"Warning: {warning}" for warning in outcome.manifest.warnings]
     lines += [f"Error: {error}" for error in outcome.errors]

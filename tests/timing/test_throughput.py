@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.report.terminal import run_lines
 from harness.report.timing_text import timing_lines
 from harness.store import Run
 from tests.recordings import recording_text
@@ -172,6 +173,7 @@ def test_a_slower_machine_is_inconclusive_and_exits_0(project):
     (check,) = project.run("test_model", STEP="0.75", REFERENCE="1.5").values()
     assert "inconclusive, as the machine itself has moved" in check.summary
     assert "could not have told any change from the machine's" in check.explanation
+    assert "\n".join(run_lines(project.last)).count(check.summary) == 1
     assert project.last.exit_code() == 0
 
 
