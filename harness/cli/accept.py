@@ -7,13 +7,13 @@ from typing import Sequence
 
 import click
 
+from harness.cli.pruning import prune_baselines
 from harness.errors import HarnessError
 from harness.settings import find_settings
 from harness.store import Baselines, Run
 from harness.store.baselines import PARTS
 from harness.store.proposals import Proposal, proposals, same_content
-from harness.store.unused import unused_baselines
-from harness.text import plural, printable, suggestion
+from harness.text import printable, suggestion
 
 
 @click.command("accept")
@@ -49,7 +49,9 @@ def command(
     if not run.manifest.finished:
         raise HarnessError(f"{run.folder} has not finished. Let it end, or resume it")
     if prune:
-        _prune(run, baselines, dry_run)
+        if findings or review:
+            raise HarnessError("--prune takes neither --finding nor --review. Try --dry-run")
+        prune_baselines(run, baselines, parts or PARTS, targets, cases, dry_run=dry_run)
         return
     chosen = _choose(list(proposals(run, baselines, parts or ("ir",))), targets, cases)
     if findings:
@@ -150,20 +152,3 @@ def _ask(proposal: Proposal) -> str:
     answers = {"y": "yes", "n": "no", "q": "quit"}
     choices = click.Choice(list(answers), case_sensitive=False)
     return answers[click.prompt("Accept? Yes, no or quit", type=choices)]
-
-
-def _prune(run: Run, baselines: Baselines, dry_run: bool) -> None:
-    if not any(target.complete for target in run.manifest.targets):
-        raise HarnessError("only a run of every case can tell what is unused: use `run --full`")
-    reported = "\n".join(run.manifest.warnings)
-    # A baseline made since the run is unknown to it, not unused.
-    unused = [
-        (shelf, path)
-        for shelf, path in unused_baselines(run, baselines)
-        if f" {path.relative_to(baselines.folder)}:" in reported
-    ]
-    for shelf, path in unused:
-        if not dry_run:
-            shelf.remove(path)
-        click.echo(printable(f"unused   {path.relative_to(baselines.folder)}"))
-    click.echo(f"{plural(len(unused), 'baseline')} {'would be ' * dry_run}removed")

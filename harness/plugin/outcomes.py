@@ -28,6 +28,15 @@ class Outcomes:
     def __init__(self, session: Session) -> None:
         self.session = session
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """A file that skips as a whole has no tests, and would vanish from the report."""
+        if report.skipped and self.session.option("out"):
+            self.session.run.put_result(
+                TestResult(
+                    test=report.nodeid, target="", outcome="skipped", message=_message(report)
+                )
+            )
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, Any, Any]:
         __tracebackhide__ = True
@@ -112,7 +121,7 @@ def _is_the_machines_fault(error: BaseException | None) -> bool:
     return isinstance(error, HarnessError) and isinstance(error.__cause__, OSError)
 
 
-def _message(report: pytest.TestReport) -> str:
+def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
     if hasattr(report, "wasxfail"):
         return f"expected to fail: {report.wasxfail}"
     if report.skipped and isinstance(report.longrepr, tuple):

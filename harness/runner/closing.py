@@ -14,7 +14,7 @@ from harness.store import Baselines, Run, archive
 from harness.store.durations import write_durations
 from harness.store.locks import locked
 from harness.store.merge import read_division
-from harness.store.unused import unused_baselines
+from harness.store.unused import cut_short, unused_baselines
 
 #: Set aside while a run goes on, so that its report can be written on a disk that has filled.
 RESERVED_BYTES = 16 << 20
@@ -46,11 +46,10 @@ def close_run(run: Run, settings: Settings) -> None:
     # A shard may be empty when others are not.
     if not (manifest.planned or errors or any(read_division(run) or ())):
         errors = ["no test was collected"]
-    warnings = [
-        f"unused baseline {path.relative_to(settings.baselines_folder)}: "
-        "`harness accept --prune` removes it"
-        for _, path in unused_baselines(run, Baselines(settings.baselines_folder))
-    ]
+    try:
+        warnings = _unused_baselines(run, settings)
+    except HarnessError as error:  # A corrupt one must not cost the night its report.
+        errors, warnings = [*errors, str(error)], []
     run.update(finished=now(), errors=errors, warnings=warnings + _idle_waivers(run, settings))
     if not archive.is_incomplete(run):  # Otherwise a resumed run will want it.
         shutil.rmtree(run.folder / WORK / EXECUTIONS, ignore_errors=True)
@@ -74,6 +73,21 @@ def _make_room(run: Run) -> None:
         shutil.rmtree(run.folder / WORK / name, ignore_errors=True)
     if was_full and archive.has_gaps(run):
         note_error(run, f"the disk that holds {run.folder} is full")
+
+
+def _unused_baselines(run: Run, settings: Settings) -> list[str]:
+    found = unused_baselines(run, Baselines(settings.baselines_folder))
+    in_doubt = {name for name in {unused.target for unused in found} if cut_short(run, name)}
+    return [
+        f"unused baseline {unused.path.relative_to(settings.baselines_folder)}: "
+        + (
+            f"if no skipped test needs it, `harness accept --prune --case {unused.entry.case.id}`"
+            if unused.target in in_doubt
+            else "`harness accept --prune`"
+        )
+        + " removes it"
+        for unused in found
+    ]
 
 
 def _idle_waivers(run: Run, settings: Settings) -> list[str]:

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.store.baselines import Baselines
+from harness.store.records import Entry, TargetRecord
 from harness.store.runs import Run
 from harness.store.shelf import Shelf, file_name
 
 
-def unused_baselines(run: Run, baselines: Baselines) -> list[tuple[Shelf, Path]]:
+class Unused(NamedTuple):
+    target: str
+    shelf: Shelf
+    path: Path
+    entry: Entry
+
+
+def unused_baselines(run: Run, baselines: Baselines) -> list[Unused]:
     """Only a target that ran every test to its end can tell: a failure may hide a later capture.
 
     Recordings answer for IR alone, since tests that need a device never run on them.
@@ -23,12 +32,34 @@ def unused_baselines(run: Run, baselines: Baselines) -> list[tuple[Shelf, Path]]
     for target in manifest.targets:
         if target.complete and target.name not in unsure:
             shelf = baselines.shelf(target.origin.baseline_set)
-            for path in shelf.paths("ir" if target.replayed else None):
-                if path.parent.name not in used and not _named_by_a_test(shelf, path):
-                    unused[path] = shelf
-    return [(shelf, path) for path, shelf in unused.items()]
+            paths = shelf.paths("ir" if target.replayed else None)
+            paths = [path for path in paths if path.parent.name not in used]
+            for path in (*paths, *_of_other_recipes(run, target, shelf)):
+                entry = shelf.read(path)
+                if entry.case.function:  # Otherwise a test, maybe elsewhere, compiles it by itself.
+                    unused[path] = Unused(target.name, shelf, path, entry)
+    return list(unused.values())
 
 
-def _named_by_a_test(shelf: Shelf, path: Path) -> bool:
-    """A model that a test compiles by itself has no function, and may be tested from anywhere."""
-    return not shelf.read(path).case.function
+def cut_short(run: Run, target: str) -> list[str]:
+    """Tests that were skipped before they compared any IR. Run, they might use any baseline."""
+    return [
+        result.test
+        for result in run.results()
+        if result.outcome == "skipped"
+        and result.target in (target, "")
+        and not any(check.kind == "ir" for check in result.checks)
+    ]
+
+
+def _of_other_recipes(run: Run, target: TargetRecord, shelf: Shelf) -> list[Path]:
+    """Numerics for this kind of device, of cases that now keep theirs under another key."""
+    met = [run.captures(each.name) for each in run.manifest.targets]
+    met.append(run.baselines(target.origin.baseline_set))
+    keys = {path.parts[-2:] for each in met for path in each.paths("numerics")}
+    ran = {path.parent.name for path in run.captures(target.name).paths("numerics")}
+    return [
+        path
+        for path in shelf.paths(f"numerics-{target.origin.device}")
+        if path.parent.name in ran and path.parts[-2:] not in keys
+    ]

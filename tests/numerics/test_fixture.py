@@ -93,7 +93,7 @@ from harness.runner import Execution
 def run(capture):
     net = capture("cases.net:text")
     outputs = [{"loss": np.float32(os.environ["LOSS"]), "logits": np.ones((2, 8), np.float16)}]
-    return Execution(net.case, net.origin, "recipe", outputs, {}, {})
+    return Execution(net.case, net.origin, os.environ.get("RECIPE", "first"), outputs, {}, {})
 
 def test_loss(numerics, run):
     numerics.baseline(run)
@@ -237,6 +237,13 @@ def test_outputs_are_accepted_and_then_guarded(tmp_path, cli, monkeypatch):
     assert {result.outcome for result in same.values()} == {"passed"}
     drifted = project.run("-k", "loss", exits=1, LOSS="2.75")
     assert "expected 2.5, found 2.75" in drifted["loss"].message
+
+    project.write("cases/test_outputs.py", OUTPUTS.partition("def test_planted")[0])
+    project.run(exits=0, LOSS="2.5")
+    assert not Run(tmp_path / "out").manifest.warnings
+    project.run(exits=0, LOSS="2.5", RECIPE="second")
+    (warning,) = Run(tmp_path / "out").manifest.warnings
+    assert "unused baseline" in warning and "numerics-cpu-first-outputs.json" in warning
 
 
 @needs_torch

@@ -1,5 +1,7 @@
 """Whole runs on recordings, as a user would make them."""
 
+import pytest
+
 from tests.plugin.conftest import MODEL, TESTS
 
 ON_3_4 = ("--target", "recorded-3.4")
@@ -105,6 +107,40 @@ def test_an_unused_baseline_is_reported_by_a_whole_run_only_and_can_be_pruned(pr
     assert "1 baseline removed" in cli("accept", run.folder, "--prune").output
     left = project.baselines.shelf("poplar-3.4-ipu2").entries()
     assert [e.case.parameters["name"] for e in left] == ["mlp-adamw", "mlp-sgd", "vit-train"]
+
+
+def test_pruning_takes_only_what_was_chosen(project, cli):
+    project.record("3.4", "mlp-lamb", "mlp-adamw")
+    prune = ("accept", project.run(*ON_3_4, exits=0).folder, "--prune")
+    assert "0 baselines removed" in cli(*prune, "--part", "timing").output
+    assert "has no target 'recorded-3.1'" in cli(*prune, "--target", "recorded-3.1").output
+    assert "no unused baseline fits '*sgd*'" in cli(*prune, "--case", "*sgd*").output
+    assert cli(*prune, "--review").exit_code == 2
+    assert "1 baseline removed" in cli(*prune, "--case", "*lamb*").output
+    left = project.baselines.shelf("poplar-3.4-ipu2").entries()
+    assert [e.case.parameters["name"] for e in left] == ["mlp-adamw", "mlp-sgd", "vit-train"]
+
+
+@pytest.mark.parametrize("skip", ["pytestmark = pytest.mark.skip", "pytest.importorskip"])
+def test_a_skipped_test_is_shown_and_its_baseline_is_pruned_only_by_name(project, cli, skip):
+    project.record("3.4", "mlp-lamb")
+    project.write(
+        "cases/net/test_lamb.py",
+        f"import pytest\n{skip}('nowhere')\n"
+        "def test_lamb(capture): capture('cases.net.model:net', name='mlp-lamb')",
+    )
+    run = project.run(*ON_3_4, exits=0)
+    assert "nowhere" in (run.folder / "junit.xml").read_text()
+    assert "nowhere" in project.output and "if no skipped test needs it" in project.output
+    refusal = cli("accept", run.folder, "--prune")
+    assert refusal.exit_code == 2 and "such as cases/net/test_lamb.py" in refusal.output
+    assert "1 baseline removed" in cli("accept", run.folder, "--prune", "--case=*lamb*").output
+
+
+def test_a_corrupt_baseline_that_no_test_reads_is_named_in_the_report(project):
+    project.write("baselines/poplar-3.4-ipu2/gone.net/ir.json", "<<<<<<< HEAD")
+    run = project.run(*ON_3_4, exits=2)
+    assert "gone.net/ir.json is corrupt" in (run.folder / "summary.md").read_text()
 
 
 def test_a_missing_target_or_version_is_never_replaced(project):

@@ -1,0 +1,64 @@
+"""`harness accept --prune`."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from typing import Sequence
+
+import click
+
+from harness.errors import HarnessError
+from harness.store import Baselines, Run
+from harness.store.unused import Unused, cut_short, unused_baselines
+from harness.text import plural, printable, suggestion
+
+
+def prune_baselines(
+    run: Run,
+    baselines: Baselines,
+    parts: Sequence[str],
+    targets: Sequence[str],
+    cases: Sequence[str],
+    *,
+    dry_run: bool,
+) -> None:
+    if not any(target.complete for target in run.manifest.targets):
+        raise HarnessError("only a run of every case can tell what is unused: use `run --full`")
+    names = [target.name for target in run.manifest.targets]
+    for name in sorted(set(targets) - set(names)):
+        raise HarnessError(f"the run has no target {name!r}.{suggestion(name, names)}")
+    reported = "\n".join(run.manifest.warnings)
+    chosen = [
+        unused
+        for unused in unused_baselines(run, baselines)
+        # A baseline made since the run is unknown to it, not unused.
+        if f" {unused.path.relative_to(baselines.folder)}:" in reported
+        and unused.entry.part in parts
+        and unused.target in (targets or names)
+    ]
+    if cases:
+        chosen = _named(chosen, cases)
+    elif not dry_run:
+        _require_no_skips(run, chosen)
+    for unused in chosen:
+        if not dry_run:
+            unused.shelf.remove(unused.path)
+        click.echo(printable(f"unused   {unused.path.relative_to(baselines.folder)}"))
+    click.echo(f"{plural(len(chosen), 'baseline')} {'would be ' * dry_run}removed")
+
+
+def _named(found: list[Unused], cases: Sequence[str]) -> list[Unused]:
+    ids = {unused.entry.case.id for unused in found}
+    for glob in cases:
+        if not any(fnmatchcase(case, glob) for case in ids):
+            raise HarnessError(f"no unused baseline fits {glob!r}.{suggestion(glob, ids)}")
+    return [u for u in found if any(fnmatchcase(u.entry.case.id, glob) for glob in cases)]
+
+
+def _require_no_skips(run: Run, chosen: list[Unused]) -> None:
+    for target in dict.fromkeys(unused.target for unused in chosen):
+        if skipped := cut_short(run, target):
+            raise HarnessError(
+                f"{target} skipped {plural(len(skipped), 'test')}, such as {skipped[0]}, which "
+                "may need a baseline that looks unused. See --dry-run, then choose with --case"
+            )
