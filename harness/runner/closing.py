@@ -14,6 +14,7 @@ from harness.store import Baselines, Run, archive
 from harness.store.durations import write_durations
 from harness.store.locks import locked
 from harness.store.merge import read_division
+from harness.store.proposals import keep_replaceable
 from harness.store.unused import cut_short, unused_baselines
 
 #: Set aside while a run goes on, so that its report can be written on a disk that has filled.
@@ -47,8 +48,10 @@ def close_run(run: Run, settings: Settings) -> None:
     if not (manifest.planned or errors or any(read_division(run) or ())):
         errors = ["no test was collected"]
     try:
+        if not manifest.merged_from:  # Its shards have, on their own machines.
+            keep_replaceable(run, Baselines(settings.baselines_folder))
         warnings = _unused_baselines(run, settings)
-    except HarnessError as error:  # A corrupt one must not cost the night its report.
+    except HarnessError as error:  # A bad baseline must not cost the night its report.
         errors, warnings = [*errors, str(error)], []
     run.update(finished=now(), errors=errors, warnings=warnings + _idle_waivers(run, settings))
     if not archive.is_incomplete(run):  # Otherwise a resumed run will want it.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Iterable, Iterator
@@ -85,9 +86,9 @@ class Proposal:
         seen = self.run.baselines(entry.origin.baseline_set).get(
             entry.case.id, entry.part, entry.variant
         )
-        if not (seen and self.current and self.effect == "changed"):
+        if not (self.current and self.effect == "changed"):
             return False
-        return not same_content(seen, self.current)
+        return not (seen and same_content(seen, self.current))
 
     def accept(self, reason: str) -> None:
         if self.effect == "renewed" and self.current:
@@ -99,6 +100,21 @@ class Proposal:
 def same_content(first: Entry, second: Entry) -> bool:
     """An IR entry's data is only how long it took to compile."""
     return first.sha256 == second.sha256 and (first.part == "ir" or first.data == second.data)
+
+
+def keep_replaceable(run: Run, baselines: Baselines) -> None:
+    """Copy each baseline that a capture could replace, also where no test has read it.
+
+    A baseline of which the run then has no copy is newer than the run.
+    """
+    for target in run.manifest.targets:
+        name = target.origin.baseline_set
+        shelf, copies = baselines.shelf(name), run.baselines(name)
+        for captured in [] if target.replayed else run.captures(target.name).paths():
+            place = captured.relative_to(captured.parents[1])
+            if (shelf.folder / place).exists() and not (copies.folder / place).exists():
+                with suppress(CorruptFile):  # Accepting may mend it.
+                    copies.copy(shelf.read(shelf.folder / place), shelf)
 
 
 def proposals(run: Run, baselines: Baselines, parts: Iterable[str]) -> Iterator[Proposal]:

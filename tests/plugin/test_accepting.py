@@ -4,6 +4,8 @@ import msgspec
 import pytest
 
 import harness
+from harness.runner.closing import close_run
+from harness.settings import Settings
 from harness.store import Manifest, Run
 from harness.store.records import TargetRecord, TestResult
 from tests.recordings import recording, recording_text
@@ -113,6 +115,24 @@ def test_an_old_run_cannot_undo_a_newer_baseline(project, make_run, cli):
     entry = newer.put(project.entry("3.4", "mlp-sgd"), recording_text("3.4", "mlp-lamb").encode())
     project.baselines.accept(entry, newer, "newer")
     assert "has changed since this run" in cli("accept", run.folder, *WHY).output
+
+
+@pytest.mark.parametrize("accepted_first", [True, False])
+def test_a_baseline_that_no_test_read_is_replaced_only_if_it_is_older(
+    project, make_run, cli, accepted_first
+):
+    run = make_run({"new": ("3.4", "mlp-sgd")})
+    other = run.captures("other")
+    entry = other.put(project.entry("3.4", "new"), recording_text("3.4", "mlp-lamb").encode())
+    steps = [
+        lambda: project.baselines.accept(entry, other, "another"),
+        lambda: close_run(run, Settings(project.root)),
+    ]
+    for step in steps if accepted_first else reversed(steps):
+        step()
+    assert cli("accept", run.folder, *WHY).exit_code == (0 if accepted_first else 2)
+    kept = "mlp-sgd" if accepted_first else "mlp-lamb"
+    assert stored(project, "new") == recording_text("3.4", kept)
 
 
 def test_two_targets_that_disagree_about_one_baseline_are_refused(project, make_run, cli):
