@@ -192,7 +192,7 @@ class Numerics:
                 origin=origin,
                 data={"summary": "".join(map(_summary_line, arrays.items()))},
             )
-            self._context.captures.put(entry, pack(arrays))
+            self._offer(entry, pack(arrays), name)
         stored = self._context.stored(case.id, "numerics", variant)
         if stored is None:
             summary = f"{name}: no baseline for this recipe on a device of kind {origin.device}"
@@ -228,6 +228,17 @@ class Numerics:
         finally:
             self._fault_planted = False
         self._record(check)
+
+    def _offer(self, entry: Entry, values: bytes, name: str) -> None:
+        """Keep the values in the run, for accepting."""
+        captures = self._context.captures
+        earlier = captures.get(entry.case.id, entry.part, entry.variant)
+        if earlier and captures.blob(earlier) != values:
+            raise HarnessError(
+                f"{entry.case.id}: other values of this recipe are already kept as {name!r}. "
+                "Give these a name= of their own."
+            )
+        captures.put(entry, values)
 
     def _judge(self, name: str, comparison: Comparison, case: str = "", **details: Any) -> None:
         __tracebackhide__ = True

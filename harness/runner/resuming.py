@@ -30,6 +30,10 @@ def reopen(run: Run, settings: Settings) -> None:
     run.update(finished="", errors=[], warnings=[])
     for name in REPORTS:
         (run.folder / name).unlink(missing_ok=True)
+    for target in run.manifest.targets:  # Each is offered again, by a test that may have changed.
+        captures = run.captures(target.name)
+        for path in captures.paths("numerics"):
+            captures.remove(path)
     standing = []
     for result in run.results():
         if _stands(result, run, settings):

@@ -102,6 +102,10 @@ def test_planted(numerics, run):
     with numerics.must_fail("outputs against"):
         numerics.baseline(run, [{**run.outputs[0], "loss": np.float32(99)}])
 
+def test_name_taken(numerics, run):
+    numerics.baseline(run)
+    numerics.baseline(run, np.float32(1))
+
 def test_too_large(numerics, run):
     numerics.baseline(run, name="large", max_bytes=35)
 
@@ -222,6 +226,7 @@ def test_outputs_are_accepted_and_then_guarded(tmp_path, cli, monkeypatch):
     first = project.run(exits=1, LOSS="2.5")
     assert [check.status for check in numerical(first["loss"])] == ["no_baseline"]
     assert first["planted"].outcome == "skipped"
+    assert "Give these a name= of their own" in first["name_taken"].message
     assert "take 36 B, and a baseline may hold 35 B" in first["too_large"].message
     assert "NaN or infinity" in first["not_finite"].message
 
