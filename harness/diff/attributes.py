@@ -157,6 +157,7 @@ def _draft(
     else:
         summary = f"{listed(list(map(_phrase, first)), 3)} on {subject}"
     draft = Draft("attribute changed", variants, summary, each_alone(pairs), severity)
+    draft.subjects = frozenset(name for name, _, _ in first)
     if severity == MAJOR:
         others = [
             listed(list(map(_phrase, changes)), 3) for changes in variants if changes != first

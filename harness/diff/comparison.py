@@ -5,13 +5,18 @@ from __future__ import annotations
 import hashlib
 from typing import Any, Iterable
 
+from msgspec.structs import replace
+
 from harness.child.collector import collector_paused
 from harness.diff import attributes, minor, placement, relations, shapes
 from harness.diff.carriers import pair_carriers
 from harness.diff.drafts import Draft, Pair, Site, clipped, op_name
 from harness.diff.facts import Catalogue
+from harness.diff.following import find_causes
+from harness.diff.formulas import join_formulas
 from harness.diff.graph import VIEW, Graph, Pairing
 from harness.diff.identity import find_identity, is_identity
+from harness.diff.listing import as_consequence
 from harness.diff.naming import name_rewrites
 from harness.diff.pricing import price
 from harness.diff.results import KINDS, MAJOR, Diff, Finding, Place
@@ -66,7 +71,7 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
         (old, new) for old, new in pairing.pairs() if before.facts[old] is not after.facts[new]
     ]
     dataflow = find_rewrites(pairing)
-    rewrites = name_rewrites(pairing, dataflow.rewrites)
+    rewrites = name_rewrites(pairing, join_formulas(pairing, dataflow.rewrites))
     attribute_drafts, renumbered = attributes.describe_attributes(pairing, unlike)
     causes = rewrites + [draft for draft in attribute_drafts if draft.severity == MAJOR]
     reranked = sorted({*shapes.reranked(pairing, unlike), *renumbered})
@@ -90,7 +95,7 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
     ]
     if not drafts and not is_identity(pairing):
         drafts.append(_unexplained(pairing, unlike))
-    return drafts, _changed(pairing, unlike, dataflow)
+    return find_causes(pairing, drafts), _changed(pairing, unlike, dataflow)
 
 
 def _unexplained(pairing: Pairing, unlike: list[Pair]) -> Draft:
@@ -142,8 +147,8 @@ def _indices(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[tuple[int, int], 
 
 
 def _finish(pairing: Pairing, drafts: list[Draft]) -> tuple[Finding, ...]:
-    findings = [
-        Finding(
+    findings = {
+        draft: Finding(
             hashlib.sha256(ascii((draft.kind, draft.signature)).encode()).hexdigest()[:8],
             draft.kind,
             draft.severity,
@@ -153,8 +158,12 @@ def _finish(pairing: Pairing, drafts: list[Draft]) -> tuple[Finding, ...]:
             costs,
         )
         for draft, costs in zip(drafts, price(pairing, drafts))
-    ]
-    return tuple(sorted(findings, key=_importance))
+    }
+    for draft in sorted(drafts, key=lambda draft: _importance(findings[draft])):
+        if draft.cause:
+            cause, line = findings[draft.cause], _line(as_consequence(findings.pop(draft)))
+            findings[draft.cause] = replace(cause, consequences=(*cause.consequences, line))
+    return tuple(sorted(findings.values(), key=_importance))
 
 
 def _line(text: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Generic, Hashable, Iterable, Sequence, Tuple, TypeVar
+from typing import Collection, Generic, Hashable, Iterable, Sequence, Tuple, TypeVar
 
 from harness.diff.graph import VIEW, Graph, Pairing
 from harness.diff.results import MAJOR
@@ -28,9 +28,11 @@ class Site:
     news: Sequence[int]
     #: Left empty, the place is named after its first node.
     where: str = ""
+    #: For a formula, the nodes in `after` that lie among its edits.
+    around: Collection[int] = ()
 
 
-@dataclass
+@dataclass(eq=False)
 class Draft:
     kind: str
     #: What the rewrite is, free of names and places. The finding's id is its digest.
@@ -41,6 +43,10 @@ class Draft:
     consequences: list[str] = field(default_factory=list)
     #: The nodes, before and after, whose costs this finding answers for.
     priced: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))
+    #: For a move, what it changes first, such as "IPU". For an attribute change, their names.
+    subjects: frozenset[str] = frozenset()
+    #: The finding that this one follows from, and is listed under.
+    cause: Draft | None = None
 
     def price(self, olds: Iterable[int], news: Iterable[int]) -> None:
         self.priced[0].update(olds)

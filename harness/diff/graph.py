@@ -150,6 +150,14 @@ class Pairing:
         self.forward = [UNPAIRED] * len(before)
         self.backward = [UNPAIRED] * len(after)
 
+    @property
+    def graphs(self) -> tuple[Graph, Graph]:
+        return self.before, self.after
+
+    def clear(self) -> None:
+        self.forward[:] = [UNPAIRED] * len(self.before)
+        self.backward[:] = [UNPAIRED] * len(self.after)
+
     def add(self, old: int, new: int) -> None:
         self.forward[old], self.backward[new] = new, old
 

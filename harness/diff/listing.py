@@ -130,6 +130,14 @@ def paragraph(text: str) -> str:
     return "\n".join(_wrap(text, "", "  "))
 
 
+def as_consequence(finding: Finding) -> str:
+    """One line for a finding that is listed under its cause."""
+    # The summary of an attribute change gives only its first value.
+    values = [line for line in finding.consequences if line.startswith("on some")]
+    costs = f": {', '.join(map(cost_text, finding.costs))}" if finding.costs else ""
+    return f"with it, {'; '.join([finding.summary, *values])}{costs}"
+
+
 def cost_text(cost: Cost) -> str:
     amount = quantity(abs(cost.change)) if cost.measure == "flops" else size(abs(cost.change))
     percent = 100 * cost.share

@@ -9,7 +9,8 @@
 4. Mend: move or exchange partners wherever that makes more edges agree.
 5. Release the pairs that only look alike, such as an op and one of the parts it was split into.
 
-Names only break ties. Each step costs a bounded amount for each edge.
+Names only break ties, and keep the ops of two PyTorch modules apart.
+Each step costs a bounded amount for each edge.
 """
 
 from __future__ import annotations
@@ -21,7 +22,8 @@ from typing import Dict, Iterator, List, Sequence, Tuple
 
 from harness.diff.colours import COLUMNS, RADII, STRICTNESSES, Core, unique_in_both
 from harness.diff.graph import UNPAIRED, Edge, Pairing
-from harness.diff.mending import mend
+from harness.diff.mending import Apart, mend
+from harness.diff.modules import Modules
 from harness.diff.releasing import release_false_pairs
 
 Rivals = Tuple[List[int], List[int]]
@@ -38,12 +40,19 @@ def pair_compute_ops(pairing: Pairing) -> None:
     before, after = Core(pairing.before), Core(pairing.after)
     _Matcher(pairing, before, after).run()
     mend(pairing, before, after, before.nodes)
+    # PyTorch's formulas are all made of the same few ops, so those of two modules can get crossed.
+    if pairing.after.program.compiler == "torch" and (modules := Modules(pairing)).are_crossed:
+        pairing.clear()
+        _Matcher(pairing, before, after, modules.differ).run()
+        mend(pairing, before, after, before.nodes, modules.differ)
     release_false_pairs(pairing, before, after)
 
 
 class _Matcher:
-    def __init__(self, pairing: Pairing, before: Core, after: Core) -> None:
-        self.pairing, self.before, self.after = pairing, before, after
+    def __init__(
+        self, pairing: Pairing, before: Core, after: Core, apart: Apart | None = None
+    ) -> None:
+        self.pairing, self.before, self.after, self.apart = pairing, before, after, apart
         self.candidates: list[tuple[int, bool, int, int]] = []
         self.scores: dict[tuple[int, int], int] = {}
         #: Pairs that had unpaired neighbours on both sides.
@@ -65,8 +74,7 @@ class _Matcher:
         olds = [node for node in self.before.nodes if pairing.forward[node] == UNPAIRED]
         news = [node for node in self.after.nodes if pairing.backward[node] == UNPAIRED]
         for old, new in self._weak_seeds(olds, news):
-            pairing.add(old, new)
-            self._spread(old, new)
+            self._add(old, new)
             self._grow()
 
     def _grow(self) -> None:
@@ -85,8 +93,19 @@ class _Matcher:
                     self.ties.popleft()
                     continue
             if pairing.is_free(old, new):
-                pairing.add(old, new)
-                self._spread(old, new)
+                self._add(old, new)
+
+    def _add(self, old: int, new: int) -> None:
+        if not (self.apart and self.apart(old, new)) or self._is_unchanged(old, new):
+            self.pairing.add(old, new)
+            self._spread(old, new)
+
+    def _is_unchanged(self, old: int, new: int) -> bool:
+        """An op that only went to another module is the same op."""
+        forward = self.pairing.forward
+        image = [(port, forward[node], output) for port, node, output in self.before.inputs[old]]
+        is_alike = self.before.graph.facts[old] is self.after.graph.facts[new]
+        return is_alike and image == self.after.inputs[new]
 
     def _spread(self, old: int, new: int) -> None:
         forward, backward = self.pairing.forward, self.pairing.backward

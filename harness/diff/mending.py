@@ -8,9 +8,12 @@ length, where no single exchange gains, so a move runs on along both and keeps i
 from __future__ import annotations
 
 from collections import deque
-from typing import Iterable, Iterator, Protocol, Sequence
+from typing import Callable, Iterable, Iterator, Protocol, Sequence
 
 from harness.diff.graph import UNPAIRED, Edge, Graph, Pairing
+
+#: Whether two nodes, before and after, are known not to be the same op.
+Apart = Callable[[int, int], bool]
 
 # An op with more edges than this is well anchored, and dear to reconsider.
 _DEGREE = 24
@@ -40,9 +43,15 @@ class WholeGraph:
                 self.readers[producer].append((port, node, output))
 
 
-def mend(pairing: Pairing, before: Wiring, after: Wiring, movable: Iterable[int]) -> None:
+def mend(
+    pairing: Pairing,
+    before: Wiring,
+    after: Wiring,
+    movable: Iterable[int],
+    apart: Apart | None = None,
+) -> None:
     """Every move raises the score, which is bounded by the number of nodes and edges."""
-    mender = _Mender(pairing, before, after, set(movable))
+    mender = _Mender(pairing, before, after, set(movable), apart)
     waiting = deque(mender.troubled())
     first = list(pairing.forward)
     while waiting:
@@ -54,9 +63,16 @@ def mend(pairing: Pairing, before: Wiring, after: Wiring, movable: Iterable[int]
 
 
 class _Mender:
-    def __init__(self, pairing: Pairing, before: Wiring, after: Wiring, movable: set[int]) -> None:
+    def __init__(
+        self,
+        pairing: Pairing,
+        before: Wiring,
+        after: Wiring,
+        movable: set[int],
+        apart: Apart | None,
+    ) -> None:
         self.forward, self.backward = pairing.forward, pairing.backward
-        self.before, self.after = before, after
+        self.before, self.after, self.apart = before, after, apart
         self.movable = {node for node in movable if _degree(before, node) <= _DEGREE}
 
     def troubled(self) -> list[int]:
@@ -105,6 +121,7 @@ class _Mender:
             and (was.backward, was.recomputed) == (now.backward, now.recomputed)
             and (self.backward[new] == UNPAIRED or self.backward[new] in self.movable)
             and _degree(self.after, new) <= _DEGREE
+            and not (self.apart and self.apart(old, new))
         )
 
     def _move(self, start: int, partner: int) -> list[int]:

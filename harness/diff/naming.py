@@ -41,6 +41,12 @@ class _Named:
         self.before, self.after = pairing.before, pairing.after
         self.old, self.new = Part(self.before, rewrite.removed), Part(self.after, rewrite.added)
         self.computes = bool(self.old.compute or self.new.compute)
+        self.around = rewrite.around
+        #: For a formula, the ops that it loses and gains in all. Which of its small ops found a
+        #: partner is chance, and which are recomputed is the compiler's choice for each place.
+        self.net: list[Counter[str]] = []
+        if rewrite.is_formula and (old := self.old.first_runs()) != (new := self.new.first_runs()):
+            self.net = [old - new, new - old]
         self.shared = None
         if self.slots and not self.computes:
             self.shared = shared_source(pairing, self.slots[0])
@@ -51,8 +57,10 @@ class _Named:
         if self.computes:
             if len(old.ops) == 1 == len(new.ops):
                 return "replaced"
-            if new.recomputes() != old.recomputes() and self._is_recomputation():
+            if not self.net and new.recomputes() != old.recomputes() and self._is_recomputation():
                 return "now recomputed" if new.recomputes() else "no longer recomputed"
+            if self.net:
+                return "replaced" if all(self.net) else "inserted" if self.net[1] else "removed"
             if not (old.compute and new.compute):
                 return "inserted" if new.compute else "removed"
             counts = len(old.compute), len(new.compute)
@@ -77,8 +85,8 @@ class _Named:
         """Whether the ops that come or go repeat others, or are new work in a recomputed part."""
         part = self.new if self.new.recomputes() else self.old
         graph = part.graph
-        if all(graph.facts[node].backward for node in part.compute):
-            return True
+        if graph.program.compiler == "torch":
+            return all(graph.facts[node].backward for node in part.compute)
         marks = (dict(graph.facts[node].attributes).get("recomputetype") for node in part.compute)
         return "Recompute" not in marks
 
@@ -98,6 +106,8 @@ class _Named:
     def _types(self) -> list[Counter[str]]:
         """What is to be named on each side. Views are, only when there is nothing else."""
         parts = self.old, self.new
+        if self.net:
+            return self.net
         if self.computes and self.kind != "replaced":
             return [part.types for part in parts]
         return [
@@ -121,7 +131,9 @@ class _Named:
         readers = dict.fromkeys((slot.reader, slot.new_reader) for slot in self.slots)
         if self.kind == "rewired":
             return Site([r[0] for r in readers] + olds, [r[1] for r in readers] + news, where)
-        return Site(olds + [r[0] for r in readers], news + [r[1] for r in readers], where)
+        return Site(
+            olds + [r[0] for r in readers], news + [r[1] for r in readers], where, self.around
+        )
 
     def summary(self) -> str:
         if self.shared is not None:
@@ -215,6 +227,8 @@ class _Named:
                 readers = type_counts(self.after, compute_readers(self.after, self.shared))
                 return [f"it is read by {tally(readers, limit=2)}"] if readers else []
             return [] if self.kind == "rewired" else self._bystanders()
+        if self.net:
+            return []
         stand_ins: dict[int, int] = {}
         for slot in self.slots:
             if slot.old and slot.new:

@@ -36,6 +36,10 @@ class Part:
     def recomputes(self) -> bool:
         return 2 * sum(self.graph.facts[n].recomputed for n in self.compute) > len(self.compute)
 
+    def first_runs(self) -> Counter[str]:
+        facts = self.graph.facts
+        return type_counts(self.graph, [n for n in self.compute if not facts[n].recomputed])
+
     def work(self) -> Counter[str]:
         types = self.types.items()
         return Counter({t: n for t, n in types if t not in _GLUE and family(t) != "slice"})

@@ -11,6 +11,7 @@ from harness.diff.drafts import (
     connected,
     each_alone,
     listed,
+    op_name,
     some_ops,
     value_name,
 )
@@ -23,28 +24,48 @@ _CADENCES = {"micro_batch": "every micro batch", "update": "the weight update", 
 
 def describe_moves(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     """One finding for each move between two IPUs, and one for each other sort of move."""
-    folded: dict[tuple[str, ...], list[tuple[Pair, dict[str, tuple[str, str]]]]] = {}
+    folded: dict[tuple[str, ...], list[Pair]] = {}
     for old, new in pairs:
-        was, now = _whereabouts(pairing.before.facts[old]), _whereabouts(pairing.after.facts[new])
-        if was != now and not pairing.is_loose_view(old):
-            moves = {key: (was[key], now[key]) for key in was if was[key] != now[key]}
+        moves = _moves(pairing.before.facts[old], pairing.after.facts[new])
+        if moves and not pairing.is_loose_view(old):
             leading = next(iter(moves))
             ends = moves[leading] if leading in ("IPU", "pass") else ()
-            folded.setdefault((leading, *ends), []).append(((old, new), moves))
-    drafts = []
-    for key, members in folded.items():
-        moved = [pair for pair, _ in members]
-        steps = {
-            aspect: sorted({moves[aspect] for _, moves in members if aspect in moves})
-            for aspect in dict.fromkeys(aspect for _, moves in members for aspect in moves)
-        }
-        phrases = [_phrase(aspect, changes) for aspect, changes in steps.items()]
-        summary = f"{some_ops(pairing.after, [new for _, new in moved])} moved {phrases[0]}"
-        draft = Draft("moved", (key, steps[key[0]]), summary, connected(pairing, moved))
-        draft.consequences = [f"and {phrase}" for phrase in phrases[1:]]
-        draft.price(*zip(*moved))
-        drafts.append(draft)
-    return drafts
+            folded.setdefault((leading, *ends), []).append((old, new))
+    return [_move(pairing, key, moved) for key, moved in folded.items()]
+
+
+def join_moves(pairing: Pairing, drafts: Sequence[Draft]) -> Draft:
+    """Moves between IPUs, as one."""
+    if len(drafts) == 1:
+        return drafts[0]
+    pairs = (pair for draft in drafts for site in draft.sites for pair in zip(site.olds, site.news))
+    return _move(pairing, ("IPU",), sorted(pairs))
+
+
+def _move(pairing: Pairing, key: tuple[str, ...], moved: list[Pair]) -> Draft:
+    before, after = pairing.before.facts, pairing.after.facts
+    steps: dict[str, set[tuple[str, str]]] = {}
+    for was, now in dict.fromkeys((before[old], after[new]) for old, new in moved):
+        for aspect, step in _moves(was, now).items():
+            steps.setdefault(aspect, set()).add(step)
+    phrases = [_phrase(aspect, sorted(changes)) for aspect, changes in steps.items()]
+    summary = f"{some_ops(pairing.after, [new for _, new in moved])} moved {phrases[0]}"
+    # A layer comes before each of its weights' updates.
+    sites = sorted(connected(pairing, moved), key=lambda site: -len(site.news))
+    for site in sites:
+        named = (new for new in site.news if (op := pairing.after.ops[new]) and op.scope)
+        site.where = op_name(pairing.after, next(named, site.news[0]))
+    draft = Draft(
+        "moved", (key, sorted(steps[key[0]])), summary, sites, subjects=frozenset(key[:1])
+    )
+    draft.consequences = [f"and {phrase}" for phrase in phrases[1:]]
+    draft.price(*zip(*moved))
+    return draft
+
+
+def _moves(old: Facts, new: Facts) -> dict[str, tuple[str, str]]:
+    was, now = _whereabouts(old), _whereabouts(new)
+    return {key: (was[key], now[key]) for key in was if was[key] != now[key]}
 
 
 def describe_recomputation(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
@@ -87,10 +108,11 @@ def describe_saving(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]
                         cause_of.setdefault(
                             node if graph is after else pairing.forward[node], draft
                         )
+    made_by = {node: draft for draft in causes if flips for node in draft.priced[1]}
     recomputation = next((draft for draft in causes if draft.kind.endswith("recomputed")), None)
     folded: dict[tuple[int, str], tuple[Draft | None, list[Pair]]] = {}
     for pair, change in flips:
-        cause = recomputation or cause_of.get(pair[1])
+        cause = recomputation or cause_of.get(pair[1]) or made_by.get(after.origin(pair[1], 0)[0])
         kind = "no longer stashed" if change < 0 else "now stashed"
         folded.setdefault((id(cause), kind), (cause, []))[1].append(pair)
     drafts = []

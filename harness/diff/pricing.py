@@ -48,12 +48,15 @@ class _Prices:
 
 
 def price(pairing: Pairing, drafts: Sequence[Draft]) -> list[tuple[Cost, ...]]:
-    """A change in what an op costs is counted once, by the first finding that answers for it."""
+    """A change in what an op costs is counted once, by the first finding that answers for it.
+
+    A cause's costs include those of the findings that follow from it.
+    """
     if not any(any(draft.priced) for draft in drafts):
         return [()] * len(drafts)
     before, after = _Prices(pairing.before), _Prices(pairing.after)
     counted: set[int] = set()
-    priced = []
+    changes: dict[Draft, Counter[str]] = {draft: Counter() for draft in drafts}
     for draft in drafts:
         olds, news = draft.priced
         both = {old for old in olds if pairing.forward[old] in news}
@@ -61,6 +64,10 @@ def price(pairing: Pairing, drafts: Sequence[Draft]) -> list[tuple[Cost, ...]]:
         counted |= both
         change = after.sum(news - {pairing.forward[old] for old in again})
         change.subtract(before.sum(olds - again))
+        for payer in filter(None, (draft, draft.cause)):
+            changes[payer].update(change)
+    priced = []
+    for change in changes.values():
         found = [
             Cost(measure, amount, abs(amount) / (before.totals[measure] or after.totals[measure]))
             for measure, amount in change.items()

@@ -16,7 +16,7 @@ from harness.diff.drafts import (
     tally,
     type_counts,
 )
-from harness.diff.graph import UNPAIRED, Graph, Pairing
+from harness.diff.graph import UNPAIRED, Pairing
 from harness.diff.results import MINOR
 from harness.text import plural
 
@@ -43,7 +43,7 @@ def describe_relations(pairing: Pairing) -> list[Draft]:
         subject = some_ops(pairing.after, [new for _, new in pairs])
         drafts.append(Draft(kind, phrase, f"{subject} {phrase}", connected(pairing, list(pairs))))
     if outlined:
-        counts = [len({name for op in g.program.ops for name in op.calls}) for g in _sides(pairing)]
+        counts = [len({name for op in g.program.ops for name in op.calls}) for g in pairing.graphs]
         summary = f"outlining differs for {plural(len(outlined), 'op')}"
         if counts[0] != counts[1]:
             summary += f" ({counts[0]} -> {plural(counts[1], 'called graph')})"
@@ -52,14 +52,10 @@ def describe_relations(pairing: Pairing) -> list[Draft]:
     return drafts
 
 
-def _sides(pairing: Pairing) -> tuple[Graph, Graph]:
-    return pairing.before, pairing.after
-
-
 def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None) -> list[Pair]:
     """The pairs that do not stay with their group, when groups are paired by their members."""
     memberships: list[dict[int, list[tuple[Hashable, Hashable]]]] = [{}, {}]
-    for graph, membership in zip(_sides(pairing), memberships):
+    for graph, membership in zip(pairing.graphs, memberships):
         for node, part, group in graph.groups.get(relation, ()):
             membership.setdefault(node, []).append((part, group))
     olds, news = memberships
@@ -91,7 +87,7 @@ def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None
 
 def describe_schedule(pairing: Pairing, op_pairs: Sequence[Pair]) -> list[Draft]:
     """The fewest ops that must have moved: those outside a longest run that keeps its order."""
-    before, after = _sides(pairing)
+    before, after = pairing.graphs
     order = [after.ops[new].index for _, new in op_pairs]  # type: ignore[union-attr]
     ends: list[int] = []
     end_positions: list[int] = []

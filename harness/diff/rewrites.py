@@ -34,6 +34,9 @@ class Rewrite:
     added: list[int] = field(default_factory=list)
     #: The operands that now read another value, or the same one from another buffer.
     slots: list[Slot] = field(default_factory=list)
+    #: Many small ops that make one formula, and the nodes in `after` that lie among them.
+    is_formula: bool = False
+    around: set[int] = field(default_factory=set)
 
 
 @dataclass

@@ -183,15 +183,17 @@ def pipeline(cut, recomputed=()):
 
 
 def test_a_layer_moves_to_another_ipu():
-    summaries = [finding.summary for finding in compare(pipeline(2), pipeline(3)).findings]
-    assert "MatMul and Relu moved from IPU 1 to IPU 0" in summaries
-    assert len(summaries) <= 3
+    (finding,) = compare(pipeline(2), pipeline(3)).findings
+    assert finding.summary == "MatMul and Relu moved from IPU 1 to IPU 0"
+    assert all(line.startswith("with it, ") for line in finding.consequences)
 
 
 def test_a_copy_costs_its_bytes():
-    first = compare(pipeline(None), pipeline(5)).findings[0]
-    assert first.summary == "Relu:9 (f32[8 8]) is now copied from IPU 0 to 1, for MatMul"
-    assert [(c.measure, c.change, c.share) for c in first.costs] == [("copied_bytes", 256, 1)]
+    (finding,) = compare(pipeline(None), pipeline(5)).findings
+    assert finding.consequences[-1] == (
+        "with it, Relu:9 (f32[8 8]) is now copied from IPU 0 to 1, for MatMul: +256 B copied (100%)"
+    )
+    assert [(c.measure, c.change, c.share) for c in finding.costs] == [("copied_bytes", 256, 1)]
 
 
 def test_recomputation_costs_its_flops():
