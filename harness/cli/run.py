@@ -13,7 +13,7 @@ import click
 from harness.errors import HarnessError
 from harness.runner import resolve_targets
 from harness.runner.closing import close_run, note_error, reserve_room
-from harness.runner.opening import REPORTS, open_run, release, take_over
+from harness.runner.opening import REPLACED, REPORTS, open_run, release, take_over
 from harness.runner.resuming import reopen
 from harness.runner.shards import parse_shard
 from harness.runner.supervision import noting_signals, parse_duration, supervise
@@ -78,7 +78,7 @@ def command(ctx: click.Context, /, **options: Any) -> None:
     if not resumed:  # The run may need the room.
         _prune(settings, keep)
     run = run_cases(settings, typed=["run", *typed], resumed=resumed, **options)
-    if run.manifest.planned:  # A mistyped command must not push a real run out.
+    if archive.ran_a_test(run):
         _prune(settings, keep)
     raise SystemExit(run.exit_code())
 
@@ -112,11 +112,13 @@ def run_cases(
             _require_runnable(run, settings, options.get("target", ()), pytest_arguments)
             reserve_room(run)
             options.update(out=run.folder.resolve(), run_id=run.manifest.id, parent=os.getpid())
-            pytest = [*_pytest(settings, options), "-p", "harness.plugin.night", *pytest_arguments]
+            pytest = _pytest(settings, options, ["-p", "harness.plugin.night", *pytest_arguments])
             status = supervise(pytest, reasons, limit, lambda: _try_noting(run, reasons[0]))
             _close_after_pytest(run, settings, status, reasons)
     finally:
         release(run)
+        if (kept := run.folder / REPLACED).exists():
+            click.echo(printable(f"No test ran, so the run that was here is kept in {kept}"))
     return run
 
 
@@ -156,13 +158,16 @@ def _require_runnable(
         resolve_targets(settings, targets)
         cases = settings.root / settings.cases
         # pytest would fall back on every test in the project.
-        named = any(os.path.exists(word.partition("::")[0]) for word in pytest_arguments)
-        if not (named or cases.exists()):
+        if not (_names_tests(pytest_arguments) or cases.exists()):
             raise HarnessError(f"{cases} does not exist. `harness init` starts a project")
     except HarnessError as error:
         note_error(run, str(error))
         close_run(run, settings)
         raise
+
+
+def _names_tests(pytest_arguments: Sequence[str]) -> bool:
+    return any(os.path.exists(word.partition("::")[0]) for word in pytest_arguments)
 
 
 def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list[str]) -> None:
@@ -191,7 +196,7 @@ def _try_noting(run: Run, reason: str) -> None:
 
 def _list_tests(settings: Settings, options: dict[str, Any]) -> int:
     chosen = {name: options[name] for name in ("target", "full", "structure_only")}
-    return 2 if subprocess.call([*_pytest(settings, chosen), *options["pytest_arguments"]]) else 0
+    return 2 if subprocess.call(_pytest(settings, chosen, options["pytest_arguments"])) else 0
 
 
 def _prune(settings: Settings, keep: int | None) -> None:
@@ -203,11 +208,15 @@ def _prune(settings: Settings, keep: int | None) -> None:
             click.echo(f"Removed {plural(len(gone), 'old run')}")
 
 
-def _pytest(settings: Settings, options: dict[str, Any]) -> list[str]:
+def _pytest(settings: Settings, options: dict[str, Any], arguments: Sequence[str]) -> list[str]:
+    # pytest heeds `testpaths` only in the project's root.
+    must_name = Path.cwd().resolve() != settings.root.resolve() and not _names_tests(arguments)
     return [
         *(sys.executable, "-m", "pytest", f"--rootdir={settings.root}", "-q"),
         *("--override-ini", f"testpaths={shlex.quote(settings.cases)}"),
         *(flag for name, value in options.items() for flag in _flags(name, value)),
+        *[str(settings.root / settings.cases)] * must_name,
+        *arguments,
     ]
 
 

@@ -53,7 +53,7 @@ class Baseline:
 def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     origin, case = capture.origin, capture.case.id
     totals = statistics(capture._program).totals
-    metrics = {name: float(total) for name, total in totals.items() if total or name == "stashes"}
+    metrics = {name: float(total) for name, total in totals.items()}
     against = context.session.against(origin)
 
     def check(status: str, summary: str, explanation: str = "", **details: Any) -> Check:

@@ -20,19 +20,22 @@ def target_of(item: pytest.Item) -> Target | None:
 
 
 def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> set[str]:
-    """Drop what the marks rule out. Returns the targets that options kept from some tests."""
+    """Drop what the marks rule out. Returns the targets that were kept from some baselines."""
     kept: list[pytest.Item] = []
     held_back: list[pytest.Item] = []
+    narrowed = set()
     for item in items:
         target = target_of(item)
         if target is None:
             kept.append(item)
         elif _applies(item, target):
             (held_back if _held_back(config, item, target) else kept).append(item)
+        elif item.get_closest_marker("live") and "baseline" in getattr(item, "fixturenames", ()):
+            narrowed |= {target.name} if target.replayed else set()
     items[:] = kept
     if held_back:
         config.hook.pytest_deselected(items=held_back)
-    return {target.name for target in map(target_of, held_back) if target}
+    return narrowed | {target.name for target in map(target_of, held_back) if target}
 
 
 def whole_suite(config: pytest.Config, settings: Settings) -> bool:

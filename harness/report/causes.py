@@ -194,7 +194,25 @@ def _is_new(remark: Remark, result: TestResult, past: PastResult | None) -> bool
     """A second regression must not hide behind the first."""
     if past is None or past.outcome != result.outcome:
         return True
-    return bool(remark.finding) and remark.finding not in past.findings
+    if remark.finding:
+        return remark.finding not in past.findings
+    known = result.outcome == "failed" and past.failures is not None
+    return known and _essence(remark) not in (past.failures or ())
+
+
+def as_past(result: TestResult) -> PastResult:
+    """What the next run needs in order to tell a new cause from an old one."""
+    compared = [check for check in result.checks if check.kind == "ir"]
+    findings = [found["id"] for check in compared for found in check.details.get("findings", ())]
+    others = [_essence(remark) for remark in failures(result) if not remark.finding]
+    return PastResult(result.test, result.outcome, findings, others)
+
+
+def _essence(remark: Remark) -> str:
+    """Figures, paths and the worst tensor's name differ every night, for one and the same cause."""
+    if remark.section in _SECTIONS.values():
+        return remark.section
+    return remark.key or re.sub(r"\S*[\d/]\S*", "#", remark.words)
 
 
 def _own_remark(result: TestResult) -> Remark:

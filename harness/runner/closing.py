@@ -7,7 +7,7 @@ import shutil
 from contextlib import suppress
 
 from harness.errors import HarnessError
-from harness.runner.opening import now, release
+from harness.runner.opening import drop_replaced, now, release
 from harness.runner.runner import EXECUTIONS, KERNELS, SITTING, WORK
 from harness.settings import Settings
 from harness.store import Baselines, Run, archive
@@ -41,6 +41,7 @@ def close_run(run: Run, settings: Settings) -> None:
     from harness.report import write_reports
     from harness.store.history import History, snapshot
 
+    drop_replaced(run)
     _make_room(run)
     manifest = run.manifest
     errors = manifest.errors

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Sequence
 
 from harness.errors import HarnessError
+from harness.report.causes import as_past
 from harness.settings import Settings
-from harness.store import Manifest, Run, TestResult, archive
+from harness.store import Manifest, Run, archive
 from harness.store.locks import Lock, locked
 from harness.store.records import PastResult
 from harness.store.runs import MANIFEST
@@ -28,6 +29,8 @@ _OURS = (
     "history.json",
     *REPORTS,
 )
+#: Holds the run that was in a folder, until the new one ends having run a test.
+REPLACED = "replaced"
 #: The runs that this process has open. No other run may replace, resume or prune them.
 _held: dict[Path, Lock] = {}
 
@@ -48,14 +51,15 @@ def open_run(
         if earlier and _id_of(earlier) == run_id:
             return _hold(earlier)
         _require_idle(folder)
-        if not earlier and (clashes := [name for name in _OURS if (folder / name).exists()]):
+        if not earlier and (clashes := [n for n in (*_OURS, REPLACED) if (folder / n).exists()]):
             raise HarnessError(f"{folder} is not a run's folder, and already holds {clashes[0]}")
         previous_id, previous = _outcomes_in(
             folder if earlier else settings.reports_folder / archive.LATEST
         )
-        for path in (folder / name for name in _OURS):
-            is_folder = path.is_dir() and not path.is_symlink()
-            shutil.rmtree(path) if is_folder else path.unlink(missing_ok=True)
+        if earlier and archive.ran_a_test(earlier):
+            _set_aside(folder)
+        for name in _OURS:
+            _remove(folder / name)
         manifest = Manifest(
             id=run_id,
             started=now(),
@@ -65,6 +69,11 @@ def open_run(
             previous=previous,
         )
         return _hold(Run.create(folder, manifest))
+
+
+def drop_replaced(run: Run) -> None:
+    if archive.ran_a_test(run):
+        _remove(run.folder / REPLACED)
 
 
 def take_over(run: Run) -> None:
@@ -77,6 +86,24 @@ def take_over(run: Run) -> None:
 def release(run: Run) -> None:
     if lock := _held.pop(run.folder.resolve(), None):
         lock.close()
+
+
+def _set_aside(folder: Path) -> None:
+    """A mistyped command must not cost the night that was here."""
+    aside = folder / REPLACED
+    _remove(aside)
+    aside.mkdir()
+    shutil.copyfile(folder / MANIFEST, aside / MANIFEST)
+    for name in _OURS:
+        with suppress(FileNotFoundError):
+            (folder / name).rename(aside / name)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _hold(run: Run) -> Run:
@@ -93,7 +120,7 @@ def _require_idle(folder: Path) -> None:
 def _keep_clear_of(baselines: Path, folder: Path) -> None:
     """A run replaces what is in its folder."""
     real, inside = baselines.resolve(), folder.resolve()
-    replaced = {inside / name for name in _OURS}
+    replaced = {inside / name for name in (*_OURS, REPLACED)}
     if real in (inside, *inside.parents) or replaced & {real, *real.parents}:
         raise HarnessError(f"a run cannot go in {folder}: it would overwrite {baselines}")
 
@@ -109,12 +136,6 @@ def _outcomes_in(folder: Path) -> tuple[str, list[PastResult]]:
     """Each test's last outcome, however long ago: a rerun of one must not forget the others."""
     with suppress(HarnessError):
         run = Run(folder)
-        outcomes = {r.test: r for r in (*run.manifest.previous, *map(_as_past, run.results()))}
+        outcomes = {r.test: r for r in (*run.manifest.previous, *map(as_past, run.results()))}
         return run.manifest.id, list(outcomes.values())
     return "", []
-
-
-def _as_past(result: TestResult) -> PastResult:
-    compared = [check for check in result.checks if check.kind == "ir"]
-    findings = [found["id"] for check in compared for found in check.details.get("findings", ())]
-    return PastResult(result.test, result.outcome, findings)

@@ -64,6 +64,11 @@ def pinned(folder: Path) -> Path:
     return folder.resolve() if folder.is_symlink() else folder
 
 
+def ran_a_test(run: Run) -> bool:
+    """False after a mistyped command, which must not push a real run out."""
+    return any(run.result_path(test).exists() for test in run.manifest.planned)
+
+
 def is_incomplete(run: Run) -> bool:
     return not run.manifest.finished or has_gaps(run)
 

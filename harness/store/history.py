@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Tuple
 import msgspec
 
 from harness.errors import CorruptFile, HarnessError
+from harness.ir.stats import MEASURES
 from harness.store.files import read_record, write_record
 from harness.store.records import FORMAT, Origin
 from harness.timing.steps import find_steps
@@ -210,7 +211,7 @@ class _Sittings:
             case,
             metric,
             [self.labels[rank] + (values[rank],) for rank in ranks],
-            find_steps([values[rank] for rank in ranks]),
+            find_steps([values[rank] for rank in ranks], exact=metric in MEASURES),
             [index for index in range(1, len(ranks)) if hardware[index] != hardware[index - 1]],
         )
 
@@ -238,6 +239,8 @@ def snapshot(history: History, run: Run) -> None:
             for row in _all_series(database)
             if row[1:3] in own.get(row[3], ())
         ]
+    # A total that has always been 0 is of something that the model does not do.
+    found = [s for s in found if s.metric not in MEASURES or any(p[3] for p in s.points)]
     write_record(run.folder / SNAPSHOT_NAME, Snapshot(FORMAT, found))
 
 

@@ -107,6 +107,8 @@ class PastResult(msgspec.Struct, frozen=True):
     outcome: str
     #: The ids of its findings, so that a second regression does not hide behind the first.
     findings: List[str] = []
+    #: The same for what else failed it, each without its figures.
+    failures: Optional[List[str]] = None
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

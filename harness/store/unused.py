@@ -21,7 +21,7 @@ class Unused(NamedTuple):
 def unused_baselines(run: Run, baselines: Baselines) -> list[Unused]:
     """Only a target that ran every test to its end can tell: a failure may hide a later capture.
 
-    Recordings answer for IR alone, since tests that need a device never run on them.
+    Recordings answer only for cases with IR alone, since tests that need a device never run there.
     """
     manifest, results = run.manifest, run.results()
     if manifest.errors or manifest.shard or set(manifest.planned) - {r.test for r in results}:
@@ -32,8 +32,10 @@ def unused_baselines(run: Run, baselines: Baselines) -> list[Unused]:
     for target in manifest.targets:
         if target.complete and target.name not in unsure:
             shelf = baselines.shelf(target.origin.baseline_set)
-            paths = shelf.paths("ir" if target.replayed else None)
-            paths = [path for path in paths if path.parent.name not in used]
+            paths = [path for path in shelf.paths() if path.parent.name not in used]
+            if target.replayed:
+                on_a_device = {path.parent for path in paths if path.stem != "ir"}
+                paths = [path for path in paths if path.parent not in on_a_device]
             for path in (*paths, *_of_other_recipes(run, target, shelf)):
                 entry = shelf.read(path)
                 if entry.case.function:  # Otherwise a test, maybe elsewhere, compiles it by itself.

@@ -18,12 +18,12 @@ MEDIAN_JUMP = 0.954
 LEAST_VALUES = 6
 
 
-def find_steps(values: Sequence[float]) -> list[int]:
+def find_steps(values: Sequence[float], *, exact: bool = False) -> list[int]:
     """The index of the first value of each new level.
 
-    In a series without noise, such as an op count, every change is a step. Otherwise a level has
-    to last for two values, and the series is split at its sharpest contrast, again and again:
-    binary segmentation, with windows of every scale so that a short bump is not averaged away.
+    In a series that is `exact`, such as an op count, or looks it, every change is a step. Otherwise
+    a level has to last for two values, and the series is split at its sharpest contrast, again and
+    again: binary segmentation, with windows of every scale so that a short bump is not averaged.
     """
     import numpy as np
 
@@ -32,7 +32,7 @@ def find_steps(values: Sequence[float]) -> list[int]:
         raise HarnessError("Steps can be found only in a series of finite numbers")
     changes = np.flatnonzero(np.diff(series)) + 1
     short = len(series) < LEAST_VALUES
-    if 2 * len(changes) < len(series) or (short and (series == series.round()).all()):
+    if exact or 2 * len(changes) < len(series) or (short and (series == series.round()).all()):
         return [int(index) for index in changes]
     if short:
         return []

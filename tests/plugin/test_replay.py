@@ -1,6 +1,7 @@
 """Whole runs on recordings, as a user would make them."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.plugin.conftest import MODEL, TESTS
 
@@ -35,6 +36,7 @@ def test_by_version(capture, target):
     )
     run = project.run("--target", "recorded", exits=0)
     assert {check.status for check in checks(run, "ir")} == {"skipped"}
+    assert {check.metrics["remote_bytes"] for check in checks(run, "ir")} == {0}
     assert outcomes(run) == {
         f"{test}[recorded-{sdk}{case}]": outcome
         for sdk in ("3.1", "3.4")
@@ -107,6 +109,20 @@ def test_an_unused_baseline_is_reported_by_a_whole_run_only_and_can_be_pruned(pr
     assert "1 baseline removed" in cli("accept", run.folder, "--prune").output
     left = project.baselines.shelf("poplar-3.4-ipu2").entries()
     assert [e.case.parameters["name"] for e in left] == ["mlp-adamw", "mlp-sgd", "vit-train"]
+
+
+def test_a_recording_cannot_tell_that_a_live_tests_baseline_is_unused(project):
+    project.record("3.4", "mlp-lamb")
+    shelf = project.baselines.shelf("poplar-3.4-ipu2")
+    timing = shelf.put(replace(project.entry("3.4", "mlp-lamb"), part="timing", variant="any"))
+    assert not project.run(*ON_3_4, exits=0).manifest.warnings
+    shelf.remove(shelf.path_of(timing))
+    project.write(
+        "cases/net/test_live.py",
+        "import pytest\n@pytest.mark.live\ndef test_lamb(capture, baseline):\n"
+        "    baseline.check(capture('cases.net.model:net', name='mlp-lamb'))",
+    )
+    assert not project.run(*ON_3_4, exits=0).manifest.warnings
 
 
 def test_pruning_takes_only_what_was_chosen(project, cli):

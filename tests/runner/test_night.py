@@ -266,13 +266,41 @@ def test_a_mistyped_command_prunes_no_real_run(night, cli):
     assert list(night.reports.glob("2*")) == [night.run().folder.resolve()]
 
 
-def test_cases_are_found_in_a_folder_of_any_name(night, cli):
+def test_mistyped_commands_do_not_cost_the_run_that_was_in_the_folder(night, cli):
+    night.tests(good="recorded()")
+    assert cli("run", "--out", "a").exit_code == 0
+    for typo in ("--target=troch", "--against=9.9", "--taget"):
+        result = cli("run", "--out", "a", typo)
+        assert result.exit_code == 2 and "is kept in a/replaced" in result.output
+        assert "Nothing broke" not in night.summary("a")
+    assert night.outcomes("a/replaced") == {"good": "passed"}
+    assert night.run("a/replaced").captures("torch").entries()
+    assert cli("run", "--out", "a").exit_code == 0
+    assert not (night.root / "a/replaced").exists()
+
+
+def test_a_test_that_fails_in_another_way_is_new_and_one_with_other_figures_is_not(night, cli):
+    headlines = []
+    for body in ("assert 6 == 8", "assert 7 == 8", "raise RuntimeError('boom')"):
+        night.tests(f"def test_model(): {body}  # {'.' * len(headlines)}")
+        assert cli("run").exit_code == 1
+        headlines.append(night.summary().partition("\n")[0])
+    assert "nothing new" in headlines[1] and "1 new cause" in headlines[2]
+
+
+def test_cases_are_found_in_a_folder_of_any_name_from_any_folder(night, cli, monkeypatch):
     night.tests("def test_passes(): pass")
     (night.root / "cases").rename("my cases")
     (night.root / "test_other.py").write_text("def test_other(): assert False")
     night.settings("cases = 'my cases'")
     assert cli("run").exit_code == 0
     assert night.outcomes() == {"passes": "passed"}
+    (night.root / "unit").mkdir()
+    (night.root / "test_other.py").rename("unit/test_other.py")
+    monkeypatch.chdir("unit")
+    assert cli("run").exit_code == 0
+    assert night.outcomes() == {"passes": "passed"}
+    assert cli("run", "test_other.py").exit_code == 1
 
 
 @pytest.mark.parametrize(

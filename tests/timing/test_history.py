@@ -65,6 +65,14 @@ def test_start_times_may_differ_in_their_decimals(tmp_path, history):
     assert second - first == timedelta(seconds=0.25)
 
 
+def test_every_change_of_a_count_is_a_step_and_one_that_is_always_0_is_not_drawn(tmp_path, history):
+    for number, stashes in enumerate([8, 8, 6, 8, 6, 0]):
+        run = night(tmp_path, number, [{"stashes": stashes, "copied_bytes": 0}])
+        history.add(run)
+    snapshot(history, run)
+    assert [(s.metric, s.steps) for s in read_snapshot(run)] == [("stashes", [2, 3, 4, 5])]
+
+
 def test_a_step_is_traced_to_its_run_and_sdk(upgrade, show):
     assert (
         "stepped from 500 to 512 (+2.4%) at run night-12, 2025-01-13, version 3.3 -> 3.4\n"
