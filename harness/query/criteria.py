@@ -10,7 +10,14 @@ from harness.ir.families import FAMILIES
 from harness.ir.model import Op
 from harness.query.flow import earlier_forms, later_forms, several
 from harness.query.passes import PASSES
-from harness.query.vocabulary import QueryError, check_attribute, check_choice, is_native_type
+from harness.query.vocabulary import (
+    QueryError,
+    check_attribute,
+    check_choice,
+    is_decomposed,
+    is_native_family,
+    is_native_type,
+)
 from harness.text import printable
 
 if TYPE_CHECKING:
@@ -52,17 +59,29 @@ class Criteria:
         return ", ".join(filter(None, [" or ".join(types), spell(conditions)]))
 
     def fits(self, program: QueryableProgram) -> bool:
-        """False when every type belongs to the other compiler."""
+        """False when the program's compiler gives none of the types, or none of the families."""
+        return not self._impossible(program)
+
+    def _impossible(self, program: QueryableProgram) -> str:
         native = [is_native_type(program, name) for name in self.types]  # Checks every spelling.
-        return any(native) or not native
+        if native and not any(native):
+            return " or ".join(map(repr, self.types))
+        families = sorted(_choice("family", self.conditions.get("family", ()), FAMILIES))
+        if families and not any(is_native_family(program, name) for name in families):
+            return f"an op of the family {' or '.join(map(repr, families))}"
+        return ""
+
+    def _advice(self, program: QueryableProgram) -> str:
+        in_pieces = {"norm", "softmax"}.intersection(several(self.conditions.get("family", ())))
+        if program.compiler == "torch" and (in_pieces or any(map(is_decomposed, self.types))):
+            return " PyTorch takes it apart first: look for its pieces, by find() or scope=."
+        return " Name its own type as well, or select by family=." * bool(self.types)
 
     def tests(self, program: QueryableProgram) -> dict[str, Test]:
         """A test of an op for each condition, the type first."""
-        if not self.fits(program):
-            raise QueryError(
-                f"A {program.compiler} program never holds {' or '.join(map(repr, self.types))}."
-                " Name its own type as well, or select by family=."
-            )
+        if impossible := self._impossible(program):
+            advice = self._advice(program)
+            raise QueryError(f"A {program.compiler} program never holds {impossible}.{advice}")
         tests = {key: _CONDITIONS[key](program, wanted) for key, wanted in self.conditions.items()}
         if not self.types:
             return tests

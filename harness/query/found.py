@@ -108,21 +108,22 @@ class Found(Answer, Generic[T]):
     def counts(self, key: str | Callable[[T], Any]) -> dict[Any, int]:
         """How many items have each value of `key`."""
         __tracebackhide__ = True
-        return dict(Counter(self.values(key)))
+        return dict(Counter(map(_hashable, self.values(key))))
 
     def by(self: F, key: str | Callable[[Any], Any]) -> dict[Any, F]:
         """The items in groups, one for each value of `key`."""
         __tracebackhide__ = True
         groups: dict[Any, list[Any]] = {}
         for value, item in zip(self.values(key), self.items):
-            groups.setdefault(value, []).append(item)
+            groups.setdefault(_hashable(value), []).append(item)
         name = key if isinstance(key, str) else "group"
 
         def group(value: Any) -> F:
             def ask(program: QueryableProgram) -> Any:
                 whole = self._ask(program)
                 read = whole._reader(key)
-                return whole._like([item for item in whole.items if read(item) == value], "", ask)
+                items = [item for item in whole.items if _hashable(read(item)) == value]
+                return whole._like(items, "", ask)
 
             return self._like(groups[value], joined(self._question, f"{name}={value!r}"), ask)
 
@@ -231,3 +232,7 @@ def _surplus(items: list[T], keys: list[Any], other_keys: list[Any]) -> list[T]:
         if unpaired[key] < 0:
             surplus.append(item)
     return surplus
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

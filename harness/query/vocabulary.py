@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Collection, Iterable
 
 from harness.errors import HarnessError
-from harness.ir.families import base_type
+from harness.ir.families import base_type, family
 from harness.text import printable, suggestion
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class QueryError(HarnessError):
 
 
 def is_native_type(program: QueryableProgram, op_type: str) -> bool:
-    """True for a type of this program's compiler, False for the other's; else an error."""
+    """True for a type that the program could hold, False for a real one that it could not."""
     if not isinstance(op_type, str):
         raise QueryError(f"An op type is text, such as 'MatMul', not {op_type!r}.")
     if op_type in _NOT_TYPES and op_type not in program._custom_ops:
@@ -46,7 +46,7 @@ def is_native_type(program: QueryableProgram, op_type: str) -> bool:
     present = program._type_names
     known = _types(program.compiler)
     if op_type in present or op_type in known:
-        return True
+        return op_type in present or not is_decomposed(op_type)
     if op_type in _types(_OTHER_COMPILER[program.compiler]):
         return False
     raise QueryError(
@@ -54,6 +54,14 @@ def is_native_type(program: QueryableProgram, op_type: str) -> bool:
         " If it is a custom op, declare it in `custom-ops` under [tool.ir-harness],"
         " or with load(..., custom_ops=[...])."
     )
+
+
+def is_decomposed(op_type: str) -> bool:
+    return base_type(op_type) in _words("torch", "decomposed")
+
+
+def is_native_family(program: QueryableProgram, name: str) -> bool:
+    return name in _families(program.compiler) or name in map(family, program._by_type)
 
 
 def check_attribute(program: QueryableProgram, name: str, also: Iterable[str] = ()) -> None:
@@ -86,6 +94,11 @@ def _listing(choices: Collection[Any]) -> str:
 def _types(compiler: str) -> frozenset[str]:
     exact = _words(compiler, "types")
     return exact | frozenset(map(base_type, exact))
+
+
+@lru_cache(maxsize=None)
+def _families(compiler: str) -> frozenset[str]:
+    return frozenset(family(name) for name in _types(compiler) if not is_decomposed(name))
 
 
 @lru_cache(maxsize=None)

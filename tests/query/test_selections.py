@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 import harness
-from harness.query import QueryError
+from harness.query import QueryError, op
 from harness.query.criteria import spell
 from tests.query.programs import real, small, torch_bert, written
 from tests.recordings import SDKS, recording_text
@@ -43,11 +43,11 @@ def test_outlining_changes_no_answer(sdk):
 def test_passes_agree_with_the_compilers_own_names(name):
     """The pass comes from the dataflow. Outside called graphs, names are a second opinion."""
     ops = real(name).select(outlined=False, where=lambda op: op.outputs and op.family != "view")
-    for op, during in zip(ops, ops.values("during")):
-        if op.outputs[0].name.startswith("Gradient___"):
-            assert during == "backward", op
+    for each, during in zip(ops, ops.values("during")):
+        if each.outputs[0].name.startswith("Gradient___"):
+            assert during == "backward", each
         elif during == "backward":
-            assert re.search("Accumulate|Restore|Grad|Slice", op.type), op
+            assert re.search("Accumulate|Restore|Grad|Slice", each.type), each
 
 
 @pytest.mark.parametrize(
@@ -207,3 +207,31 @@ def test_calls_as_written():
     assert calls.counts("callee") == {"call_subgraph(0)": 2}
     assert calls.values("size") == [17, 17]
     assert not real("bert-checkpoint-no_outlining").calls()
+
+
+@pytest.mark.parametrize(
+    "types, conditions",
+    [
+        *(([f"aten.{name}"], {}) for name in ("dropout", "gelu", "linear", "layer_norm", "matmul")),
+        (["Softmax", "aten._softmax.default"], {}),
+        *(([], {"family": name}) for name in ("norm", "softmax", "optimizer", "copy")),
+    ],
+)
+def test_what_pytorch_never_captures_cannot_be_found_absent(types, conditions):
+    with pytest.raises(QueryError, match="A torch program never holds"):
+        torch_bert().select(*types, **conditions)
+    with pytest.raises(QueryError, match="has no form for torch"):
+        torch_bert().find(op(types, **conditions))
+
+
+def test_one_possible_choice_is_enough():
+    assert not torch_bert().select("aten.gelu", "aten.relu")
+    assert not torch_bert().select(family=["norm", "convolution"])
+
+
+@pytest.mark.parametrize("key", ["input_shapes", "reads", "writes"])
+def test_fields_that_hold_lists_can_be_counted_and_grouped(bert, key):
+    products = bert.select("MatMul", scope="heads")
+    counts = products.counts(key)
+    assert set(counts) == set(map(tuple, products.values(key)))
+    assert {value: len(group) for value, group in products.by(key).items()} == counts
