@@ -22,12 +22,16 @@ def command(folder: Path) -> None:
         raise HarnessError(f"the cases' folder, {cases!r}, must be one that Python can import")
     if settings is None:
         _append(folder / "pyproject.toml", _starter("settings.toml"))
+    is_new = not (folder / cases).exists()
     for name in ("model.py", "test_first.py"):
         path = folder / cases / "first" / name
         if path.exists():
             click.echo(printable(f"kept     {path}"))
         else:
             _append(path, _starter(name).replace("CASES", ".".join(Path(cases).parts)))
+    # Without these, pytest refuses two cases whose test files have one name.
+    for package in (folder / cases, folder / cases / "first") if is_new else ():
+        _append(package / "__init__.py", "")
     ignore = folder / ".gitignore"
     if not (ignore.exists() and f"/{reports}/".encode() in ignore.read_bytes().splitlines()):
         _append(ignore, f"/{reports}/\n")

@@ -156,6 +156,8 @@ def _require_runnable(
     """A night that could not start still leaves a report, or yesterday's would stand for it."""
     try:
         resolve_targets(settings, targets)
+        if os.path.exists("harness.py"):  # pytest would import it in place of this package.
+            raise HarnessError(f"{Path.cwd() / 'harness.py'} hides ir-harness. Rename it")
         cases = settings.root / settings.cases
         # pytest would fall back on every test in the project.
         if not (_names_tests(pytest_arguments) or cases.exists()):

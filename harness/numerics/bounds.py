@@ -34,6 +34,8 @@ def compare_bounds(
 def _bounded(name: str, array: np.ndarray, low: float | None, high: float | None) -> Result:
     if not array.size:
         return Result(name, True, "no elements")
+    # A float32 accuracy of 0.9 is a little less than the double 0.9, and must meet that bound.
+    narrow = array.dtype if array.dtype == np.float32 else np.dtype(float)
     array = array.astype(float)
     sides = [(low, -1, "at least"), (high, 1, "at most")]
     verdicts = []
@@ -41,6 +43,8 @@ def _bounded(name: str, array: np.ndarray, low: float | None, high: float | None
         if bound is None:
             continue
         excess = np.where(np.isfinite(array), sign * (array - bound), np.inf)
+        with np.errstate(over="ignore"):
+            excess = np.where(np.isfinite(array) & (array == narrow.type(bound)), 0.0, excess)
         index = np.unravel_index(excess.argmax(), array.shape)
         off, scale = int((excess > 0).sum()), abs(float(bound)) or 1.0
         note = f"{array[index]:.7g}, and must be {words} {bound:g}"

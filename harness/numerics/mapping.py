@@ -72,7 +72,7 @@ class WeightMap:
         return WeightMap(*map(inverse, self.rules), only_a=self.only_b, only_b=self.only_a)
 
     def convert(self, a: Any, *, into: Any = None) -> dict[str, np.ndarray]:
-        """A copy of A's weights as B holds them, ready to load.
+        """A copy of A's weights as B holds them, in numpy arrays.
 
         Given B's present weights as `into`, the result has exactly their names, shapes and dtypes,
         and anything unmatched is an error. Those named by `only_b` keep their present values.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from harness.errors import HarnessError
 from harness.numerics.mapping import WeightMap
 from harness.numerics.pairing import translate, without
 from harness.numerics.readers import read_weights
@@ -31,7 +32,9 @@ def compare_weights(
     those of `compare_tensors`.
     """
     tolerance = Tolerance(rtol, atol, margin, check_dtype, allow_nonfinite)
-    mapping = mapping or WeightMap()
+    mapping = WeightMap() if mapping is None else mapping
+    if not isinstance(mapping, WeightMap):
+        raise HarnessError(f"a mapping must be a WeightMap, not a {type(mapping).__name__}")
     all_a, all_b = read_weights(a), read_weights(b)
     kept_a, kept_b = without(all_a, mapping.only_a), without(all_b, mapping.only_b)
     translation = translate(kept_a, mapping.rules)

@@ -134,6 +134,7 @@ class Numerics:
         If the model `trains`, its weights must also have moved by more than the tolerance.
         """
         __tracebackhide__ = True
+        _require_runs(expected, actual)
         case = actual.case.id
         if trains or expected.weights or actual.weights:
             initial = expected.initial_weights, actual.initial_weights
@@ -170,6 +171,7 @@ class Numerics:
     ) -> None:
         """Compare the outputs, or `values` made from them, with those accepted for this recipe."""
         __tracebackhide__ = True
+        _require_runs(execution)
         case, origin = execution.case, execution.origin
         arrays = _by_name(execution.outputs if values is None else values)
         held = sum(array.nbytes for array in arrays.values())
@@ -263,6 +265,12 @@ class Numerics:
             self._context.record(check)
         elif check.status == "failed":
             raise _Caught(check)
+
+
+def _require_runs(*given: object) -> None:
+    for each in given:
+        if not isinstance(each, Execution):
+            raise HarnessError(f"expected what capture.run() gives, not a {type(each).__name__}")
 
 
 def _having_moved(trained: Comparison, run: Execution, tolerance: dict[str, Any]) -> Comparison:

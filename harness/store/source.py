@@ -57,6 +57,10 @@ def _module(name: str, path: Path, *_version: int) -> Module:
 
 
 def find_function(root: Path, function: str) -> tuple[Module, str]:
+    if not isinstance(function, str):
+        raise HarnessError(
+            "name the model as text, 'package.module:function': only the compile imports it"
+        )
     module_name, _, name = function.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), name)):
         raise HarnessError(f"{function!r} should read 'package.module:function'")

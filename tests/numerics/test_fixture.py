@@ -62,6 +62,9 @@ def test_nothing_learnt(numerics, run):
 def test_tolerance_wider_than_training(numerics, run):
     numerics.same_run(run(), run(), atol=2)
 
+def test_not_run(numerics, lamb):
+    numerics.baseline(lamb(1))
+
 def test_one_program(numerics, lamb):
     numerics.equivalent(lamb(1), lamb(1))
 
@@ -182,6 +185,10 @@ def test_a_failed_check_fails_its_test_and_is_kept(results, test, message):
     assert (result.outcome, result.checks[-1].status) == ("failed", "failed")
     assert message in result.message
     assert message in result.checks[-1].summary
+
+
+def test_a_capture_is_not_taken_for_its_run(results):
+    assert "expected what capture.run() gives, not a Capture" in results["not_run"].message
 
 
 def test_a_pass_keeps_its_headroom_and_the_tensors_closest_to_their_limit(results):

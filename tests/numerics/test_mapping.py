@@ -36,6 +36,11 @@ def test_one_map_serves_both_directions():
     assert compare_weights(fused(), QKV.reversed().convert(split()))
 
 
+def test_a_dict_is_not_taken_for_a_map():
+    with pytest.raises(HarnessError, match="must be a WeightMap, not a dict"):
+        compare_weights({"a": np.ones(1)}, {"b": np.ones(1)}, {"a": "b"})
+
+
 def test_a_failure_names_both_sides():
     wrong = {**split(), "layers.11.k": split()["layers.11.v"]}
     (failure,) = compare_weights(fused(), wrong, QKV).failures

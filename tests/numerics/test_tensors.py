@@ -231,6 +231,13 @@ def test_bounds_hold_for_every_element():
         assert not compare_bounds(values, at_most=1)
 
 
+def test_a_bound_is_met_by_the_float32_nearest_to_it_and_by_no_other():
+    assert compare_bounds(np.float32(0.9), at_least=0.9)
+    assert compare_bounds(np.float32(0.1), at_most=0.1)
+    assert not compare_bounds(np.nextafter(np.float32(0.9), np.float32(0)), at_least=0.9)
+    assert not compare_bounds(np.float32("inf"), at_most=1e60)
+
+
 @pytest.mark.parametrize("bounds", [{}, {"at_most": math.inf}, {"at_least": 2, "at_most": 1}])
 def test_useless_bounds_are_refused(bounds):
     with pytest.raises(HarnessError, match="expected a finite at_least or at_most"):

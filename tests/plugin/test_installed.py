@@ -41,6 +41,23 @@ def test_init_adds_to_what_is_there_and_overwrites_nothing(tmp_path, cli):
     assert (tmp_path / ".gitignore").read_text() == "/reports/\n"
 
 
+def test_a_copy_of_the_first_case_is_collected_beside_it(tmp_path, cli, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    cli("init")
+    shutil.copytree("cases/first", "cases/second")
+    (tmp_path / "cases/first/test_plain.py").write_text("def test_plain(): pass")
+    shutil.copy("cases/first/test_plain.py", "cases/second")
+    assert (
+        cli("run", "--co", "cases/first/test_plain.py", "cases/second/test_plain.py").exit_code == 0
+    )
+    assert "2 tests collected" in capfd.readouterr().out
+
+
+def test_a_module_that_hides_the_package_is_named(project, cli):
+    project.write("harness.py", "")
+    assert "harness.py hides ir-harness" in cli("run").output
+
+
 @pytest.mark.live_torch
 def test_the_whole_loop_from_init_to_a_caught_change(tmp_path, cli, monkeypatch):
     pytest.importorskip("torch")

@@ -91,6 +91,7 @@ def test_the_digest_follows_what_the_function_reaches(root, file, old, new, matt
     "function, parameters, message",
     [
         ("cases.net.model.training", {}, "should read 'package.module:function'"),
+        (len, {}, "name the model as text"),
         ("cases.nit.model:training", {}, "there is no cases/nit/model.py"),
         ("cases.net.model:trainig", {}, "Did you mean 'training'"),
         (FUNCTION, {"width": 1, "dept": 3}, "Did you mean 'depth'"),
