@@ -66,6 +66,11 @@ class Requests:
     def weights(self) -> dict[str, Any]:
         return self._model.weights()
 
+    def buffers(self) -> list[str]:
+        """Those of the weights that no gradient changes, where the model says so."""
+        model = self._model.model
+        return list(dict(model.module.named_buffers())) if isinstance(model, TorchModel) else []
+
     def load_weights(self, weights: Mapping[str, Any]) -> None:
         self._model.load_weights(weights)
 

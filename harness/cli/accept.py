@@ -58,6 +58,8 @@ def command(
         chosen = _with_only(chosen, set(findings))
     changes = [proposal for proposal in chosen if proposal.effect != "unchanged"]
     _refuse_conflicts(chosen)
+    for proposal in changes:
+        proposal.require_sound()
     if not (reason.strip() or review or dry_run) and any(p.effect != "renewed" for p in changes):
         raise HarnessError("give a --reason, for whoever reads these baselines next")
     done: Counter[str] = Counter()

@@ -275,7 +275,11 @@ def _require_runs(*given: object) -> None:
 
 def _having_moved(trained: Comparison, run: Execution, tolerance: dict[str, Any]) -> Comparison:
     """Two runs that both learnt nothing agree too, as do any two under too wide a tolerance."""
-    movement = compare_weights(run.initial_weights, run.weights, **tolerance)
+    before, after = (
+        {name: array for name, array in weights.items() if name not in run.buffers}
+        for weights in (run.initial_weights, run.weights)
+    )
+    movement = compare_weights(before, after, **tolerance)
     if movement:
         note = (
             "no weight moved by more than the tolerance, so a wrong gradient would pass. "

@@ -22,6 +22,7 @@ CONTEXT = pytest.StashKey[Context]()
 _PHASES = pytest.StashKey["list[tuple[str, str, float]]"]()
 _PRECEDENCE = ("failed", "broken", "skipped", "passed")
 _MAX_MESSAGE = 20_000
+_WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 class Outcomes:
@@ -118,7 +119,8 @@ def _skip_if_nothing_was_checked(context: Context) -> None:
 def _is_the_machines_fault(error: BaseException | None) -> bool:
     if isinstance(error, CaptureFailed):
         return error.kind == "machine"
-    return isinstance(error, HarnessError) and isinstance(error.__cause__, OSError)
+    cause = error.__cause__ if isinstance(error, HarnessError) else None
+    return isinstance(cause, OSError) and not isinstance(cause, _WRONG_PATH)
 
 
 def _message(report: pytest.TestReport | pytest.CollectReport) -> str:

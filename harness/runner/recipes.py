@@ -55,3 +55,5 @@ class Execution:
     initial_weights: dict[str, Any] = field(repr=False)
     weights: dict[str, Any] = field(repr=False)
     state: bytes | None = field(default=None, repr=False)
+    #: Those of the weights that no gradient changes, such as a batch norm's running mean.
+    buffers: Sequence[str] = field(default=(), repr=False)

@@ -232,7 +232,10 @@ class Runner:
                 child.request("load_weights", weights=recipe.weights)
             if recipe.state is not None:
                 child.request("load_state", state=recipe.state)
-            made = {"initial_weights": child.request("weights")}
+            made = {
+                "initial_weights": child.request("weights"),
+                "buffers": child.request("buffers"),
+            }
             with child.on_device():
                 child.request("compile", cache=cache)
                 inputs = None if recipe.inputs is None else list(recipe.inputs)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Iterable, Iterator
 
-from harness.errors import CorruptFile
+from harness.errors import CorruptFile, HarnessError
 from harness.store.baselines import Baselines
 from harness.store.records import Entry, TargetRecord
 from harness.store.runs import Run
@@ -90,7 +90,14 @@ class Proposal:
             return False
         return not (seen and same_content(seen, self.current))
 
+    def require_sound(self) -> None:
+        """A model function may return any text as its IR."""
+        entry = self.entry
+        if entry.part == "ir" and self.captures.program(entry).compiler != entry.origin.compiler:
+            raise HarnessError(f"{entry.case.id} is not the IR of {entry.origin.compiler}")
+
     def accept(self, reason: str) -> None:
+        self.require_sound()
         if self.effect == "renewed" and self.current:
             self.baselines.renew(self.current, self.entry.case, self.entry.origin)
         elif self.effect != "unchanged":

@@ -7,6 +7,7 @@ import pytest
 
 import harness
 from harness.child.adapter import Device, Unsupported
+from harness.child.requests import Requests
 from harness.errors import HarnessError
 
 torch = pytest.importorskip("torch")
@@ -124,3 +125,11 @@ def test_a_foreign_state_is_refused(tmp_path, state, message):
     torch.save(state, tmp_path / "state")
     with pytest.raises(HarnessError, match=message):
         adapter().load_state(str(tmp_path / "state"))
+
+
+def test_buffers_are_told_from_parameters():
+    requests = Requests()
+    requests.adapter = TorchAdapter(
+        harness.TorchModel(torch.nn.BatchNorm1d(2), [torch.ones(2, 2)]), Device("cpu", "cpu")
+    )
+    assert requests.weights().keys() - requests.buffers() == {"weight", "bias"}

@@ -18,6 +18,7 @@ needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch, as
 CHECKS = """
 import numpy as np
 import pytest
+from dataclasses import replace
 
 from harness.runner import Execution
 
@@ -58,6 +59,13 @@ def test_other_run(numerics, run, part):
 
 def test_nothing_learnt(numerics, run):
     numerics.same_run(run(end=0.0), run(end=0.0))
+
+def test_only_a_buffer_moved(numerics, run):
+    moved = replace(run(), buffers=["w"])
+    numerics.same_run(moved, moved)
+
+def test_no_such_file(numerics):
+    numerics.weights("nope.npz", "nope.npz")
 
 def test_tolerance_wider_than_training(numerics, run):
     numerics.same_run(run(), run(), atol=2)
@@ -175,6 +183,7 @@ def results(tmp_path_factory):
         ("other_run[end]", "trained weights: 1 of 2 failed"),
         ("nothing_learnt", "no weight moved by more than the tolerance"),
         ("tolerance_wider_than_training", "no weight moved by more than the tolerance"),
+        ("only_a_buffer_moved", "no weight moved by more than the tolerance"),
         ("one_program", "the same program as lamb.serialised-splits=1"),
         ("fault_missed", "no check noticed the planted fault"),
         ("another_fault_caught", "a check failed, but not with 'at most 1'"),
@@ -185,6 +194,10 @@ def test_a_failed_check_fails_its_test_and_is_kept(results, test, message):
     assert (result.outcome, result.checks[-1].status) == ("failed", "failed")
     assert message in result.message
     assert message in result.checks[-1].summary
+
+
+def test_a_missing_file_is_not_the_machines_fault(results):
+    assert results["no_such_file"].outcome == "failed"
 
 
 def test_a_capture_is_not_taken_for_its_run(results):

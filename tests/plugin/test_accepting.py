@@ -9,6 +9,7 @@ from harness.settings import Settings
 from harness.store import Manifest, Run
 from harness.store.records import TargetRecord, TestResult
 from tests.recordings import recording, recording_text
+from tests.runner.nights import recorded_torch_ir
 
 SET = "poplar-3.4-ipu2"
 WHY = ("--reason", "the new SDK")
@@ -133,6 +134,18 @@ def test_a_baseline_that_no_test_read_is_replaced_only_if_it_is_older(
     assert cli("accept", run.folder, *WHY).exit_code == (0 if accepted_first else 2)
     kept = "mlp-sgd" if accepted_first else "mlp-lamb"
     assert stored(project, "new") == recording_text("3.4", kept)
+
+
+@pytest.mark.parametrize("torch_ir", [False, True])
+def test_text_that_is_not_this_compilers_ir_stops_accepting_before_it_writes(
+    project, make_run, cli, torch_ir
+):
+    run = make_run(BOTH)
+    text = recorded_torch_ir() if torch_ir else "hello"
+    run.captures("ipu").put(project.entry("3.4", "zero"), text.encode())
+    result = cli("accept", run.folder, *WHY)
+    assert result.exit_code == 2 and "net.net-name=zero" in result.output
+    assert stored(project, "mlp-sgd") == recording_text("3.4", "mlp-sgd")
 
 
 def test_two_targets_that_disagree_about_one_baseline_are_refused(project, make_run, cli):
