@@ -155,13 +155,11 @@ def _draft(
         )
         variants = [(("recomputetype", "Checkpoint", "Undefined"),)]
     else:
-        summary = f"{listed(list(map(_phrase, first)), 3)} on {subject}"
+        summary = f"{listed(list(map(phrase, first)), 3)} on {subject}"
     draft = Draft("attribute changed", variants, summary, each_alone(pairs), severity)
     draft.subjects = frozenset(name for name, _, _ in first)
     if severity == MAJOR:
-        others = [
-            listed(list(map(_phrase, changes)), 3) for changes in variants if changes != first
-        ]
+        others = [listed(list(map(phrase, changes)), 3) for changes in variants if changes != first]
         if others:
             draft.consequences.append(f"on some, other values: {listed(others, 1)}")
         # An op that now runs at another cadence costs more or less for that reason.
@@ -171,7 +169,7 @@ def _draft(
     return draft
 
 
-def _phrase(change: Change) -> str:
+def phrase(change: Change) -> str:
     name, old, new = change
     if old is None:
         return f"{name} = {_short(new or '')} added"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from difflib import SequenceMatcher
-from functools import partial
+from functools import lru_cache, partial
 from typing import Callable, Hashable, Iterable
 
 from harness.diff.graph import TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
@@ -13,7 +13,7 @@ Key = Callable[[Graph, int], Hashable]
 
 _LIKENESS: Key = lambda graph, node: graph.facts[node].likeness  # noqa: E731
 _KEYS: tuple[Key, ...] = (
-    lambda graph, node: (graph.facts[node].exact, graph.name(node)),
+    lambda graph, node: (graph.facts[node].exact, graph.names[node]),
     lambda graph, node: graph.facts[node].exact,
     _LIKENESS,
     lambda graph, node: graph.facts[node].kind,
@@ -74,11 +74,15 @@ def _pair_downwards(pairing: Pairing, keys: Iterable[Key], only_unique: bool = F
         for key in keys if news else ():
             placed = partial(_placed, key, {before: old, after: new})
             _pair_alike(pairing, olds, news, placed, only_unique)
+            if not _has_free(pairing, olds, news):
+                break
 
 
 def _placed(key: Key, parents: dict[Graph, int], graph: Graph, node: int) -> Hashable:
-    ports = [(port, output) for port, at, output in graph.inputs[node] if at == parents[graph]]
-    return key(graph, node), ports[0]
+    for port, at, output in graph.inputs[node]:
+        if at == parents[graph]:
+            return key(graph, node), port, output
+    return None
 
 
 def _pair_transports_of_a_value(pairing: Pairing) -> None:
@@ -110,25 +114,39 @@ def _align_routes(pairing: Pairing, *, same_value: bool) -> None:
                 continue
             routes = before.route(old), after.route(operands[port][0])
             for key in _KEYS[1:]:
+                if not _has_free(pairing, *routes):
+                    break
                 _align(pairing, *routes, key)
+
+
+def _has_free(pairing: Pairing, olds: list[int], news: list[int]) -> bool:
+    forward, backward = pairing.forward.__getitem__, pairing.backward.__getitem__
+    return UNPAIRED in map(forward, olds) and UNPAIRED in map(backward, news)
 
 
 def _align(pairing: Pairing, olds: list[int], news: list[int], key: Key) -> None:
     """In order, and without crossing the pairs that the two routes have already."""
-    if not news:
-        return
+    forward, backward = pairing.forward, pairing.backward
+    # A pair goes by its place in the new route, so that like routes have like keys.
+    places = {node: ~place for place, node in enumerate(news)}
     old_keys = [
-        key(pairing.before, node) if pairing.forward[node] == UNPAIRED else ~pairing.forward[node]
+        key(pairing.before, node) if forward[node] == UNPAIRED else places.get(forward[node])
         for node in olds
     ]
     new_keys = [
-        key(pairing.after, node) if pairing.backward[node] == UNPAIRED else ~node for node in news
+        key(pairing.after, node) if backward[node] == UNPAIRED else places[node] for node in news
     ]
-    if set(old_keys).isdisjoint(new_keys):
-        return
-    for start, new_start, length in SequenceMatcher(None, old_keys, new_keys).get_matching_blocks():
-        for step in range(length):
-            pairing.add(olds[start + step], news[new_start + step])
+    for old_step, new_step in _common_steps(tuple(old_keys), tuple(new_keys)):
+        pairing.add(olds[old_step], news[new_step])
+
+
+@lru_cache(maxsize=256)
+def _common_steps(olds: tuple[Hashable, ...], news: tuple[Hashable, ...]) -> list[tuple[int, int]]:
+    """Cached, as every layer has the same few routes."""
+    if set(olds).isdisjoint(news):
+        return []
+    blocks = SequenceMatcher(None, olds, news).get_matching_blocks()
+    return [(old + step, new + step) for old, new, length in blocks for step in range(length)]
 
 
 def _pair_dead_ends(pairing: Pairing) -> None:

@@ -100,7 +100,7 @@ def _colour(labels: np.ndarray, edges: np.ndarray) -> np.ndarray:
             colours = _mix(np.add.reduceat(messages, starts, axis=1))
         if radius in RADII:
             kept.append(colours)
-    return np.concatenate(kept[::-1]).T
+    return np.ascontiguousarray(np.concatenate(kept[::-1]).T)
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

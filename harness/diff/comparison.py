@@ -21,7 +21,7 @@ from harness.diff.naming import name_rewrites
 from harness.diff.pricing import price
 from harness.diff.results import KINDS, MAJOR, Diff, Finding, Place
 from harness.diff.rewrites import Dataflow, find_rewrites
-from harness.ir import load
+from harness.ir import Program, load
 from harness.text import printable
 
 _LONGEST_LINE = 360
@@ -33,26 +33,32 @@ def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
     Names, generated ids and the order of ops do not count, unless `schedule` asks for the order.
     The result is equal only when every op and edge of one program has its match in the other.
     """
+    # The working state is freed first, or the collector would scan it all as it resumes.
     with collector_paused():
-        catalogue = Catalogue()
-        graphs = Graph(load(before), catalogue), Graph(load(after), catalogue)
-        drafts: list[Draft] = []
-        changed: list[Pair] = []
-        pairing = find_identity(*graphs)
-        if pairing is None:
-            pairing = _pair(*graphs)
-            drafts, changed = _explain(pairing)
-        op_pairs = _op_pairs(pairing)
-        if schedule:
-            drafts += relations.describe_schedule(pairing, op_pairs)
-        differing = set(changed)
-        return Diff(
-            graphs[0].program,
-            graphs[1].program,
-            _finish(pairing, drafts),
-            _indices(pairing, op_pairs),
-            _indices(pairing, (pair for pair in op_pairs if pair in differing)),
-        )
+        return _compare(load(before), load(after), schedule)
+
+
+def _compare(before: Program, after: Program, schedule: bool) -> Diff:
+    catalogue = Catalogue()
+    graphs = Graph(before, catalogue), Graph(after, catalogue)
+    drafts: list[Draft] = []
+    changed: list[Pair] = []
+    pairing = find_identity(*graphs)
+    if pairing is None:
+        pairing = _pair(*graphs)
+        drafts, changed = _explain(pairing)
+    drafts += relations.describe_graph_breaks(pairing)
+    op_pairs = _op_pairs(pairing)
+    if schedule:
+        drafts += relations.describe_schedule(pairing, op_pairs)
+    differing = set(changed)
+    return Diff(
+        before,
+        after,
+        _finish(pairing, drafts),
+        _indices(pairing, op_pairs),
+        _indices(pairing, (pair for pair in op_pairs if pair in differing)),
+    )
 
 
 def _pair(before: Graph, after: Graph) -> Pairing:

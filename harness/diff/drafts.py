@@ -158,14 +158,14 @@ def value_name(graph: Graph, node: int, output: int | None = None) -> str:
 def op_name(graph: Graph, node: int) -> str:
     op = graph.ops[node]
     if op is None:
-        return plain_name(graph.name(node))
+        return plain_name(graph.names[node])
     if op.family in ("optimizer", "stash", "restore", "copy") and op.inputs:
         _, producer, output = graph.inputs[node][0]
         origin = graph.origin(producer, output)[0]
         if graph.ops[origin] is None:
-            return plain_name(graph.name(origin))
+            return plain_name(graph.names[origin])
         if op.family != "optimizer":
             return value_name(graph, producer, output)
     if op.scope:
         return clipped(f"{op.scope}/{op.base_type.rpartition('.')[2]}", _LONGEST_NAME)
-    return plain_name(graph.name(node)) or op.type
+    return plain_name(graph.names[node]) or op.type

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Hashable, Tuple
 
 from harness.diff.facts import Catalogue, Facts
 from harness.ir.costs import copy_sources
 from harness.ir.families import family
-from harness.ir.model import Op, Program, Tensor
+from harness.ir.model import Hidden, Op, Program, Tensor
 
 #: An operand number, the node that produces the operand, and which of that node's outputs it is.
 Edge = Tuple[int, int, int]
 
 # Views and transports (copies, stashes, restores) are carriers: they pass one value on.
 SOURCE, COMPUTE, VIEW, TRANSPORT = range(4)
+_ROLES = {"view": VIEW, "copy": TRANSPORT, "stash": TRANSPORT, "restore": TRANSPORT}
 UNPAIRED = -1
 # Keeps the work for each operand bounded. Real routes are a dozen carriers long at most.
 _LONGEST_ROUTE = 32
@@ -49,6 +50,11 @@ class Graph:
         return Counter([op.base_type for op in self.program.ops])
 
     @cached_property
+    def names(self) -> list[str]:
+        nodes = zip(self.outputs, self.ops)
+        return [outputs[0].name if outputs else op.name if op else "" for outputs, op in nodes]
+
+    @cached_property
     def readers(self) -> list[list[int]]:
         readers: list[list[int]] = [[] for _ in self.ops]
         for node, edges in enumerate(self.inputs):
@@ -77,32 +83,33 @@ class Graph:
             node = self.inputs[node][0][1]
         return route
 
+    def hidden(self, node: int) -> Hidden | None:
+        op = self.ops[node]
+        return op.hidden if op else None
+
     def node_of(self, tensor: Tensor) -> int:
         return self._made[tensor][0]
 
     def tensor(self, node: int, output: int) -> Tensor:
         return self.outputs[node][self.facts[node].output_indices.index(output)]
 
-    def name(self, node: int) -> str:
-        outputs, op = self.outputs[node], self.ops[node]
-        return outputs[0].name if outputs else op.name if op else ""
-
     def _add_op(self, op: Op) -> None:
         made, catalogue = self._made, self._catalogue
-        for tensor in op.inputs:
+        operands = []
+        for port, tensor in zip(op.input_indices, op.inputs):
             if tensor not in made:
                 self._add(None, SOURCE, catalogue.of_source(tensor), (), (tensor,))
-        edges = tuple([(port, *made[t]) for port, t in zip(op.input_indices, op.inputs)])
-        if len(edges) > 1:
-            edges = tuple(sorted(edges))
-        role = _role(op.type) if edges and len(op.outputs) == 1 else COMPUTE
-        first = len(self.ops)
+            node, output = made[tensor]
+            operands.append((port, node, output))
+        operands.sort()
+        first, its_family = len(self.ops), family(op.type)
         attributes, shared = catalogue.attributes(op.attributes)
-        if len(edges) > 1 and op.family == "copy" and op.input_indices == op.output_indices:
+        if its_family == "copy" and len(operands) > 1 and op.input_indices == op.output_indices:
             self._add_lanes(op)
         else:
+            role = _ROLES.get(its_family, COMPUTE) if operands and len(op.outputs) == 1 else COMPUTE
             facts = catalogue.of_op(op, attributes, op.output_indices, op.outputs)
-            self._add(op, role, facts, edges, op.outputs)
+            self._add(op, role, facts, tuple(operands), op.outputs)
         for relation, part, group in shared:
             self._join(relation, first, part, group)
         if op.calls:
@@ -110,7 +117,7 @@ class Graph:
         if op.region:
             self._join("region", first, op.region.kind, op.region)
             self._join("owner", first, "member", op.region.owner)
-        if family(op.type) == "control":
+        if its_family == "control":
             self._join("owner", first, "owner", op)
 
     def _add_lanes(self, op: Op) -> None:
@@ -187,10 +194,3 @@ class Pairing:
 
     def pairs(self) -> list[tuple[int, int]]:
         return [(old, new) for old, new in enumerate(self.forward) if new != UNPAIRED]
-
-
-@lru_cache(maxsize=None)
-def _role(op_type: str) -> int:
-    if family(op_type) == "view":
-        return VIEW
-    return TRANSPORT if family(op_type) in ("copy", "stash", "restore") else COMPUTE

@@ -23,12 +23,10 @@ def find_identity(before: Graph, after: Graph) -> Pairing | None:
         return None
     pairing = Pairing(before, after)
     pairing.forward, pairing.backward = list(range(len(before))), list(range(len(before)))
-    names = [before.name(node) for node in range(len(before))]
-    if before.facts == after.facts and is_identity(pairing):
-        # Symmetric ops that changed places should keep their names, for the schedule's sake.
-        new_names = [after.name(node) for node in range(len(after))]
-        if names == new_names or Counter(names) != Counter(new_names):
-            return pairing
+    # Symmetric ops that changed places should keep their names, for the schedule's sake.
+    is_permuted = before.names != after.names and Counter(before.names) == Counter(after.names)
+    if before.facts == after.facts and not is_permuted and is_identity(pairing):
+        return pairing
     partners = _Search(before, after).run()
     if partners is None:
         return None
@@ -45,6 +43,8 @@ def is_identity(pairing: Pairing) -> bool:
     for old, new in enumerate(forward):
         image = tuple([(port, forward[node], output) for port, node, output in before.inputs[old]])
         if before.facts[old] is not after.facts[new] or image != after.inputs[new]:
+            return False
+        if before.hidden(old) != after.hidden(new):
             return False
     return _groups(before, forward) == _groups(after, list(range(len(after))))
 
@@ -68,8 +68,8 @@ class _Search:
         self._add(before)
         self.half = len(self.labels)
         self._add(after)
-        namesakes = {after.name(node): self.half + node for node in range(len(after))}
-        self.namesakes = [namesakes.get(before.name(node), -1) for node in range(len(before))]
+        namesakes = {after.names[node]: self.half + node for node in range(len(after))}
+        self.namesakes = [namesakes.get(before.names[node], -1) for node in range(len(before))]
         # Each cell has a list for either side. Vertices know their position, for removal in O(1).
         self.cells: list[tuple[list[int], list[int]]] = []
         self.parents: list[int] = []
@@ -79,8 +79,9 @@ class _Search:
 
     def _add(self, graph: Graph) -> None:
         start, links, labels = len(self.labels), self.links, self.labels
-        for facts, edges in zip(graph.facts, graph.inputs):
-            vertex, label, own = len(labels), facts.exact, []
+        for node, (facts, edges) in enumerate(zip(graph.facts, graph.inputs)):
+            vertex, own = len(labels), []
+            label = self._weight((facts.exact, graph.hidden(node)))
             for port, producer, output in edges:
                 weight = hash((port, output))
                 own.append((start + producer, weight))

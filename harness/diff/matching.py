@@ -122,6 +122,15 @@ class _Matcher:
             if not news:
                 continue
             stalled = True
+            if len(olds) == 1 == len(news):  # Most often, and worth the short cut.
+                (port, node, output), (new_port, new_node, new_output) = olds[0], news[0]
+                if (port, output, before.kinds[node]) == (
+                    new_port,
+                    new_output,
+                    after.kinds[new_node],
+                ):
+                    self._vote(node, new_node, _VOTE)
+                continue
             rivals: Dict[tuple[int, int, int], Rivals] = {}
             for port, node, output in olds:
                 rivals.setdefault((port, output, before.kinds[node]), ([], []))[0].append(node)
@@ -168,7 +177,7 @@ class _Matcher:
             score = sum(map(eq, self.before.colours(old), self.after.colours(new)))
             score -= _OTHER_PASS * (self.before.passes[old] != self.after.passes[new])
         score = self.scores[old, new] = score + vote
-        renamed = self.before.graph.name(old) != self.after.graph.name(new)
+        renamed = self.before.graph.names[old] != self.after.graph.names[new]
         heappush(self.candidates, (-score, renamed, old, new))
 
     def _alike(self, olds: list[int], news: list[int], column: int) -> list[Rivals]:
@@ -201,9 +210,11 @@ class _Matcher:
                         yield old, new
 
     def _namesakes(self, olds: list[int], news: list[int]) -> Iterator[tuple[int, int]]:
-        named = {(self.after.graph.name(node), self.after.kinds[node]): node for node in news[::-1]}
+        named = {
+            (self.after.graph.names[node], self.after.kinds[node]): node for node in news[::-1]
+        }
         for old in olds:
-            new = named.get((self.before.graph.name(old), self.before.kinds[old]))
+            new = named.get((self.before.graph.names[old], self.before.kinds[old]))
             if new is not None and self.pairing.is_free(old, new):
                 yield old, new
 

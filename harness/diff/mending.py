@@ -81,9 +81,9 @@ class _Mender:
             new = forward[old]
             if new == UNPAIRED or self.before.graph.facts[old] is not self.after.graph.facts[new]:
                 found.add(old)
+            images = self.after.inputs[new] if new != UNPAIRED else ()
             for position, (port, node, output) in enumerate(edges):
-                image = self.after.inputs[new][position : position + 1] if new != UNPAIRED else ()
-                if (port, forward[node], output) not in image:
+                if position >= len(images) or (port, forward[node], output) != images[position]:
                     found.update((old, node))
         return sorted(found & self.movable)
 

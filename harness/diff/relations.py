@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
+from itertools import repeat
 from typing import Hashable, Sequence
 
+from harness.diff.attributes import Change, phrase
 from harness.diff.drafts import (
     Draft,
     Pair,
     Site,
     connected,
     each_alone,
+    listed,
     some_ops,
     tally,
     type_counts,
@@ -39,9 +42,9 @@ def describe_relations(pairing: Pairing) -> list[Draft]:
     for relation, change in _CHANGES.items():
         for pair in _regrouped(pairing, relation, unreliable if change[0] == "rewired" else set()):
             folded.setdefault(change, {})[pair] = None
-    for (kind, phrase), pairs in folded.items():
+    for (kind, words), pairs in folded.items():
         subject = some_ops(pairing.after, [new for _, new in pairs])
-        drafts.append(Draft(kind, phrase, f"{subject} {phrase}", connected(pairing, list(pairs))))
+        drafts.append(Draft(kind, words, f"{subject} {words}", connected(pairing, list(pairs))))
     if outlined:
         counts = [len({name for op in g.program.ops for name in op.calls}) for g in pairing.graphs]
         summary = f"outlining differs for {plural(len(outlined), 'op')}"
@@ -49,7 +52,34 @@ def describe_relations(pairing: Pairing) -> list[Draft]:
             summary += f" ({counts[0]} -> {plural(counts[1], 'called graph')})"
         olds, news = zip(*outlined)
         drafts.append(Draft("outlining", (), summary, [Site(olds, news)], MINOR))
-    return drafts
+    return drafts if outlined else drafts + _describe_calls(pairing)
+
+
+def _describe_calls(pairing: Pairing) -> list[Draft]:
+    """What inlining hides, where the calls are otherwise the same, and so is the op."""
+    before, after = pairing.graphs
+    folded: dict[tuple[Change, ...], list[Pair]] = {}
+    for old, new in pairing.pairs():
+        was, now = before.hidden(old), after.hidden(new)
+        if was == now or not (was and now):
+            continue
+        if before.facts[old] is after.facts[new] and not pairing.is_loose_view(old):
+            levels = [("", was[0], now[0]), *zip(repeat("a Call's "), was[1], now[1])]
+            changes = {
+                (owner + name, dict(one).get(name), dict(other).get(name))
+                for owner, one, other in levels
+                for name, _ in one ^ other
+            }
+            folded.setdefault(tuple(sorted(changes, key=repr)), []).append((old, new))
+    if not folded:
+        return []
+    phrases = list(dict.fromkeys(phrase(change) for changes in folded for change in changes))
+    ops = plural(sum(map(len, folded.values())), "op")
+    summary = f"{listed(phrases, 2)}, which leaves {ops} the same once inlined"
+    sites = [
+        Site([old for old, _ in pairs], [new for _, new in pairs]) for pairs in folded.values()
+    ]
+    return [Draft("outlining", sorted(phrases), summary, sites, MINOR)]
 
 
 def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None) -> list[Pair]:
@@ -69,11 +99,12 @@ def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None
         if relation != "outlining" and pairing.is_loose_view(old):
             continue
         was, now = olds.get(old, ()), news.get(pair[1], ())
-        if len(was) == len(now):
-            links += [(pair, one[1], other[1]) for one, other in zip(was, now)]
+        is_alike = len(was) == len(now)
+        for (part, group), (new_part, new_group) in zip(was, now) if is_alike else ():
+            links.append((pair, group, new_group))
+            is_alike &= part == new_part
         # An id that comes or goes, and a trip count that changes, are attributes already.
-        parts = [[part for part, _ in groups] for groups in (was, now)]
-        if relation in ("outlining", "region", "copy") and parts[0] != parts[1]:
+        if not is_alike and relation in ("outlining", "region", "copy"):
             strays[pair] = None
     images: dict[Hashable, Hashable] = {}
     taken = set()
@@ -83,6 +114,15 @@ def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None
             taken.add(new_group)
     strays.update((pair, None) for pair, old, new in links if images.get(old, images) != new)
     return sorted(strays)
+
+
+def describe_graph_breaks(pairing: Pairing) -> list[Draft]:
+    """The same ops can be compiled in more pieces, and then run slower."""
+    was, now = (graph.program.graph_breaks for graph in pairing.graphs)
+    if was == now:
+        return []
+    kind, site = "split" if now > was else "fused", Site((), (), "the whole program")
+    return [Draft(kind, "graph breaks", f"graph breaks {was} -> {now}", [site])]
 
 
 def describe_schedule(pairing: Pairing, op_pairs: Sequence[Pair]) -> list[Draft]:

@@ -28,18 +28,18 @@ def release_false_pairs(pairing: Pairing, before: Core, after: Core) -> None:
 
 def _release_shards(pairing: Pairing, whole: Core, split: Core) -> None:
     """A MatMul that became three, each a third of its size, is none of the three."""
-    shrunk: dict[tuple[int, tuple[int, ...]], list[tuple[int, int]]] = {}
-    for old, new in pairing.pairs():
-        was, now = _sizes(whole.graph, old), _sizes(split.graph, new)
-        if was != now and whole.graph.roles[old] == COMPUTE:
-            shrunk.setdefault((split.kinds[new], now), []).append((old, new))
-    if not shrunk:
-        return
     spare = Counter(
         (split.kinds[node], _sizes(split.graph, node))
         for node in split.nodes
         if pairing.backward[node] == UNPAIRED
     )
+    kinds = {kind for kind, _ in spare}
+    shrunk: dict[tuple[int, tuple[int, ...]], list[tuple[int, int]]] = {}
+    for old, new in pairing.pairs():
+        if split.kinds[new] in kinds and whole.graph.roles[old] == COMPUTE:
+            was, now = _sizes(whole.graph, old), _sizes(split.graph, new)
+            if was != now:
+                shrunk.setdefault((split.kinds[new], now), []).append((old, new))
     for key, pairs in shrunk.items():
         parts, left_over = divmod(len(pairs) + spare[key], len(pairs))
         for old, new in pairs if parts > 1 and not left_over else ():

@@ -62,7 +62,15 @@ def find_boundary(
         outputs, more = body_names[1].match(results, site.graph, forms(site.graph), body_forms)
         return score + more, inputs, outputs
 
-    matches = [by_name(site) for site in sites]
+    def ceiling(site: Site) -> int:
+        results = site.op.outputs if is_call else ()
+        most = body_names[0].ceiling(operands(site), site.graph)
+        return most + body_names[1].ceiling(results, site.graph)
+
+    # Most sites have other names than the body, and cannot rival the one that it was cut from.
+    ceilings = [ceiling(site) for site in sites]
+    floor = by_name(sites[ceilings.index(max(ceilings))])[0] if len(sites) > 2 else 0
+    matches = [by_name(site) for site, most in zip(sites, ceilings) if most >= floor]
     best, inputs, outputs = max(matches, key=lambda match: match[0])
     guessed = {
         chosen[index]
@@ -137,6 +145,10 @@ class _Names:
                     taken.add(tensor)
                     score += weight
         return joined, score
+
+    def ceiling(self, operands: Sequence[WrittenInput | WrittenOutput], graph: str) -> int:
+        """The most that `match` could score."""
+        return sum([2 + (local_name(operand.name, graph) in self.exact) for operand in operands])
 
     def _lookup(self, name: str, exactness: int) -> Sequence[str]:
         if exactness == 1:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, Iterator
+from typing import Any, Iterator, List, NamedTuple, Tuple
 
 from msgspec.structs import force_setattr
 
 from harness.ir.boundaries import Boundary, find_boundary, forms_in, local_name
 from harness.ir.call_graph import CALLERS, CallGraph
 from harness.ir.linking import link
-from harness.ir.model import Op, Program, Region, Tensor
+from harness.ir.model import Op, Program, Region, Tensor, Written
 from harness.ir.scopes import Translation, written_scope
 from harness.ir.values import Annotations, annotate, indices_of, shape_of
 from harness.ir.written import Graphs, WrittenOp
@@ -21,7 +21,17 @@ from harness.ir.written import Graphs, WrittenOp
 # Explicit pipelining leaves stages and recomputation only in names.
 _STAGE_GRAPH = re.compile(r"PipelineStage_(\d+)_")
 _RECOMPUTED_TENSOR = re.compile(r"__re__t\d+$")
+# A call, or the graph that an op is in, can have the last word on these.
+_OVERRIDDEN = frozenset(
+    {"recompute", "recomputetype", "__pipeline_stage", "__execution_phase", "__execution_context"}
+)
+# Names, and what follows from the body.
+_NOT_OF_THE_CALL = frozenset({"callee", "scope", "aliases", "modifies"})
 ACCUMULATION_LOOP, STEP_LOOP = "accumulationGraph", "stepGraph"
+
+_Numbers = Tuple[int, ...]
+#: What is the same in every run of an op: its attributes' text, shapes, operand numbers and scope.
+_Step = Tuple[WrittenOp, bytes, List[_Numbers], _Numbers, _Numbers, str]
 
 
 def inline(graphs: Graphs, *, scheduled: bool) -> Program:
@@ -39,6 +49,16 @@ def inline(graphs: Graphs, *, scheduled: bool) -> Program:
     return link("poplar", inliner.ops, graphs=root_first, scheduled=scheduled)
 
 
+class _Site(NamedTuple):
+    """What a calling op says of everything in the body. A loop says nothing of `recomputetype`."""
+
+    stage: int | None
+    phase: int | None
+    recomputed: bool
+    cadence: str
+    recomputetype: Any
+
+
 @dataclass
 class _Frame:
     """One run of one graph."""
@@ -46,8 +66,9 @@ class _Frame:
     graph: str
     tensors: dict[str, Tensor] = field(default_factory=dict)
     calls: tuple[str, ...] = ()
-    #: What the calling op says of everything in the body.
-    site: Annotations | None = None
+    #: What each of those calls says of itself.
+    hidden: tuple[Written, ...] = ()
+    site: _Site | None = None
     region: Region | None = None
     translation: Translation | None = None
     #: Tells apart the tensors of different calls to one graph.
@@ -67,41 +88,42 @@ class _Inliner:
         self.call_graph = CallGraph(graphs)
         self.ops: list[Op] = []
         self.frames = 0
-        self.annotations: dict[bytes, Annotations] = {}
+        self.annotations: dict[bytes, tuple[Annotations, Written]] = {}
+        # Calls that say the same of their bodies share the results, and so do their ops.
+        self.inherited: dict[_Site | None, dict[bytes, tuple[Annotations, Written]]] = {}
+        self.steps: dict[str, list[_Step]] = {}
         self.boundaries: dict[str, Boundary] = {}
         self.forms = lru_cache(maxsize=None)(lambda graph: forms_in(graphs[graph]))
 
     def expand(self, frame: _Frame) -> Iterator[_Frame]:
         """Emit the frame's ops, pausing to have each body that it runs expanded in place."""
-        prefix_length = len(frame.graph) + 1 if frame.suffix else 0
         in_stage = _STAGE_GRAPH.match(frame.graph)
         repeated_work = self._repeated_work(frame.graph)
-        inherited: dict[bytes, Annotations] = {}
-        for written in self.graphs[frame.graph]:
-            key = bytes(written.attributes_json)
-            notes = inherited.get(key)
-            if notes is None:
-                notes = inherited[key] = _inherit(self._annotations(written, key), frame)
+        inherited = self.inherited.setdefault(frame.site, {})
+        tensors = frame.tensors
+        for written, key, shapes, input_indices, output_indices, scope in self._steps(frame):
+            if key not in inherited:
+                own, hidden = self._annotations(written, key)
+                inherited[key] = _inherit(own, frame.site), hidden
+            notes, hidden = inherited[key]
             if repeated_work is not None and written.type != "Loop":
                 ramp = _work(written) in repeated_work
                 notes = notes._replace(cadence="ramp" if ramp else "update")
-            inputs = []
-            for index, operand in enumerate(written.inputs):
-                tensor, shape = frame.tensor(operand.name), shape_of(operand.shape)
+            inputs: list[Tensor] = []
+            for operand, shape in zip(written.inputs, shapes):
+                tensor = tensors.get(operand.name) or frame.tensor(operand.name)
                 if tensor.shape is None:
                     force_setattr(tensor, "shape", shape)
                     force_setattr(tensor, "dtype", operand.type)
                 elif tensor.shape != shape or tensor.dtype != operand.type:
                     # Only an edited file disagrees with itself. Keep that visible to a diff.
-                    notes = _with(notes, {f"input {index} read as": operand.type + operand.shape})
+                    form = {f"input {len(inputs)} read as": operand.type + operand.shape}
+                    notes, hidden = _with(notes, form), hidden.union(form.items())
                 inputs.append(tensor)
-            input_indices = indices_of(tuple([i.index for i in written.inputs]))
-            output_indices = indices_of(tuple([o.index for o in written.outputs]))
             first = len(self.ops)
             if written.type == "Call":
-                yield self._call(frame, written, notes)
+                yield self._call(frame, written, notes, hidden)
             else:
-                scope = written_scope(written, prefix_length)
                 op = Op(
                     written.type,
                     written.name,
@@ -113,6 +135,7 @@ class _Inliner:
                     frame.translation(scope) if frame.translation else scope,
                     frame.calls,
                     frame.region,
+                    (hidden, frame.hidden),
                 )
                 self.ops.append(op)
                 if written.type in CALLERS:
@@ -121,9 +144,29 @@ class _Inliner:
                 copies = [o.name for o in written.outputs if _RECOMPUTED_TENSOR.search(o.name)]
                 _mark_recomputed(self.ops[first:], set(map(frame.tensor, copies)))
 
-    def _annotations(self, written: WrittenOp, key: bytes) -> Annotations:
+    def _steps(self, frame: _Frame) -> list[_Step]:
+        if frame.graph not in self.steps:
+            prefix_length = len(frame.graph) + 1 if frame.suffix else 0
+            self.steps[frame.graph] = [
+                (
+                    op,
+                    bytes(op.attributes_json),
+                    [shape_of(i.shape) for i in op.inputs],
+                    indices_of(tuple([i.index for i in op.inputs])),
+                    indices_of(tuple([o.index for o in op.outputs])),
+                    written_scope(op, prefix_length),
+                )
+                for op in self.graphs[frame.graph]
+            ]
+        return self.steps[frame.graph]
+
+    def _annotations(self, written: WrittenOp, key: bytes) -> tuple[Annotations, Written]:
         if key not in self.annotations:
-            self.annotations[key] = annotate(written.attributes)
+            attributes = written.attributes
+            # An op with a callee may be a call, which leaves no op of its own.
+            kept = attributes.keys() - _NOT_OF_THE_CALL if "callee" in attributes else _OVERRIDDEN
+            hidden = frozenset([(k, str(v)) for k, v in attributes.items() if k in kept])
+            self.annotations[key] = annotate({**attributes, **written.shadowed()}), hidden
         return self.annotations[key]
 
     def _repeated_work(self, graph: str) -> set[str] | None:
@@ -134,15 +177,18 @@ class _Inliner:
                 return set(map(_work, self.graphs[callee])) if staged else set()
         return None
 
-    def _call(self, frame: _Frame, written: WrittenOp, notes: Annotations) -> _Frame:
+    def _call(
+        self, frame: _Frame, written: WrittenOp, notes: Annotations, hidden: Written
+    ) -> _Frame:
         callee = notes.attributes["callee"]
+        site = _site(notes, notes.attributes.get("recomputetype"))
         if stage := _STAGE_GRAPH.match(callee):
             # This call's own recompute type is only that of the stage's first op.
-            notes = _with(notes, {"recomputetype": "Checkpoint"})
-            notes = notes._replace(stage=int(stage[1]), recomputed=False)
-        body = self._enter(frame, written, callee, notes)
-        body.calls += (callee,)
+            site = site._replace(stage=int(stage[1]), recomputed=False, recomputetype="Checkpoint")
+        body = self._enter(frame, written, callee, site)
         boundary = self.boundaries[callee]
+        body.calls += (callee,)
+        body.hidden += (hidden.union(_unjoined(written, boundary)),)
         for output in written.outputs:
             name = boundary.outputs.get(int(output.index))
             if name in body.tensors:
@@ -177,17 +223,26 @@ class _Inliner:
             trips = trips if isinstance(trips, int) else None
             regions = [Region("loop", op.attributes["callee"], op, trips)]
         for region in regions:
-            body = self._enter(frame, written, region.graph, notes)
+            body = self._enter(frame, written, region.graph, _site(notes, None))
             body.region = region
             yield body
 
-    def _enter(self, frame: _Frame, written: WrittenOp, callee: str, notes: Annotations) -> _Frame:
+    def _enter(self, frame: _Frame, written: WrittenOp, callee: str, site: _Site) -> _Frame:
         if callee not in self.boundaries:
             sites = self.call_graph.sites[callee]
             self.boundaries[callee] = find_boundary(callee, self.graphs[callee], sites, self.forms)
         boundary = self.boundaries[callee]
         self.frames += 1
-        body = replace(frame, graph=callee, tensors={}, site=notes, suffix=f"#{self.frames}")
+        body = _Frame(
+            callee,
+            {},
+            frame.calls,
+            frame.hidden,
+            site,
+            frame.region,
+            frame.translation,
+            f"#{self.frames}",
+        )
         for operand in written.inputs:
             name = boundary.inputs.get(int(operand.index))
             if name is not None:
@@ -209,14 +264,24 @@ def _work(op: WrittenOp) -> str:
     return op.attributes["callee"] if op.type == "Call" else op.type
 
 
-def _inherit(own: Annotations, frame: _Frame) -> Annotations:
+def _site(notes: Annotations, recomputetype: Any) -> _Site:
+    return _Site(notes.stage, notes.phase, notes.recomputed, notes.cadence, recomputetype)
+
+
+def _unjoined(call: WrittenOp, boundary: Boundary) -> Iterator[tuple[str, str]]:
+    """The operands that are no tensor of the body, and so leave no edge."""
+    inputs = [i.type + i.shape for i in call.inputs if int(i.index) not in boundary.inputs]
+    if inputs:
+        yield "unused inputs", " ".join(sorted(inputs))
+    yield "outputs", str(len(call.outputs))
+
+
+def _inherit(own: Annotations, site: _Site | None) -> Annotations:
     """The IPU is the op's own: a call on one IPU can run ops on another."""
-    site = frame.site
     if site is None:
         return own
-    called = frame.region is None or frame.region.graph != frame.graph
-    if called and "recomputetype" in site.attributes:
-        own = _with(own, {"recomputetype": site.attributes["recomputetype"]})
+    if site.recomputetype is not None:
+        own = _with(own, {"recomputetype": site.recomputetype})
     return own._replace(
         stage=site.stage if own.stage is None else own.stage,
         phase=site.phase if own.phase is None else own.phase,

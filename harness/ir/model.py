@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING, Any, FrozenSet, Mapping, Tuple
 
 import msgspec
 
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
     from harness.ir.written import WrittenOp
 
 EMPTY: Mapping[Any, Any] = MappingProxyType({})
+#: Names and values, as text.
+Written = FrozenSet[Tuple[str, str]]
+Hidden = Tuple[Written, Tuple[Written, ...]]
+
+
+class _NoOps(Tuple["Op", ...]):
+    """msgspec hides a struct of plain values from the garbage collector, for good.
+
+    A tensor's cycles come later, when it is linked. Holding one of these keeps it in sight.
+    """
 
 
 class Tensor(msgspec.Struct, frozen=True, eq=False):
@@ -36,7 +46,7 @@ class Tensor(msgspec.Struct, frozen=True, eq=False):
     guessed: bool = False
     producer: Op | None = None
     #: In schedule order, once for each input that reads it.
-    consumers: tuple[Op, ...] = ()
+    consumers: tuple[Op, ...] = _NoOps()
 
     @property
     def elements(self) -> int:
@@ -86,6 +96,8 @@ class Op(msgspec.Struct, frozen=True, eq=False):
     #: The graphs called to reach this op, outermost first.
     calls: tuple[str, ...] = ()
     region: Region | None = None
+    #: Internal, for the diff: what inlining overrides on the op, and what each call says of itself.
+    hidden: Hidden = (frozenset(), ())
     #: PyTorch only; None where the compiler does not say.
     backward: bool | None = None
     #: The position in `Program.ops`.

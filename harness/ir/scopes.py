@@ -7,6 +7,7 @@ tensors that cross each call show how to translate them.
 from __future__ import annotations
 
 from collections import Counter
+from functools import lru_cache
 from typing import Iterable
 
 from harness.ir.written import WrittenOp
@@ -20,6 +21,7 @@ def written_scope(op: WrittenOp, prefix_length: int) -> str:
     return tensor_scope(op.outputs[0].name[prefix_length:])
 
 
+@lru_cache(maxsize=4096)
 def tensor_scope(name: str) -> str:
     """`Gradient___layers/0/Add:0/2` was made in `layers/0`; `input/2` is just the third input."""
     return "" if name.startswith("input/") else _folder(name)
@@ -63,9 +65,14 @@ class Translation:
 
 
 def _renames(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    scopes = [(tensor_scope(in_body), tensor_scope(at_site)) for in_body, at_site in pairs]
+    return _elect(tuple(scopes))
+
+
+@lru_cache(maxsize=4096)
+def _elect(scopes: tuple[tuple[str, str], ...]) -> dict[str, str]:
     votes: Counter[tuple[str, str]] = Counter()
-    for in_body, at_site in pairs:
-        old, new = tensor_scope(in_body), tensor_scope(at_site)
+    for old, new in scopes:
         while old and new:
             votes[old, new] += 1
             (old, _, old_last), (new, _, new_last) = old.rpartition("/"), new.rpartition("/")

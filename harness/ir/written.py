@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Any, Dict, List, Mapping, Tuple, Union
 
@@ -37,6 +38,12 @@ class WrittenOp(msgspec.Struct, frozen=True, gc=False):
             return _ATTRIBUTES.decode(self.attributes_json)
         except msgspec.ValidationError:
             raise HarnessError(f"the attributes of a {self.type} op are not an object") from None
+
+    def shadowed(self) -> dict[str, Any]:
+        """PopART writes some keys twice. Where the two disagree, the first must not be lost."""
+        pairs = json.loads(bytes(self.attributes_json), object_pairs_hook=list, parse_int=str)
+        last = dict(pairs)
+        return {f"{key} (first)": value for key, value in pairs if str(value) != str(last[key])}
 
 
 Graphs = Mapping[str, Tuple[WrittenOp, ...]]

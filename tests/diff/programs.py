@@ -1,5 +1,6 @@
 """Small PopART programs, written out as the compiler would."""
 
+import gzip
 import json
 import random
 import re
@@ -16,6 +17,15 @@ TORCH = Path(__file__).parents[1] / "ir"
 def real(name):
     """A recording of SDK 3.4, or a capture of PyTorch's."""
     return load(TORCH / f"{name}.json.gz") if name.startswith("torch-") else recording("3.4", name)
+
+
+def captured(name):
+    """By torch 2.13, of `cases.mlp`, or of `cases.bert` with a vocabulary of 256.
+
+    "plain" is BERT with no checkpoints. All but "base" have a line changed: see test_causes.py.
+    """
+    path = Path(__file__).parent / "torch" / f"{name}.json.gz"
+    return gzip.decompress(path.read_bytes()).decode()
 
 
 class Builder:

@@ -1,5 +1,6 @@
 """The same Program from every form of the same IR, and one clear line for anything else."""
 
+import gc
 import gzip
 import json
 
@@ -7,7 +8,7 @@ import pytest
 
 import harness
 from harness.errors import HarnessError
-from harness.ir import call_graph, load, sources
+from harness.ir import Op, call_graph, load, sources
 from tests.recordings import BASELINES, recording, recording_text
 
 LOG = "[04:50:39.077] [poptorch:cpp] [debug] "
@@ -226,3 +227,13 @@ def test_compare_takes_a_stored_case_as_load_does():
     old, new = (BASELINES.folder / f"poplar-{sdk}-ipu2/vit.training" for sdk in ("3.1", "3.4"))
     assert harness.compare(old, old).equal
     assert harness.compare(old, str(new)).major
+
+
+def test_a_program_is_freed():
+    def live_ops():
+        gc.collect()
+        return sum(type(each) is Op for each in gc.get_objects())
+
+    text, before = recording_text("3.4", "mlp-sgd"), live_ops()
+    load(text)
+    assert live_ops() <= before
