@@ -56,6 +56,7 @@ def _follow_random_ops(pairing: Pairing, drafts: Sequence[Draft]) -> None:
         if draft.cause is None
     }
     followers = [draft for draft, its in types.items() if its and its <= {_SEEDS, _SEED}]
+    followers = [draft for draft in followers if not any(s.around for s in draft.sites)]
     causes = [draft for draft, its in types.items() if _SEED in its and draft not in followers]
     for draft in followers if causes else ():
         draft.cause = causes[0]
