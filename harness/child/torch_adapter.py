@@ -53,7 +53,8 @@ class TorchAdapter(Adapter):
         module, inputs = self.model.module, _as_tensors(self.model.inputs_at(0), copy=True)
         with _compiling(), torch_private.every_graph_compiled():
             recorder = Recorder(module)
-            self._rehearse(torch.compile(module, backend=recorder.backend, dynamic=False), inputs)
+            compiled = torch.compile(module, backend=recorder.backend, dynamic=False)
+            results = self._rehearse(compiled, inputs)
             self._require_whole_capture(recorder.runs)
             reasons = torch_private.graph_break_reasons()
             for reason in reasons:
@@ -63,6 +64,7 @@ class TorchAdapter(Adapter):
                 recorder.runs,
                 weights={**dict(module.named_buffers()), **dict(module.named_parameters())},
                 inputs=_named_inputs(module, inputs),
+                results=torch_private.leaves(results),
                 # A break before the first op, or after the last, makes no further graph.
                 graph_breaks=max(forwards - 1, len(reasons)),
             )
@@ -155,16 +157,17 @@ class TorchAdapter(Adapter):
         _loss_in(outputs).backward()
         return outputs
 
-    def _rehearse(self, compiled: Callable[..., Any], inputs: Sequence[Any]) -> None:
+    def _rehearse(self, compiled: Callable[..., Any], inputs: Sequence[Any]) -> Any:
         """torch compiles on the first call, and the backward graph later still. Leave no trace."""
         module = self.model.module
         buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
         with torch.random.fork_rng(devices=[]):
-            self._forward_and_backward(compiled, inputs)
+            results = self._forward_and_backward(compiled, inputs)
         module.zero_grad()
         with torch.no_grad():
             for buffer, before in buffers:
                 buffer.copy_(before)
+        return results
 
     def _require_whole_capture(self, runs: Sequence[GraphRun]) -> None:
         nodes = [node for run in runs for node in run.graph.graph.nodes]

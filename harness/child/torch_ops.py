@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import operator
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from harness.child import torch_private
 from harness.child.torch_private import example_value, leaves
 
 Record = Dict[str, Any]
+_SHOWN_ELEMENTS = 8
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Graph:
     tensors: dict[Node, list[str]] = field(default_factory=dict)
     #: The tensors that no op of any graph produces, and that this graph is the first to read.
     sources: list[Record] = field(default_factory=list)
+    #: What each constant holds. The ops that read it carry that as an attribute.
+    constants: dict[Node, Any] = field(default_factory=dict)
 
     @property
     def placeholders(self) -> list[Node]:
@@ -65,6 +69,7 @@ def ops_of(graph: Graph) -> list[Record]:
             value = operator.attrgetter(node.target)(graph.module)
             if not isinstance(value, GraphModule):
                 graph.add_source(node, value, role="constant")
+                graph.constants[node] = _content(value)
         elif _picks_a_result(node):
             whole, index = node.args
             values = example_value(whole)
@@ -104,6 +109,8 @@ def _op(graph: Graph, node: Node, *, recomputed: bool) -> Record:
             elif isinstance(item, Node):
                 targets.append(item.target)
             position += 1
+    if constants := [graph.constants[n] for n in node.all_input_nodes if n in graph.constants]:
+        attributes["constants"] = constants
     bodies = [_body(graph, node, target, list(inputs.values())) for target in targets]
     op = {"type": torch_private.op_type(node), "name": name, "inputs": inputs, "outputs": outputs}
     optional = {
@@ -191,6 +198,16 @@ def _shape(value: Any) -> list[int] | None:
     if isinstance(value, torch.Tensor) and all(isinstance(size, int) for size in value.shape):
         return list(value.shape)
     return None
+
+
+def _content(constant: Any) -> Any:
+    """A few elements as they are, and more as a digest."""
+    if not isinstance(constant, torch.Tensor):
+        return _literal(constant)
+    elements = _literal(constant.to_dense().flatten().tolist())
+    if len(elements) > _SHOWN_ELEMENTS:
+        return f"sha256:{hashlib.sha256(repr(elements).encode()).hexdigest()[:12]}"
+    return [float(f"{each:.8g}") if isinstance(each, float) else each for each in elements]
 
 
 def _literal(value: Any) -> Any:

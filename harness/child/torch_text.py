@@ -23,11 +23,15 @@ def write(
     *,
     weights: Mapping[str, torch.Tensor],
     inputs: Mapping[str, torch.Tensor],
+    results: Sequence[Any],
     graph_breaks: int,
 ) -> str:
     """One line for each tensor that comes from outside, and for each op."""
     joiner = _Joiner(weights, inputs)
-    graphs = ",\n".join(_lines(joiner.record(run)) for run in runs)
+    records = [joiner.record(run) for run in runs]
+    last_forward = next(record for record in reversed(records) if not record["backward"])
+    last_forward["ops"].append(joiner.output(results))
+    graphs = ",\n".join(map(_lines, records))
     header = f'"ir_harness_torch": {FORMAT}, "graph_breaks": {graph_breaks}'
     return f'{{{header}, "graphs": [\n{graphs}]}}\n'
 
@@ -82,6 +86,15 @@ class _Joiner:
                 self._names.setdefault(_identity(value), graph.tensors[node][0])
         head = {"name": name, "backward": run.forward is not None}
         return {**head, "sources": graph.sources, "saved": saved, "ops": ops}
+
+    def output(self, results: Sequence[Any]) -> Record:
+        """An op that reads what the model returns, so that a diff sees a change of that too.
+
+        A result that no graph made or read, such as a Python number, leaves a gap in its operands.
+        """
+        names = enumerate(self._names.get(_identity(result)) for result in results)
+        inputs = {position: name for position, name in names if name}
+        return {"type": "output", "name": "output", "inputs": inputs, "outputs": {}}
 
     def _forward_of(self, backward: GraphRun) -> Graph:
         """A graph may have run many times. Take the latest run whose results were handed here."""

@@ -128,6 +128,42 @@ def test_a_break_after_the_last_op_is_counted():
     assert capture(Calling(last), torch.ones(2)).graph_breaks >= 1
 
 
+def broken(x):
+    y = x.sin()
+    torch._dynamo.graph_break()
+    return y.cos()
+
+
+def scaled(*factors):
+    return lambda x: x.sum() * torch.tensor(factors)
+
+
+@pytest.mark.parametrize(
+    "before, after, told",
+    [
+        (lambda x: x.sin().cos(), broken, "graph break"),
+        (lambda x: x.max(1)[0], lambda x: x.max(1)[1], "output"),
+        (lambda x: (x.sin(), x.cos()), lambda x: (x.sin(), x.cos())[::-1], "output"),
+        (lambda x: x.sin().cos(), lambda x: ((y := x.sin()).cos(), y), "output"),
+        (scaled(1.0, 2.0), scaled(1.0, 2.5), "2.5"),
+        (scaled(*range(20)), scaled(*range(19), 0), "sha256"),
+    ],
+    ids=["break", "other result", "swapped", "one more", "constant", "long constant"],
+)
+def test_a_change_that_leaves_the_ops_alone_is_a_finding(before, after, told):
+    first, second = (capture(Calling(each), torch.ones(2, 2)) for each in (before, after))
+    (finding,) = harness.compare(first, second).major
+    assert told in finding.summary
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sin().t(), lambda x: (x.sin(), x[0]), broken])
+def test_the_output_op_reads_each_result(function):
+    x = torch.ones(2, 3)
+    (output,) = capture(Calling(function), x).select("output")
+    shapes = [tuple(each.shape) for each in torch_private.leaves(function(x))]
+    assert [tensor.shape for tensor in output.inputs] == shapes
+
+
 def test_the_text_holds_nothing_of_this_process():
     first, second = (
         adapter(Stack(checkpoints=True), torch.randn(8, 4), train=True).compile_structure()
@@ -229,7 +265,7 @@ def test_a_loss_that_is_not_one_number_is_named():
 
 def test_a_newer_torch_is_tried_and_named_when_the_capture_fails(monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.99.0")
-    assert capture(nn.Tanh(), torch.ones(2)).types() == {"aten.tanh.default": 1}
+    assert capture(nn.Tanh(), torch.ones(2)).types() == {"aten.tanh.default": 1, "output": 1}
     # What a release that stopped calling the hook would do.
     monkeypatch.setattr(
         torch_private, "backend_without_code_generation", lambda _: lambda graph, _: graph.forward
