@@ -127,9 +127,10 @@ def test_a_fault_in_forward_shows_the_users_line(runner, offline):
 def test_popart_weights_are_read_and_replaced(runner, offline, dtype):
     model, written = case(SMALL[0], dtype=dtype), np.arange(-7, 8, dtype=dtype).reshape(3, 5)
     own = runner.execute(offline, model, Recipe(steps=0))
-    np.testing.assert_array_equal(own.weights["w"], written, strict=True)
+    np.testing.assert_array_equal(own.weights["w"], written)
     loaded = runner.execute(offline, model, Recipe(steps=0, weights={"w": written / 2.0}))
-    np.testing.assert_array_equal(loaded.weights["w"], written / 2, strict=True)
+    np.testing.assert_array_equal(loaded.weights["w"], written / 2)
+    assert own.weights["w"].dtype == loaded.weights["w"].dtype == dtype
     with pytest.raises(CaptureFailed, match=r"needs shape \(3, 5\), not \(5, 3\)"):
         runner.execute(offline, model, Recipe(steps=0, weights={"w": written.T}))
 

@@ -38,7 +38,9 @@ def stored(raw):
 def assert_same(found, expected):
     assert list(found) == list(expected)
     for name in expected:
-        np.testing.assert_array_equal(found[name], expected[name], strict=True)
+        np.testing.assert_array_equal(found[name], expected[name])
+        assert found[name].dtype == expected[name].dtype
+        assert found[name].shape == expected[name].shape
 
 
 @pytest.mark.parametrize("raw", [True, False])
