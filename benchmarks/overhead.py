@@ -3,8 +3,9 @@
     python benchmarks/overhead.py [TARGET]
 
 A capture through the runner is set against a bare process of the target's Python that builds and
-compiles the same model, and keeps nothing. A second pair has no compiler in it: the model function
-hands back the largest recording, so the cost of moving and storing IR is not lost in the noise.
+compiles the same model, and keeps nothing. Two compiles differ by more than the harness adds, so
+the same capture is also set against its own import, model and compile, as timed inside its child.
+A last pair has no compiler in it: the model function hands back the largest recording.
 """
 
 import os
@@ -36,6 +37,23 @@ requests.structure()
 os._exit(0)
 """
 
+SELF_TIMED = """
+from time import perf_counter
+start = perf_counter()
+from cases.mlp.model import training
+import {framework}
+imported = perf_counter() - start
+
+def model():
+    start = perf_counter()
+    described = training(optimizer="sgd")
+    with open({note!r}, "w") as note:
+        note.write(str(imported + perf_counter() - start))
+    return described
+"""
+#: What each compiler's adapter imports, beyond the model.
+FRAMEWORKS = {"torch": "torch._inductor.compile_fx", "poplar": "poptorch"}
+
 
 def seconds(job):
     start = time.perf_counter()
@@ -66,7 +84,24 @@ def compare(label, runner, target, case):
         ours = captured(turn)
         return bare(target, case), ours
 
-    pairs = list(map(pair, range(PAIRS)))
+    show(label, list(map(pair, range(PAIRS))))
+
+
+def compare_within(runner, target, folder):
+    note = folder / "seconds.txt"
+    code = SELF_TIMED.format(framework=FRAMEWORKS[target.compiler], note=str(note))
+    (folder / "self_timed.py").write_text(code)
+
+    def pair(turn):
+        start = time.perf_counter()
+        entry = runner.capture(target, Case("mlp", "self_timed:model", source_digest=str(turn)))
+        whole = time.perf_counter() - start
+        return float(note.read_text()) + entry.data["compile_seconds"], whole
+
+    show("the same, within each", list(map(pair, range(PAIRS))))
+
+
+def show(label, pairs):
     low, added, high = quantiles(ours - alone for alone, ours in pairs)
     alone = median(alone for alone, _ in pairs)
     print(f"{label:<24} bare {alone:5.2f} s, the harness adds {added:5.2f} s", end=" ")
@@ -83,12 +118,13 @@ def main():
         print(f"asking {target.name} its version, once a run: {once:.2f} s")
         mlp = identify(ROOT, "cases.mlp.model:training", {"optimizer": "sgd"})
         compare(f"the MLP on {target.name}", runner, target, mlp)
+        target = msgspec.structs.replace(target, env={**target.env, "PYTHONPATH": folder})
+        compare_within(runner, target, Path(folder))
 
         shelf = Baselines(ROOT / "baselines").shelf("poplar-3.4-ipu2")
         text = Path(folder, "ir.json")
         text.write_bytes(shelf.blob(shelf.get(LARGE)))
         Path(folder, "large.py").write_text(f"def model():\n    return open({str(text)!r}).read()")
-        target = msgspec.structs.replace(target, env={**target.env, "PYTHONPATH": folder})
         label = f"{text.stat().st_size / 1e6:.1f} MB of recorded IR"
         compare(label, runner, target, Case("large", "large:model"))
 
