@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Sequence
 
 import click
 
+from harness.cli.globs import fitting
 from harness.cli.pruning import prune_baselines
 from harness.errors import HarnessError
 from harness.settings import find_settings
@@ -95,11 +95,8 @@ def _choose(found: list[Proposal], targets: Sequence[str], cases: Sequence[str])
         if name not in names:
             raise HarnessError(f"the run has no such capture on {name!r}.{suggestion(name, names)}")
     found = [p for p in found if not targets or p.target.name in targets]
-    ids = {proposal.entry.case.id for proposal in found}
-    for glob in cases:
-        if not any(fnmatchcase(case, glob) for case in ids):
-            raise HarnessError(f"no case in the run fits {glob!r}.{suggestion(glob, ids)}")
-    found = [p for p in found if not cases or any(fnmatchcase(p.entry.case.id, g) for g in cases)]
+    ids = fitting({proposal.entry.case.id for proposal in found}, cases, "case in the run")
+    found = [proposal for proposal in found if proposal.entry.case.id in ids]
     live = [proposal for proposal in found if not proposal.entry.replayed]
     if found and (not live or set(targets) - {proposal.target.name for proposal in live}):
         raise HarnessError(

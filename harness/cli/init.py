@@ -29,9 +29,9 @@ def command(folder: Path) -> None:
             click.echo(printable(f"kept     {path}"))
         else:
             _append(path, _starter(name).replace("CASES", ".".join(Path(cases).parts)))
-    # Without these, pytest refuses two cases whose test files have one name.
-    for package in (folder / cases, folder / cases / "first") if is_new else ():
-        _append(package / "__init__.py", "")
+    if is_new:  # Without these, pytest refuses two cases whose test files have one name.
+        for package in (folder / cases, folder / cases / "first"):
+            _append(package / "__init__.py", "")
     ignore = folder / ".gitignore"
     if not (ignore.exists() and f"/{reports}/".encode() in ignore.read_bytes().splitlines()):
         _append(ignore, f"/{reports}/\n")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from fnmatch import fnmatchcase
 from typing import Sequence
 
 import click
 
+from harness.cli.globs import fitting
 from harness.errors import HarnessError
 from harness.store import Baselines, Run
 from harness.store.unused import Unused, cut_short, unused_baselines
@@ -36,23 +36,15 @@ def prune_baselines(
         and unused.entry.part in parts
         and unused.target in (targets or names)
     ]
-    if cases:
-        chosen = _named(chosen, cases)
-    elif not dry_run:
+    ids = fitting({unused.entry.case.id for unused in chosen}, cases, "unused baseline")
+    chosen = [unused for unused in chosen if unused.entry.case.id in ids]
+    if not (cases or dry_run):
         _require_no_skips(run, chosen)
     for unused in chosen:
         if not dry_run:
             unused.shelf.remove(unused.path)
         click.echo(printable(f"unused   {unused.path.relative_to(baselines.folder)}"))
     click.echo(f"{plural(len(chosen), 'baseline')} {'would be ' * dry_run}removed")
-
-
-def _named(found: list[Unused], cases: Sequence[str]) -> list[Unused]:
-    ids = {unused.entry.case.id for unused in found}
-    for glob in cases:
-        if not any(fnmatchcase(case, glob) for case in ids):
-            raise HarnessError(f"no unused baseline fits {glob!r}.{suggestion(glob, ids)}")
-    return [u for u in found if any(fnmatchcase(u.entry.case.id, glob) for glob in cases)]
 
 
 def _require_no_skips(run: Run, chosen: list[Unused]) -> None:

@@ -30,8 +30,8 @@ def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> set[str]:
             kept.append(item)
         elif _applies(item, target):
             (held_back if _held_back(config, item, target) else kept).append(item)
-        elif item.get_closest_marker("live") and "baseline" in getattr(item, "fixturenames", ()):
-            narrowed |= {target.name} if target.replayed else set()
+        elif _needs_live(item, target) and "baseline" in getattr(item, "fixturenames", ()):
+            narrowed.add(target.name)
     items[:] = kept
     if held_back:
         config.hook.pytest_deselected(items=held_back)
@@ -46,8 +46,12 @@ def whole_suite(config: pytest.Config, settings: Settings) -> bool:
     return not config.getoption("harness_structure_only") and bool(asked & {cases, *cases.parents})
 
 
+def _needs_live(item: pytest.Item, target: Target) -> bool:
+    return target.replayed and bool(item.get_closest_marker("live"))
+
+
 def _applies(item: pytest.Item, target: Target) -> bool:
-    if target.replayed and item.get_closest_marker("live"):
+    if _needs_live(item, target):
         return False
     return all(target.compiler in _compilers(item, mark) for mark in item.iter_markers("compilers"))
 

@@ -97,10 +97,10 @@ class Proposal:
             raise HarnessError(f"{entry.case.id} is not the IR of {entry.origin.compiler}")
 
     def accept(self, reason: str) -> None:
-        self.require_sound()
         if self.effect == "renewed" and self.current:
             self.baselines.renew(self.current, self.entry.case, self.entry.origin)
         elif self.effect != "unchanged":
+            self.require_sound()
             self.baselines.accept(self.entry, self.captures, reason)
 
 

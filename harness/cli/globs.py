@@ -1,0 +1,17 @@
+"""Choosing cases with `--case`."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from typing import Sequence
+
+from harness.errors import HarnessError
+from harness.text import suggestion
+
+
+def fitting(ids: set[str], globs: Sequence[str], noun: str) -> set[str]:
+    """All of them if there is no glob. A glob that fits none is a mistake."""
+    for glob in globs:
+        if not any(fnmatchcase(case, glob) for case in ids):
+            raise HarnessError(f"no {noun} fits {glob!r}.{suggestion(glob, ids)}")
+    return {case for case in ids if not globs or any(fnmatchcase(case, glob) for glob in globs)}
