@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import secrets
 from pathlib import Path
@@ -36,8 +37,16 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise HarnessError(f"cannot write {path}: {error.strerror}") from error
 
 
+def write_text(path: Path, text: str) -> None:
+    """As UTF-8. What UTF-8 cannot hold, such as a stray byte of a file's name, becomes "?"."""
+    write_atomically(path, text.encode(errors="replace"))
+
+
 def write_record(path: Path, record: msgspec.Struct) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    """As JSON, with text treated as by `write_text`: msgspec alone would refuse it."""
+    text = json.dumps(msgspec.to_builtins(record), ensure_ascii=False)
+    plain = json.loads(text.encode(errors="replace"))
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(plain)) + b"\n")
 
 
 def read_record(path: Path, kind: type[T]) -> T:
