@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from harness import __version__
+from harness.report.bundle import bundle
 from harness.report.matrix import STATES, used_states
 from harness.text import plural, printable
 
@@ -20,24 +21,6 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _STYLES = ("base", "tables", "case", "drawings")
-#: They share one scope. A file may use those before it at once, and any other from a function.
-_SCRIPTS = (
-    "dom",
-    "data",
-    "inspector",
-    "neighbourhood",
-    "layout",
-    "drawing",
-    "findings",
-    "pipeline",
-    "browser",
-    "charts",
-    "results",
-    "case",
-    "tables",
-    "export",
-    "navigation",
-)
 #: It runs before the body is read, so that views which start hidden are never laid out.
 _SCRIPT_FRAME = """'use strict';
 document.documentElement.classList.add('scripted');
@@ -46,31 +29,41 @@ SCRIPTS});
 """
 
 
-class Parcels:
+class PackedData:
     """Data that the page unpacks only when a view needs it, so that it opens at once."""
 
     def __init__(self) -> None:
-        self.packed: dict[str, str] = {}
+        self.values: dict[str, str] = {}
 
     def add(self, value: Any) -> str:
-        """The key of the parcel. Equal values share one."""
+        """Compress a JSON value and give its key. Equal values share one."""
         text = json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
         key = hashlib.sha256(text).hexdigest()[:16]
-        if key not in self.packed:
-            self.packed[key] = base64.b64encode(zlib.compress(text)).decode()
+        if key not in self.values:
+            self.values[key] = base64.b64encode(zlib.compress(text)).decode()
         return key
 
 
-def render(template: str, *, parcels: Parcels, index: dict[str, Any], **values: Any) -> str:
+Parcels = PackedData
+
+
+def render(
+    template: str,
+    *,
+    index: dict[str, Any],
+    packed: PackedData | None = None,
+    parcels: PackedData | None = None,
+    **values: Any,
+) -> str:
     """`index` is what the scripts know from the start; `values` go to the template."""
-    script = _SCRIPT_FRAME.replace("SCRIPTS", _joined(_SCRIPTS, "js"))
+    script = _SCRIPT_FRAME.replace("SCRIPTS", bundle(_HERE / "assets" / "main.js"))
     page = _environment().get_template(template)
     return page.render(
-        style=_joined(_STYLES, "css"),
-        dark_style=_joined(("dark",), "css"),
+        style=_styles(*_STYLES),
+        dark_style=_styles("dark"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        parcels=parcels.packed,
+        packed=(packed or parcels or PackedData()).values,
         index={**index, "states": STATES},
         **values,
     )
@@ -82,8 +75,8 @@ def link(**place: str) -> str:
     return "#" + urlencode(given, quote_via=quote, errors="replace")
 
 
-def _joined(names: tuple[str, ...], suffix: str) -> str:
-    return "\n".join((_HERE / "assets" / f"{name}.{suffix}").read_text("utf-8") for name in names)
+def _styles(*names: str) -> str:
+    return "\n".join((_HERE / "assets" / f"{name}.css").read_text("utf-8") for name in names)
 
 
 def _shown(value: Any) -> Any:

@@ -1,31 +1,26 @@
 // The page of one case on one side (`on`), compared with another (`from`).
 
-async function caseView(address) {
+import { addressOf, currentAddress } from './address.js';
+import { CASES, INDEX, SIDES, dropPrototype, loadPrograms, unpack } from './data.js';
+import { $, h } from './dom.js';
+import { PANELS } from './panels/index.js';
+import { number, percent, plural, quantity, signed, size } from './text.js';
+import { mark } from './widgets.js';
+
+export async function caseView(address) {
   const record = await unpack(CASES.get(address.case));
-  [record.sides, record.results].forEach(onlyOwnKeys);
+  [record.sides, record.results].forEach(dropPrototype);
   const on = record.tabs.includes(address.on) ? address.on : record.first;
   const diffs = record.diffs.filter((diff) => diff.after === on);
   const diff = diffs.find((one) => one.before === address.from) ?? diffs[0];
-  const side = record.sides[on];
-  const was = diff && record.sides[diff.before];
+  const [before, after] = [diff && record.sides[diff.before], record.sides[on]];
   const result = record.results[on];
-  const tests = result?.tests ?? [];
+  const program = after?.program && (await loadPrograms(record, [on]));
+  const paired = diff?.findings.length ? await loadPrograms(record, [diff.before, on], diff.pairs) : undefined;
+  const view = { address, record, on, before, after, diff, program, paired, result, tests: result?.tests ?? [] };
 
-  const scene = side?.program && (await loadScene(record, [on]));
-  const paired = diff?.findings.length > 0 && (await loadScene(record, [diff.before, on], diff.pairs));
-  const unchanged = diff && h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`);
-  const sections = Object.entries({
-    Findings: paired ? findingsView(diff, paired, address) : unchanged,
-    Tests: testsView(tests),
-    Numerics: measurementsView(tests, 'numerics', errorChart),
-    Speed: measurementsView(tests, 'timing', timingChart),
-    Commands: result?.commands.map(([purpose, text]) => command(purpose, text)),
-    Pipeline: scene && [side, was].some((one) => one?.pipeline.cells.length > 1) && pipelineView(side.pipeline, was?.pipeline),
-    Program: scene && programView(scene, changeMarks(diff, paired), address),
-    History: result?.history.length > 0 && historyView(result.history),
-    Origin: originsView(record, diff ? [diff.before, on] : [on]),
-    Log: result?.log && transcript(result.log),
-  })
+  const sections = Object.entries(PANELS)
+    .map(([title, panel]) => [title, panel(view)])
     .filter(([, body]) => body && body.length !== 0)
     .map(([title, body]) => {
       const name = title.toLowerCase();
@@ -49,7 +44,7 @@ async function caseView(address) {
     SIDES.get(on).replayed &&
       h('p.notice', mark('replayed'), ' Replayed from a recording: nothing was compiled or run, and it cannot be accepted.'),
     record.problems.map((problem) => h('p.notice.problem', mark('warning'), ' ', problem)),
-    scene && totalsView(side.totals, was?.totals),
+    program && totalsView(after.totals, before?.totals),
     sections.length > 2 && h('nav.contents', { 'aria-label': 'Sections' }, sections.map(jump), h('span.quiet', !INDEX.home && address.case)),
     sections,
   ];
@@ -90,18 +85,10 @@ function comparedWith(name, diffs, diff) {
 
 function totalsView(now, was) {
   const total = ([key, title]) => {
-    const spell = key.includes('bytes') ? size : key.includes('flops') ? quantity : number;
+    const format = key.includes('bytes') ? size : key.includes('flops') ? quantity : number;
     const difference = was ? now[key] - was[key] : 0;
     const share = difference !== 0 && was[key] > 0 && ` (${percent(Math.abs(difference / was[key]))})`;
-    return h('div', h('dt', title), h('dd', spell(now[key]), difference !== 0 && h('span.differs', signed(difference, spell), share)));
+    return h('div', h('dt', title), h('dd', format(now[key]), difference !== 0 && h('span.differs', signed(difference, format), share)));
   };
   return h('dl.totals', INDEX.totals.filter(([key]) => now[key] || was?.[key]).map(total));
-}
-
-function changeMarks(diff, scene) {
-  const marks = new Map();
-  for (const index of diff?.findings.flatMap((finding) => finding.places.flatMap((place) => place.after)) ?? []) {
-    marks.set(index, scene.across(1, scene.sides[1][index])[0] ? 'changed' : 'added');
-  }
-  return marks;
 }

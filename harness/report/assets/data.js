@@ -1,35 +1,37 @@
-// The data in the page: a small index, and compressed parcels that are unpacked on first use.
+// The data in the page: a small index, and compressed values that are unpacked on first use.
 
-const INDEX = JSON.parse($('#index').textContent);
-const CASES = new Map(INDEX.cases);
-const SIDES = new Map(INDEX.sides.map((side) => [side.name, side]));
+import { $ } from './dom.js';
+
+export const INDEX = JSON.parse($('#index').textContent);
+export const CASES = new Map(INDEX.cases);
+export const SIDES = new Map(INDEX.sides.map((side) => [side.name, side]));
 
 /** A name such as `constructor` must not find what every object inherits. */
-const onlyOwnKeys = (table) => Object.setPrototypeOf(table, null);
+export const dropPrototype = (table) => Object.setPrototypeOf(table, null);
 
-function remembered(compute) {
+function memoize(compute) {
   const known = new Map();
   return (key) => known.get(key) ?? known.set(key, compute(key)).get(key);
 }
 
-const unpack = remembered((key) => {
-  const bytes = Uint8Array.from(atob($(`#parcel-${key}`).textContent), (c) => c.charCodeAt(0));
+export const unpack = memoize((key) => {
+  const bytes = Uint8Array.from(atob($(`#data-${key}`).textContent), (c) => c.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'));
   return new Response(stream).json();
 });
 
 /** The ops of a program, joined through their tensors. `encoding.py` writes the rows. */
-const loadOps = remembered(async (key) => {
-  const parcel = await unpack(key);
-  parcel.tables.forEach(onlyOwnKeys);
-  const tensors = parcel.tensors.map(([name, dtype, shape, notes]) => {
+const loadOps = memoize(async (key) => {
+  const packed = await unpack(key);
+  packed.tables.forEach(dropPrototype);
+  const tensors = packed.tensors.map(([name, dtype, shape, notes]) => {
     const layout = shape ? `${dtype}[${shape.join(', ')}]` : '';
     return { name, dtype, shape, layout, notes, producer: null, consumers: [] };
   });
-  return parcel.ops.map(([type, name, scope, view, facts, attributes, slots, ins, outs], index) => {
+  return packed.ops.map(([type, name, scope, view, facts, attributes, slots, ins, outs], index) => {
     const op = { index, type, name, scope, view, slots };
-    op.facts = parcel.tables[facts];
-    op.attributes = parcel.tables[attributes];
+    op.facts = packed.tables[facts];
+    op.attributes = packed.tables[attributes];
     op.inputs = ins.map((at) => tensors[at]);
     op.outputs = outs.map((at) => tensors[at]);
     for (const tensor of op.inputs) tensor.consumers.push(op);
@@ -38,8 +40,8 @@ const loadOps = remembered(async (key) => {
   });
 });
 
-/** A scene is what a drawing shows: one program, or two with their ops paired. */
-async function loadScene(record, names, pairRuns = []) {
+/** What a drawing shows: one program, or two with their ops paired. */
+export async function loadPrograms(record, names, pairRuns = []) {
   const sides = await Promise.all(names.map((name) => loadOps(record.sides[name].program)));
   const partners = sides.map(() => []);
   for (const [before, after, length] of pairRuns) {
@@ -54,10 +56,4 @@ async function loadScene(record, names, pairRuns = []) {
     /** The op on every side: itself on its own, its partner or nothing on the other. */
     across: (side, op) => sides.map((_, at) => (at === side ? op : partners[side][op.index])),
   };
-}
-
-function briefPlacement({ facts }) {
-  const place = ['IPU', 'stage', 'phase'].filter((key) => key in facts).map((key) => `${key} ${facts[key]}`).join(' · ');
-  if (!('recomputed' in facts)) return place;
-  return place ? `${place} ↻` : '↻ recomputed';
 }

@@ -1,33 +1,38 @@
-// A neighbourhood as SVG: one panel for each side of a scene, sharing a layout and a scroll position.
+// A neighbourhood as SVG: one picture for each side, sharing a layout and a scroll position.
+
+import { $$, buttonProperties, h, svg } from './dom.js';
+import { saveDot } from './dot.js';
+import { inspectOp, inspectTensor, inspectViews } from './inspector.js';
+import { LINE_HEIGHT, measure, stateOf } from './labels.js';
+import { layOut } from './layout.js';
+import { neighbourhood } from './neighbourhood.js';
+import { SIGNS, isOp } from './ops.js';
+import { plural } from './text.js';
 
 const FIRST_OPS = 16;
 const MAX_OPS = 128;
-const LINE_HEIGHT = 14;
-const LINE_LENGTH = 30;
-const CHARACTER_WIDTH = 6.4;
 const SMALLEST_SCALE = 0.75;
-const SIGNS = { added: '+', removed: '−', changed: 'Δ' };
 
 /** `onChoose(ops)` is told of each op that is clicked. */
-function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) {
-  const graph = neighbourhood(scene, focus, limit);
+export function drawing(programs, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) {
+  const graph = neighbourhood(programs, focus, limit);
   for (const node of graph.nodes) measure(node);
   const extent = layOut(graph);
 
   const choose = (node, side) => {
     const ofOp = isOp(node.items[side]);
     const items = node.items.map((item, at) => (node.paired || at === side ? item : undefined));
-    (ofOp ? inspectOp : inspectTensor)(scene, items);
+    (ofOp ? inspectOp : inspectTensor)(programs, items);
     for (const shape of $$('.chosen')) shape.classList.remove('chosen');
     node.shapes.forEach((shape, at) => items[at] && shape.classList.add('chosen'));
     if (ofOp) onChoose(items);
   };
-  const panels = scene.sides.map((_, side) => {
+  const panels = programs.sides.map((_, side) => {
     const picture = svg(
       'svg',
-      { viewBox: `0 0 ${extent.width} ${extent.height}`, role: 'group', 'aria-label': scene.labels[side] },
+      { viewBox: `0 0 ${extent.width} ${extent.height}`, role: 'group', 'aria-label': programs.labels[side] },
       graph.edges.map((edge) => edgeShape(edge, side)),
-      foldedViews(scene, graph.edges, side),
+      foldedViews(programs, graph.edges, side),
       [...graph.nodes].sort((a, b) => a.y - b.y || a.x - b.x).map((node) => nodeShape(node, side, choose)),
     );
     picture.style.maxWidth = `${extent.width}px`;
@@ -39,8 +44,8 @@ function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) 
     new ResizeObserver(() => (panel.scrollLeft = (panel.scrollWidth - panel.clientWidth) / 2)).observe(panel);
   }
 
-  const wider = () => whole.replaceWith(drawing(scene, focus, { limit: limit * 2, onChoose }));
-  const captions = scene.labels.map((label, side) => [h('b', ['Before', 'After'][side]), label]);
+  const wider = () => whole.replaceWith(drawing(programs, focus, { limit: limit * 2, onChoose }));
+  const captions = programs.labels.map((label, side) => [h('b', ['Before', 'After'][side]), label]);
   const whole = h(
     'div.drawing',
     h('div.panels', panels.map((panel, side) => h('figure', panels.length > 1 && h('figcaption', captions[side]), panel))),
@@ -48,63 +53,10 @@ function drawing(scene, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) 
       'p.quiet',
       graph.omitted > 0 && `${plural(graph.omitted, 'more op')} at this place`,
       graph.omitted > 0 && limit < MAX_OPS && h('button.link', { onclick: wider }, 'Draw more'),
-      h('button.link.dot', { onclick: () => saveDot(scene, graph) }, 'Save as DOT'),
+      h('button.link.dot', { onclick: () => saveDot(programs, graph) }, 'Save as DOT'),
     ),
   );
   return whole;
-}
-
-function stateOf(node, side) {
-  if (!node.paired) return ['removed', 'added'][side];
-  if (!node.focused) return '';
-  return node.items.length === 2 ? 'changed' : 'centre';
-}
-
-/** Gives a node its lines of text for each side, and room for the longest. */
-function measure(node) {
-  node.lines = node.items.map((item, side) => (item ? linesOf(node, item, side) : []));
-  const lengths = node.lines.flatMap((lines) => lines.map(({ text }, at) => text.length * (at ? 1 : 1.12)));
-  node.width = Math.ceil(largest(lengths) * CHARACTER_WIDTH) + 20;
-  node.height = largest(node.lines.map((lines) => lines.length)) * LINE_HEIGHT + 12;
-  node.shapes = [];
-}
-
-function linesOf(node, item, side) {
-  const other = node.paired && node.items[1 - side];
-  const state = stateOf(node, side);
-  const sign = state in SIGNS ? `${SIGNS[state]} ` : '';
-  const line = (spell) => ({
-    text: clip(printable(spell(item)), LINE_LENGTH),
-    differs: Boolean(other) && spell(other) !== spell(item),
-  });
-  if (!isOp(item)) return [{ text: sign + clipStart(printable(item.name), 16) }, line(briefLayout)];
-  const title = line((op) => op.type);
-  title.text = sign + title.text;
-  const lines = [
-    title,
-    line((op) => briefLayout(op.outputs[0])),
-    line(briefPlacement),
-  ];
-  if (state === 'changed') lines.push(...changedAttributes(item, other));
-  if (node.undrawn?.[side]) lines.push({ text: plural(node.undrawn[side], 'more neighbour') });
-  return lines.filter(({ text }) => text);
-}
-
-function changedAttributes(op, other) {
-  const MAX_LINES = 3;
-  const keys = Object.keys({ ...op.attributes, ...other.attributes }).sort();
-  return keys
-    .filter((key) => op.attributes[key] !== other.attributes[key])
-    .slice(0, MAX_LINES)
-    .map((key) => (key in op.attributes ? `${key} = ${op.attributes[key]}` : `no ${key}`))
-    .map((text) => ({ text: clip(printable(text), LINE_LENGTH + 8), differs: true }));
-}
-
-/** `FLOAT16[1, 128, 32]` as `f16[1,128,32]`. */
-function briefLayout(tensor) {
-  if (!tensor?.shape) return '';
-  const dtype = String(tensor.dtype).toLowerCase().replace(/^float$/, 'f32');
-  return `${dtype.replace('float', 'f').replace('uint', 'u').replace(/^int/, 'i')}[${tensor.shape}]`;
 }
 
 function nodeShape(node, side, choose) {
@@ -119,7 +71,7 @@ function nodeShape(node, side, choose) {
   const label = [state in SIGNS && state, item.type, item.name].filter(Boolean).join(' ');
   const shape = svg(
     `g.node.${isOp(item) ? 'op' : 'source'}.${state}.${node.focused && isOp(item) ? '' : 'context'}`,
-    { transform, ...pressable(label, () => choose(node, side)) },
+    { transform, ...buttonProperties(label, () => choose(node, side)) },
     svg('title', label),
     box,
     lines.map(({ text, differs }, at) =>
@@ -166,7 +118,7 @@ function edgeShape(edge, side) {
 }
 
 /** A pill on the last stretch of each edge that hides views, slid along it to clear the others. */
-function foldedViews(scene, edges, side) {
+function foldedViews(programs, edges, side) {
   const [WIDTH, HEIGHT] = [44, 14];
   const taken = [];
   const clear = ([x, y]) => taken.every(([a, b]) => Math.abs(x - a) > WIDTH || Math.abs(y - b) >= HEIGHT);
@@ -181,10 +133,10 @@ function foldedViews(scene, edges, side) {
       ]);
       taken.push(spots.find(clear) ?? spots[0]);
       const label = plural(views.length, 'view');
-      const open = () => inspectViews(scene, side, views);
+      const open = () => inspectViews(programs, side, views);
       return svg(
         'g.views',
-        { transform: `translate(${taken.at(-1)})`, ...pressable(`${label}, folded`, open) },
+        { transform: `translate(${taken.at(-1)})`, ...buttonProperties(`${label}, folded`, open) },
         svg('title', views.map((op) => op.type).join(' → ')),
         svg('rect', { x: -WIDTH / 2, y: -HEIGHT / 2, width: WIDTH, height: HEIGHT, rx: HEIGHT / 2 }),
         svg('text', { y: 3.2 }, label),

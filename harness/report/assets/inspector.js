@@ -1,5 +1,8 @@
 // The side panel that shows one op, a tensor or a folded run of views, before and after.
 
+import { $, $$, fill, h } from './dom.js';
+import { plural } from './text.js';
+
 const inspector = $('#inspector');
 let inspectorOpener = null;
 
@@ -13,20 +16,20 @@ function openInspector(title, subtitle, ...body) {
   if (within) inspector.focus();
 }
 
-function closeInspector() {
+export function closeInspector() {
   if (inspector.contains(document.activeElement)) inspectorOpener?.focus();
   inspector.hidden = true;
   for (const node of $$('.chosen')) node.classList.remove('chosen');
 }
 
-function inspectOp(scene, ops) {
+export function inspectOp(programs, ops) {
   const shown = ops.findLast(Boolean);
-  const only = ops.includes(undefined) && `Only in ${scene.labels[ops.indexOf(shown)]}`;
+  const only = ops.includes(undefined) && `Only in ${programs.labels[ops.indexOf(shown)]}`;
   const operands = (pick) => (op, side) =>
     pick(op).map(([slot, tensor, neighbours]) => [
       String(slot),
       tensor.layout,
-      tensorCell(scene, side, tensor, neighbours),
+      tensorCell(programs, side, tensor, neighbours),
     ]);
   const entries = (table) => Object.entries(table).map(([key, value]) => [key, value, value]);
   const groups = {
@@ -41,24 +44,24 @@ function inspectOp(scene, ops) {
     Outputs: operands((op) => op.outputs.map((t, at) => [at, t, [...new Set(t.consumers)]])),
     Attributes: (op) => entries(op.attributes),
   };
-  openInspector(shown.type, only, sideBySide(scene, ops, groups));
+  openInspector(shown.type, only, sideBySide(programs, ops, groups));
 }
 
-function inspectTensor(scene, tensors) {
+export function inspectTensor(programs, tensors) {
   const rows = (tensor, side) => [
-    ['tensor', tensor.layout, tensorCell(scene, side, tensor, [...new Set(tensor.consumers)])],
+    ['tensor', tensor.layout, tensorCell(programs, side, tensor, [...new Set(tensor.consumers)])],
   ];
   const subtitle = 'No op produces it: a weight, a constant or an input.';
-  openInspector('Tensor', subtitle, sideBySide(scene, tensors, { 'Read by': rows }));
+  openInspector('Tensor', subtitle, sideBySide(programs, tensors, { 'Read by': rows }));
 }
 
-function inspectViews(scene, side, ops) {
-  const rows = ops.map((op) => h('li', opButton(scene, side, op), ' ', h('code', op.outputs[0]?.layout)));
-  openInspector(plural(ops.length, 'view op'), `Folded in ${scene.labels[side]}`, h('ol', rows));
+export function inspectViews(programs, side, ops) {
+  const rows = ops.map((op) => h('li', opButton(programs, side, op), ' ', h('code', op.outputs[0]?.layout)));
+  openInspector(plural(ops.length, 'view op'), `Folded in ${programs.labels[side]}`, h('ol', rows));
 }
 
 /** Each group gives rows of [key, what is compared, what is shown] for one side. */
-function sideBySide(scene, items, groups) {
+export function sideBySide(programs, items, groups) {
   const present = items.flatMap((item, side) => (item ? [side] : []));
   const bodies = Object.entries(groups).map(([title, rowsOf]) => {
     const tables = present.map(
@@ -74,7 +77,7 @@ function sideBySide(scene, items, groups) {
     return rows.length > 0 && h('tbody', heading, title === 'Attributes' ? differentFirst(rows) : rows);
   });
   const ordered = differentFirst(bodies.filter(Boolean));
-  const labels = present.length > 1 && present.map((side) => h('th', scene.labels[side]));
+  const labels = present.length > 1 && present.map((side) => h('th', programs.labels[side]));
   return h('table.facts', h('colgroup', h('col')), labels && h('thead', h('tr', h('td'), labels)), ordered);
 }
 
@@ -83,17 +86,17 @@ function differentFirst(elements) {
   return elements.sort((a, b) => differs(b) - differs(a));
 }
 
-function tensorCell(scene, side, tensor, neighbours) {
+function tensorCell(programs, side, tensor, neighbours) {
   const MAX_NEIGHBOURS = 6;
   return [
     h('b', tensor.layout || 'shape not written'),
     h('div.quiet', tensor.name, tensor.notes && ` (${tensor.notes})`),
-    neighbours.slice(0, MAX_NEIGHBOURS).map((op) => [opButton(scene, side, op), ' ']),
+    neighbours.slice(0, MAX_NEIGHBOURS).map((op) => [opButton(programs, side, op), ' ']),
     neighbours.length > MAX_NEIGHBOURS && `and ${neighbours.length - MAX_NEIGHBOURS} more`,
   ];
 }
 
-function opButton(scene, side, op) {
-  const onclick = () => inspectOp(scene, scene.across(side, op));
+function opButton(programs, side, op) {
+  const onclick = () => inspectOp(programs, programs.across(side, op));
   return h('button.link', { onclick }, `${op.type} #${op.index}`);
 }

@@ -1,6 +1,8 @@
 // A small layered layout, top to bottom (Sugiyama's steps, each in its simplest form).
 // It is meant for tens of nodes. Unconnected parts are stacked, as a panel is narrow and tall.
 
+import { largest, smallest, sum } from './math.js';
+
 const LAYER_GAP = 42;
 const NODE_GAP = 14;
 const PART_GAP = 30;
@@ -8,11 +10,11 @@ const MARGIN = 16;
 const SWEEPS = 8;
 
 /** Nodes come with `width` and `height`, and get a centre `x`, `y`. Edges get their `bends`. */
-function layOut({ nodes, edges }) {
+export function layOut({ nodes, edges }) {
   let top = MARGIN;
   const parts = connectedParts(nodes, edges).map((members) => {
     const layers = layered(members, edges.filter((edge) => members.includes(edge.from)));
-    untangle(layers);
+    reduceCrossings(layers);
     align(layers);
     for (const layer of layers) {
       const height = largest(layer.map((node) => node.height));
@@ -98,7 +100,7 @@ function sweep(layers, visit) {
   }
 }
 
-function untangle(layers) {
+function reduceCrossings(layers) {
   const renumber = (layer) => layer.forEach((node, at) => (node.x = (at + 0.5) / layer.length));
   layers.forEach(renumber);
   sweep(layers, (layer, pull) => renumber(layer.sort((a, b) => pull(a) - pull(b))));

@@ -1,19 +1,19 @@
-// Choosing what to draw: a few ops and their neighbours, as one graph over both sides of a scene.
+// Choosing what to draw: a few ops and their neighbours, as one graph over both sides of a comparison.
 // Paired ops share a node, so one layout serves both sides and they line up.
+
+import { isOp } from './ops.js';
 
 const MAX_PRODUCERS = 6;
 const MAX_CONSUMERS = 3;
 const MAX_WITH_CONTEXT = 6;
 
-const isOp = (item) => item?.type !== undefined;
-
 /**
  * `focus` lists op indices for each side, of which about `limit` are drawn. A node has one item
  * for each side: an op, a tensor that no op produces, or nothing.
  */
-function neighbourhood(scene, focus, limit) {
-  const graph = new Sketch(scene);
-  const wanted = focusedOps(scene, focus);
+export function neighbourhood(programs, focus, limit) {
+  const graph = new Subgraph(programs);
+  const wanted = focusedOps(programs, focus);
   // A place that is only a little too large is better whole.
   const centres = wanted.slice(0, wanted.length > 1.5 * limit ? limit : undefined).map((ops) => graph.add(ops, true));
   // Many ops tell their own story: neighbours that are the same on both sides would only hide it.
@@ -46,11 +46,11 @@ function neighbourhood(scene, focus, limit) {
 }
 
 /** The nodes chosen so far. A view op that is not among them is folded into an edge. */
-class Sketch {
-  constructor(scene) {
-    this.scene = scene;
+class Subgraph {
+  constructor(programs) {
+    this.programs = programs;
     this.nodes = [];
-    this.nodeOf = scene.sides.map(() => new Map());
+    this.nodeOf = programs.sides.map(() => new Map());
   }
 
   add(items, focused = false) {
@@ -61,7 +61,7 @@ class Sketch {
   }
 
   addOp(side, op) {
-    if (!this.nodeOf[side].has(op)) this.add(this.scene.across(side, op));
+    if (!this.nodeOf[side].has(op)) this.add(this.programs.across(side, op));
   }
 
   /** Weights and constants have no partners, so those that feed the same operand are paired. */
@@ -90,7 +90,7 @@ class Sketch {
 
   fedAlike(node, slot) {
     const [was, now] = this.sources(node, slot);
-    if (isOp(was)) return this.scene.across(0, was)[1] === now;
+    if (isOp(was)) return this.programs.across(0, was)[1] === now;
     return was?.name === now?.name && was?.layout === now?.layout;
   }
 
@@ -152,14 +152,14 @@ class Sketch {
 }
 
 /** Each op with its partner, the most telling first: real work before views, then what came or went. */
-function focusedOps(scene, focus) {
+function focusedOps(programs, focus) {
   const found = new Map();
   focus.forEach((indices, side) => {
     for (const index of indices) {
-      const ops = scene.across(side, scene.sides[side][index]);
+      const ops = programs.across(side, programs.sides[side][index]);
       found.set(ops.map((op) => op?.index).join(), ops);
     }
   });
-  const dullness = (ops) => 2 * ops.every((op) => !op || op.view) + ops.every(Boolean);
-  return [...found.values()].sort((a, b) => dullness(a) - dullness(b));
+  const rank = (ops) => 2 * ops.every((op) => !op || op.view) + ops.every(Boolean);
+  return [...found.values()].sort((a, b) => rank(a) - rank(b));
 }

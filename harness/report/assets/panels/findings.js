@@ -1,6 +1,16 @@
 // A case's findings, each opening into a drawing of one place at a time.
 
-function findingsView(diff, scene, address) {
+import { addressOf, currentAddress } from '../address.js';
+import { INDEX, SIDES } from '../data.js';
+import { fill, h } from '../dom.js';
+import { drawing } from '../drawing.js';
+import { closeInspector } from '../inspector.js';
+import { SIGNS } from '../ops.js';
+import { plural } from '../text.js';
+import { command, fold, paged } from '../widgets.js';
+
+export function findingsPanel({ diff, paired: programs, address }) {
+  if (!programs) return diff && h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`);
   const linked = diff.findings.find((finding) => finding.id === address.finding);
   const opened = linked ?? diff.findings[0];
   return diff.findings.map((finding) => {
@@ -10,14 +20,14 @@ function findingsView(diff, scene, address) {
       h('span.quiet', plural(finding.places.length, 'place')),
     ];
     const first = finding === linked ? Number(address.place) - 1 || 0 : 0;
-    const body = () => findingBody(finding, diff, scene, first);
+    const body = () => findingBody(finding, diff, programs, first);
     const details = fold(`.finding.${finding === linked ? 'linked' : ''}`, heading, body, finding === opened);
     details.firstChild.dataset.step = '';
     return details;
   });
 }
 
-function findingBody(finding, diff, scene, first) {
+function findingBody(finding, diff, programs, first) {
   const { places } = finding;
   const canvas = h('div');
   const permalink = h('a', 'Link');
@@ -29,7 +39,7 @@ function findingBody(finding, diff, scene, first) {
   const show = (wanted) => {
     const at = ((Math.trunc(wanted) % places.length) + places.length) % places.length || 0;
     chooser.selectedIndex = at;
-    fill(canvas, drawing(scene, [places[at].before, places[at].after]));
+    fill(canvas, drawing(programs, [places[at].before, places[at].after]));
     const place = { case: currentAddress().case, on: diff.after, from: diff.before };
     permalink.href = addressOf({ ...place, finding: finding.id, place: at + 1 });
   };
@@ -50,8 +60,8 @@ function findingBody(finding, diff, scene, first) {
       },
       glyph,
     );
-  const sightings = INDEX.findings[finding.id].filter(([, before, after]) => before === diff.before && after === diff.after);
-  const alone = sightings.filter(([, , , only]) => only).length;
+  const occurrences = INDEX.findings[finding.id].filter(([, before, after]) => before === diff.before && after === diff.after);
+  const alone = occurrences.filter(([, , , only]) => only).length;
   if (places.length) show(first);
   return h(
     'div.body',
@@ -68,14 +78,14 @@ function findingBody(finding, diff, scene, first) {
         permalink,
       ),
     canvas,
-    elsewhere(finding, sightings),
+    elsewhere(finding, occurrences),
     finding.accept && alone > 0 && command(`Accept in the ${plural(alone, 'case')} with no other change`, finding.accept),
   );
 }
 
-function elsewhere(finding, sightings) {
+function elsewhere(finding, occurrences) {
   const here = currentAddress().case;
-  const others = sightings.filter(([name]) => name !== here);
+  const others = occurrences.filter(([name]) => name !== here);
   const chip = ([name, from, on]) =>
     h('a.chip', { href: addressOf({ case: name, on, from, finding: finding.id }) }, name);
   const heading = `The same finding is in ${plural(others.length, 'other case')}`;

@@ -1,10 +1,16 @@
 // The pipeline picture: IPUs down, stages across. Bars and arrows are sized by FLOPs and bytes.
+// The figures come from `pipeline.py`.
+
+import { h, svg } from '../dom.js';
+import { largest } from '../math.js';
+import { number, plural, quantity, signed, size } from '../text.js';
 
 const CELL = { width: 152, height: 96, gapX: 40, gapY: 24, left: 52, top: 24 };
 const WIDEST_ARROW = 9;
 
-/** `before` is optional. Both come from `pipeline.py`. */
-function pipelineView(after, before) {
+export function pipelinePanel(view) {
+  const [before, after] = [view.before?.pipeline, view.after?.pipeline];
+  if (![before, after].some((pipeline) => pipeline?.cells.length > 1)) return null;
   const cells = joined(before?.cells, after.cells, (cell) => [cell.ipu, cell.column]);
   const copies = joined(before?.copies, after.copies, (copy) => [copy.from, copy.to]);
   const axis = (at) => {
@@ -61,20 +67,20 @@ function joined(before = [], after, keyOf) {
   return [...items.values()];
 }
 
-function change({ was, now }, field, spell, compared) {
+function change({ was, now }, field, format, compared) {
   const difference = (now?.[field] ?? 0) - (was?.[field] ?? 0);
-  return compared && difference !== 0 && svg('tspan.differs', ` ${signed(difference, spell)}`);
+  return compared && difference !== 0 && svg('tspan.differs', ` ${signed(difference, format)}`);
 }
 
 function pipelineCell(cell, [x, y], scales, compared) {
   const { was, now } = cell;
   const room = CELL.width - 20;
-  const bar = (field, describe, spell, top) => {
+  const bar = (field, describe, format, top) => {
     const length = (side) => (room * (side?.[field] ?? 0)) / scales[field];
     if (!length(was) && !length(now)) return null;
     return [
       svg('text', { x: 10, y: top }, describe(now?.[field] ?? 0)),
-      svg('text.value', { x: room + 10, y: top }, change(cell, field, spell, compared)),
+      svg('text.value', { x: room + 10, y: top }, change(cell, field, format, compared)),
       svg('rect.track', { x: 10, y: top + 4, width: room, height: 5 }),
       length(now) > 0 && svg(`rect.${field}`, { x: 10, y: top + 4, width: Math.max(2, length(now)), height: 5 }),
       was && length(was) !== length(now) && svg('rect.was', { x: 9 + length(was), y: top + 2, width: 2, height: 9 }),

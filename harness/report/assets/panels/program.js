@@ -1,20 +1,29 @@
 // The whole program: folded by module, searchable, with one op's neighbourhood drawn beside it.
 
-const LOOSE_OPS = 10;
+import { addressOf, currentAddress } from '../address.js';
+import { $, $$, fill, h } from '../dom.js';
+import { drawing } from '../drawing.js';
+import { inspectOp } from '../inspector.js';
+import { SIGNS, briefLayout, briefPlacement } from '../ops.js';
+import { number, plural, wordMatcher } from '../text.js';
+import { fold, paged } from '../widgets.js';
 
-/** `scene` has one side. `marks` maps an op's index to "added" or "changed". */
-function programView(scene, marks, address) {
-  const [ops] = scene.sides;
+const MAX_TOP_LEVEL_OPS = 10;
+
+export function programPanel({ program: programs, diff, paired, address }) {
+  if (!programs) return null;
+  const marks = changeMarks(diff, paired);
+  const [ops] = programs.sides;
   const canvas = h('div.preview', h('p.empty', 'Choose an op to draw it with its neighbours.'));
   const centre = (op) => {
-    fill(canvas, drawing(scene, [[op.index]], { onChoose: ([next]) => next !== op && choose(next) }));
+    fill(canvas, drawing(programs, [[op.index]], { onChoose: ([next]) => next !== op && choose(next) }));
     for (const row of $$('.oprow', list)) row.ariaCurrent = row.value === String(op.index);
   };
   const choose = (op) => {
     const inDrawing = canvas.contains(document.activeElement);
     centre(op);
     if (inDrawing) $('.centre', canvas).focus();
-    inspectOp(scene, [op]);
+    inspectOp(programs, [op]);
     const { finding, place, ...rest } = currentAddress();
     history.replaceState(null, '', addressOf({ ...rest, op: op.index }));
   };
@@ -41,7 +50,7 @@ function programView(scene, marks, address) {
   });
   const onlyChanged = h('input', { type: 'checkbox', onchange: () => refresh() });
   const refresh = () => {
-    const matches = matcher(search.value);
+    const matches = wordMatcher(search.value);
     const searching = search.value.trim() !== '';
     const found = ops.filter(
       (op) => (!onlyChanged.checked || marks.has(op.index)) && (!searching || matches(searchText(op))),
@@ -82,7 +91,7 @@ function modulesOf(ops) {
     }
     module.own.push(op);
   }
-  if (root.children.size && root.own.length > LOOSE_OPS) {
+  if (root.children.size && root.own.length > MAX_TOP_LEVEL_OPS) {
     const loose = root.own.splice(0);
     root.children.set('(no module)', { ...newModule(), own: loose, all: loose });
   }
@@ -124,4 +133,12 @@ function commonestTypes(ops) {
     .slice(0, 3)
     .map(([type, count]) => `${count} ${type}`)
     .join(', ');
+}
+
+function changeMarks(diff, programs) {
+  const marks = new Map();
+  for (const index of diff?.findings.flatMap((finding) => finding.places.flatMap((place) => place.after)) ?? []) {
+    marks.set(index, programs.across(1, programs.sides[1][index])[0] ? 'changed' : 'added');
+  }
+  return marks;
 }

@@ -1,13 +1,16 @@
 // Filters and folds for the tables that come ready in the page.
 
-const QUIET_ROWS = 8;
+import { $, $$ } from './dom.js';
+import { wordMatcher } from './text.js';
+
+const MAX_UNFOLDED_ROWS = 8;
 
 /** Rows have `data-name` and `data-state`; the view has a search box, and perhaps a menu of states. */
-function enableFilters(view) {
+export function enableFilters(view) {
   const [search, menu] = [$('input[type=search]', view), $('select.states', view)];
   const groups = $$('tbody[data-group]', view);
   const apply = () => {
-    const matches = matcher(search.value);
+    const matches = wordMatcher(search.value);
     const wanted = menu?.value.split(' ').filter(Boolean) ?? [];
     const filtering = search.value.trim() !== '' || wanted.length > 0;
     const rows = $$('[data-name]', view);
@@ -26,7 +29,7 @@ function enableFilters(view) {
   menu?.addEventListener('change', apply);
 
   for (const [at, group] of groups.entries()) {
-    setFolded(group, at > 0 && group.rows.length > QUIET_ROWS);
+    setFolded(group, at > 0 && group.rows.length > MAX_UNFOLDED_ROWS);
     $('button', group).onclick = () => setFolded(group, !group.classList.contains('folded'));
   }
 }

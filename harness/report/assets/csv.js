@@ -1,0 +1,26 @@
+// Saving the sign-off table as CSV.
+
+import { SIDES } from './data.js';
+import { $, $$, save } from './dom.js';
+
+/** With exact figures. */
+export function saveCsv(view) {
+  const { before, after } = view.dataset;
+  const titles = $$('th[data-total]', view).flatMap(({ dataset }) => [`${dataset.total} before`, `${dataset.total} after`]);
+  const rows = $$('tr[data-name]', view).map((row) => [
+    row.dataset.name,
+    ...[before, after].map((side) => SIDES.get(side).label),
+    row.dataset.state,
+    $$('.why, .lead', row).map((part) => part.textContent).join(': '),
+    ...$$('td[data-values]', row).flatMap((cell) => JSON.parse(cell.dataset.values)),
+    $('.unchecked', row).textContent.trim(),
+  ]);
+  const table = [['case', 'before', 'after', 'verdict', 'why', ...titles, 'not checked'], ...rows];
+  save('sign-off.csv', 'text/csv', `\ufeff${table.map((row) => `${row.map(csvField).join(',')}\r\n`).join('')}`);
+}
+
+function csvField(value) {
+  if (typeof value !== 'string') return value ?? '';
+  // A spreadsheet would run a cell that starts like a formula.
+  return `"${value.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
+}

@@ -1,0 +1,8 @@
+// Light or dark.
+
+import { $ } from './dom.js';
+
+export function switchTheme() {
+  const dark = $('#dark');
+  dark.media = matchMedia(dark.media).matches ? 'not all' : 'all';
+}

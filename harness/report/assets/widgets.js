@@ -1,0 +1,61 @@
+// Small parts that several views use.
+
+import { INDEX } from './data.js';
+import { h } from './dom.js';
+import { number } from './text.js';
+
+/** A `<details>` whose body is built when it is first opened. */
+export function fold(spec, summary, body, open = false) {
+  const details = h(`details${spec}`, h('summary', summary));
+  let built = false;
+  const ensure = () => {
+    if (!built && details.open) details.append(body());
+    built ||= details.open;
+  };
+  details.addEventListener('toggle', ensure);
+  details.open = open;
+  ensure();
+  return details;
+}
+
+/** A long list, a page at a time. */
+export function paged(items, show, pageSize = 100) {
+  const list = h('div');
+  const extend = (from) => {
+    const shown = items.slice(from, from + pageSize).map(show);
+    list.append(...shown);
+    const left = items.length - from - pageSize;
+    const onclick = (event) => {
+      event.target.remove();
+      extend(from + pageSize)[0].focus();
+    };
+    if (left > 0) list.append(h('button.more', { onclick }, `Show more (${number(left)} left)`));
+    return shown;
+  };
+  extend(0);
+  return list;
+}
+
+export function mark(state) {
+  const [glyph, meaning] = INDEX.states[state];
+  return h(`i.mark.${state}`, { title: meaning, role: 'img', 'aria-label': meaning }, glyph);
+}
+
+export function command(purpose, text) {
+  const code = h('pre', text);
+  const onclick = async ({ target }) => {
+    getSelection().selectAllChildren(code);
+    const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    target.textContent = copied ? 'Copied' : 'Selected';
+    setTimeout(() => (target.textContent = 'Copy'), 1500);
+  };
+  const button = h('button', { onclick, 'aria-label': `Copy: ${purpose}` }, 'Copy');
+  return h('div.command', h('span', purpose), code, button);
+}
+
+/** It opens at its end, where the error is. In pytest's output the lines marked > and E stand out. */
+export function logView(text) {
+  const marked = /^E {3}/m.test(text);
+  const line = (words) => h(`span.${marked && !/^[E>]( |$)/.test(words) ? 'quiet' : ''}`, words.replaceAll('\t', '    '));
+  return h('div.transcript', h('pre', marked ? text.split('\n').map((words) => [line(words), '\n']) : text));
+}
