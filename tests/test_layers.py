@@ -7,7 +7,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1] / "harness"
 LAYERS = [
-    {"errors", "text", "settings"},
+    {"errors", "enums", "collector", "text", "settings"},
     {"child"},
     {"ir"},
     {"query", "diff", "numerics", "timing"},

@@ -7,7 +7,7 @@ from typing import Any, Iterable
 
 from msgspec.structs import replace
 
-from harness.child.collector import collector_paused
+from harness.collector import collector_paused
 from harness.diff import attributes, minor, placement, relations, shapes
 from harness.diff.carriers import pair_carriers
 from harness.diff.drafts import Draft, Pair, Site, clipped, op_name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from harness.child.collector import collector_paused
+from harness.collector import collector_paused
 from harness.errors import HarnessError
 from harness.ir.inlining import inline
 from harness.ir.model import Program
