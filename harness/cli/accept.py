@@ -1,18 +1,20 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Sequence
 
 import click
 
-from harness.cli.globs import fitting
+from harness.cli.globs import matching
 from harness.cli.pruning import prune_baselines
 from harness.errors import HarnessError
 from harness.settings import find_settings
 from harness.store import Baselines, Run
 from harness.store.baselines import PARTS
-from harness.store.proposals import Proposal, proposals, same_content
+from harness.store.proposals import Effect, Proposal, proposals, require_acceptable
+from harness.store.transaction import transaction
 from harness.text import printable, suggestion
 
 
@@ -53,40 +55,43 @@ def command(
             raise HarnessError("--prune takes neither --finding nor --review. Try --dry-run")
         prune_baselines(run, baselines, parts or PARTS, targets, cases, dry_run=dry_run)
         return
-    chosen = _choose(list(proposals(run, baselines, parts or ("ir",))), targets, cases)
-    if findings:
-        chosen = _with_only(chosen, set(findings))
-    changes = [proposal for proposal in chosen if proposal.effect != "unchanged"]
-    _refuse_conflicts(chosen)
-    for proposal in changes:
-        proposal.require_sound()
-    if not (reason.strip() or review or dry_run) and any(p.effect != "renewed" for p in changes):
-        raise HarnessError("give a --reason, for whoever reads these baselines next")
-    done: Counter[str] = Counter()
-    for proposal in changes:
-        if review and proposal.effect != "renewed":
-            answer = _ask(proposal)
-            if answer != "yes":
-                if answer == "quit":
-                    break
-                continue
-        if not dry_run:
-            asks = review and proposal.effect != "renewed" and not reason.strip()
-            proposal.accept(click.prompt("Reason") if asks else reason)
-        done[proposal.effect] += 1
-        click.echo(describe(proposal))
-    done["unchanged"] = len(chosen) - len(changes)
-    click.echo(tally(done) + " (a dry run: nothing was written)" * dry_run)
+
+    def choose(say: Callable[[str], object]) -> list[Proposal]:
+        chosen = _choose(list(proposals(run, baselines, parts or ("ir",))), targets, cases)
+        chosen = _with_only(chosen, set(findings), say) if findings else chosen
+        require_acceptable(chosen)
+        return chosen
+
+    # Asked before the lock is taken, so that a prompt left open holds up nobody.
+    reviewed = _review(choose(lambda _: None), reason, dry_run) if review else None
+    with nullcontext() if dry_run else transaction(baselines, click.echo) as change:
+        chosen = choose(click.echo)
+        if reviewed is not None:
+            chosen = [p for p in chosen if p.path in reviewed or not p.effect.needs_reason]
+        elif not (reason.strip() or dry_run) and any(p.effect.needs_reason for p in chosen):
+            raise HarnessError("give a --reason, for whoever reads these baselines next")
+        if change:
+            for proposal in chosen:
+                proposal.stage(change.staged, (reviewed or {}).get(proposal.path, reason))
+    click.echo(tally(list_changes(chosen)) + " (a dry run: nothing was written)" * dry_run)
+
+
+def list_changes(chosen: Sequence[Proposal]) -> Counter[str]:
+    """Print a line for each change, and count the proposals by effect, the unchanged last."""
+    for proposal in chosen:
+        if proposal.effect is not Effect.UNCHANGED:
+            click.echo(describe(proposal))
+    return Counter(sorted((p.effect.value for p in chosen), key=Effect.UNCHANGED.value.__eq__))
 
 
 def describe(proposal: Proposal) -> str:
     entry = proposal.entry
     place = f"{entry.origin.baseline_set}/{entry.case.id}"
-    return printable(f"{proposal.effect:8} {entry.part:8} {place}")
+    return printable(f"{proposal.effect.value:8} {entry.part:8} {place}")
 
 
-def tally(effects: Counter[str]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in effects.items() if count) or "No change"
+def tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "No change"
 
 
 def _choose(found: list[Proposal], targets: Sequence[str], cases: Sequence[str]) -> list[Proposal]:
@@ -95,7 +100,7 @@ def _choose(found: list[Proposal], targets: Sequence[str], cases: Sequence[str])
         if name not in names:
             raise HarnessError(f"the run has no such capture on {name!r}.{suggestion(name, names)}")
     found = [p for p in found if not targets or p.target.name in targets]
-    ids = fitting({proposal.entry.case.id for proposal in found}, cases, "case in the run")
+    ids = matching({proposal.entry.case.id for proposal in found}, cases, "case in the run")
     found = [proposal for proposal in found if proposal.entry.case.id in ids]
     live = [proposal for proposal in found if not proposal.entry.replayed]
     if found and (not live or set(targets) - {proposal.target.name for proposal in live}):
@@ -107,37 +112,42 @@ def _choose(found: list[Proposal], targets: Sequence[str], cases: Sequence[str])
     return live
 
 
-def _with_only(found: list[Proposal], findings: set[str]) -> list[Proposal]:
+def _with_only(
+    found: list[Proposal], findings: set[str], say: Callable[[str], object]
+) -> list[Proposal]:
     changes = [(p, {f.id for f in p.diff.findings}) for p in found if p.diff]
     seen = {finding for _, ids in changes for finding in ids}
     for finding in sorted(findings - seen):
         raise HarnessError(f"no case has the finding {finding!r}.{suggestion(finding, seen)}")
     for proposal, ids in changes:
         if ids & findings and (others := sorted(ids - findings)):
-            click.echo(f"left     {proposal.entry.case.id}, which also has {', '.join(others)}")
+            say(f"left     {proposal.entry.case.id}, which also has {', '.join(others)}")
     return [proposal for proposal, ids in changes if ids and ids <= findings]
 
 
-def _refuse_conflicts(chosen: list[Proposal]) -> None:
-    """Before anything is written."""
-    first: dict[Path, Proposal] = {}
+def _review(chosen: list[Proposal], reason: str, dry_run: bool) -> dict[Path, str]:
+    """The baselines that the user agrees to write, each with its reason."""
+    reasons = {}
     for proposal in chosen:
-        entry = proposal.entry
-        rival = first.setdefault(proposal.shelf.path_of(entry), proposal)
-        if {rival.effect, proposal.effect} & {"new", "changed"} and not same_content(
-            rival.entry, entry
-        ):
-            raise HarnessError(
-                f"{rival.target.name} and {proposal.target.name} share the baseline of "
-                f"{entry.case.id}, and differ. Choose one with --target"
-            )
-        if proposal.overtaken:
-            raise HarnessError(
-                f"the baseline of {entry.case.id} has changed since this run. Run it again"
-            )
+        if proposal.effect.needs_reason:
+            _show(proposal)
+            choices = click.Choice(["y", "n", "q"], case_sensitive=False)
+            answer = click.prompt("Accept? Yes, no or quit", type=choices)
+            if answer == "q":
+                break
+            if answer == "y":
+                given = reason.strip() or dry_run
+                reasons[proposal.path] = reason if given else _ask_for_reason()
+    return reasons
 
 
-def _ask(proposal: Proposal) -> str:
+def _ask_for_reason() -> str:
+    while not (reason := click.prompt("Reason")).strip():
+        pass
+    return reason
+
+
+def _show(proposal: Proposal) -> None:
     from harness.report.diff_text import terminal
 
     click.secho(f"\n{describe(proposal)}", bold=True)
@@ -148,6 +158,3 @@ def _ask(proposal: Proposal) -> str:
             about = (result.target, check.case, check.kind)
             if about == (proposal.target.name, proposal.entry.case.id, proposal.entry.part):
                 click.echo(printable(f"{check.status}: {check.summary}"))
-    answers = {"y": "yes", "n": "no", "q": "quit"}
-    choices = click.Choice(list(answers), case_sensitive=False)
-    return answers[click.prompt("Accept? Yes, no or quit", type=choices)]

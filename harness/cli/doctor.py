@@ -5,6 +5,8 @@ import platform
 import shutil
 import sys
 import tempfile
+from contextlib import nullcontext
+from enum import Enum
 from itertools import chain
 from pathlib import Path
 from typing import Iterator, Sequence, Tuple
@@ -20,16 +22,30 @@ from harness.runner.leases import BUDGET_VARIABLE, Leases, ipu_budget
 from harness.runner.targets import default_names, known_targets
 from harness.settings import Settings, find_settings
 from harness.store import Baselines, Manifest, Origin, Run
+from harness.store.baselines import summary_is_stale, write_summary
+from harness.store.transaction import PENDING, transaction
 from harness.text import plural, printable, size
 
-#: "ok", "note" or "wrong", and what was found. Later lines of it are details.
-Line = Tuple[str, str]
+
+class Verdict(Enum):
+    """The value is its colour."""
+
+    OK = "green"
+    NOTE = "yellow"
+    WRONG = "red"
+
+
+#: The text says what was found, with details on any later lines.
+Line = Tuple[Verdict, str]
+_REPAIR = "Run it again, or `harness doctor --repair`"
 _LITTLE_ROOM = 1 << 30
+_SHOWN = 5
 
 
 @click.command("doctor")
 @click.option("--target", "names", multiple=True, metavar="NAME", help="Only this one. Repeats.")
-def command(names: tuple[str, ...]) -> None:
+@click.option("--repair", is_flag=True, help="First finish what a killed `accept` left half done.")
+def command(names: tuple[str, ...], repair: bool) -> None:
     """Say which targets were found, and what is wrong with them or with the project.
 
     Starts each live target's Python, but compiles nothing and attaches to no IPU. Exits 1 if
@@ -37,12 +53,15 @@ def command(names: tuple[str, ...]) -> None:
     """
     settings = find_settings()
     click.echo(f"ir-harness {__version__}, Python {platform.python_version()} ({sys.executable})")
+    baselines = Baselines(settings.baselines_folder)
+    with transaction(baselines, click.echo) if repair else nullcontext():
+        stored = list(_baselines(baselines, repair))
     wrong = 0
-    for verdict, text in chain(_project(settings), _targets(settings, names)):
+    for verdict, text in chain(_project(settings), stored, _targets(settings, names)):
         first, *rest = map(printable, text.splitlines())
-        colour = {"ok": "green", "note": "yellow", "wrong": "red"}[verdict]
-        click.echo("\n        ".join([f"{click.style(f'{verdict:<6}', fg=colour)}{first}", *rest]))
-        wrong += verdict == "wrong"
+        label = click.style(f"{verdict.name.lower():<6}", fg=verdict.value)
+        click.echo("\n        ".join([label + first, *rest]))
+        wrong += verdict is Verdict.WRONG
     click.echo(f"{plural(wrong, 'problem')}." if wrong else "Nothing is wrong.")
     raise SystemExit(1 if wrong else 0)
 
@@ -50,32 +69,57 @@ def command(names: tuple[str, ...]) -> None:
 def _project(settings: Settings) -> Iterator[Line]:
     cases = settings.root / settings.cases
     if cases.exists():
-        yield "ok", f"cases: {cases}"
+        yield Verdict.OK, f"cases: {cases}"
     else:
-        yield "wrong", f"cases: {cases} does not exist. `harness init` starts a project"
+        yield Verdict.WRONG, f"cases: {cases} does not exist. `harness init` starts a project"
     try:
         Policy.from_table(settings.diff)
         ignored_rules(settings.health)
     except HarnessError as error:
-        yield "wrong", str(error)
-    baselines = Baselines(settings.baselines_folder)
-    for name in baselines.sets():
-        shelf = baselines.shelf(name)
-        try:
-            entries = shelf.entries()
-            for entry in entries:
-                if entry.blob:
-                    shelf.blob(entry)  # Checks its digest.
-            yield "ok", f"baselines {name}: {plural(len(entries), 'entry', 'entries')}, intact"
-        except HarnessError as error:
-            yield "wrong", f"baselines {name}: {error}"
+        yield Verdict.WRONG, str(error)
     reports = settings.reports_folder
     existing = next(path for path in (reports, *reports.parents) if path.exists())
     free = shutil.disk_usage(existing).free
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        yield "wrong", f"reports: {reports} cannot be written to"
+        yield Verdict.WRONG, f"reports: {reports} cannot be written to"
     else:
-        yield "note" if free < _LITTLE_ROOM else "ok", f"reports: {reports}, {size(free)} free"
+        yield (
+            Verdict.NOTE if free < _LITTLE_ROOM else Verdict.OK,
+            f"reports: {reports}, {size(free)} free",
+        )
+
+
+def _baselines(baselines: Baselines, repair: bool) -> Iterator[Line]:
+    left = [*baselines.folder.glob(PENDING), *baselines.leftovers()]
+    if left:
+        headline = f"baselines: an accept was interrupted, or is under way. {_REPAIR}"
+        yield Verdict.WRONG, _listed(headline, left)
+    for name in baselines.sets():
+        store = baselines.open_set(name)
+        paths, damaged, stale = store.paths(), [], []
+        for path in paths:
+            try:
+                if (entry := store.read(path)).blob:
+                    store.blob(entry)  # Checks its digest.
+                if repair and summary_is_stale(store, entry):
+                    write_summary(store, entry, store)
+                elif summary_is_stale(store, entry):
+                    stale.append(path.with_suffix(".txt"))
+            except HarnessError as error:
+                damaged.append(error)
+        label = f"baselines {name}"
+        if damaged:
+            yield Verdict.WRONG, _listed(f"{label}: {damaged[0]}", damaged[1:])
+        if stale:
+            headline = f"{label}: missing or stale summaries, as after a killed accept. {_REPAIR}"
+            yield Verdict.WRONG, _listed(headline, stale)
+        if not (damaged or stale):
+            yield Verdict.OK, f"{label}: {plural(len(paths), 'entry', 'entries')}, intact"
+
+
+def _listed(headline: str, items: Sequence[object]) -> str:
+    more = [f"and {len(items) - _SHOWN} more"] if items[_SHOWN:] else []
+    return "\n".join([headline, *map(str, items[:_SHOWN]), *more])
 
 
 def _targets(settings: Settings, names: Sequence[str]) -> Iterator[Line]:
@@ -84,10 +128,10 @@ def _targets(settings: Settings, names: Sequence[str]) -> Iterator[Line]:
         defaults = default_names(settings, known)
         budget = ipu_budget(settings)
     except HarnessError as error:
-        yield "wrong", str(error)
+        yield Verdict.WRONG, str(error)
         return
     if not known:
-        yield "wrong", "no target: none is declared, and there is no SDK, torch or recording"
+        yield Verdict.WRONG, "no target: none is declared, and there is no SDK, torch or recording"
     seen: set[Target] = set()
     with tempfile.TemporaryDirectory() as folder:
         run = Run.create(Path(folder), Manifest(id="doctor", started=""))
@@ -99,32 +143,32 @@ def _targets(settings: Settings, names: Sequence[str]) -> Iterator[Line]:
                         seen.add(target)
                         yield from _target(target, runner, settings)
             except HarnessError as error:
-                yield "wrong", str(error).rpartition("\nLog: ")[0] or str(error)
+                yield Verdict.WRONG, str(error).rpartition("\nLog: ")[0] or str(error)
     if any(target.device == "hardware" for target in seen):
         if budget is None:
             cure = f"Set `ipus` or {BUDGET_VARIABLE}"
-            yield "note", f"IPU budget: unknown, so one worker at a time has the IPUs. {cure}"
+            yield Verdict.NOTE, f"IPU budget: unknown, so one worker at a time has the IPUs. {cure}"
         else:
-            yield "ok", f"IPU budget: {budget}, leased in {Leases(budget, print).folder}"
+            yield Verdict.OK, f"IPU budget: {budget}, leased in {Leases(budget, print).folder}"
     if defaults:
-        yield "ok", f"with no --target, a run uses: {', '.join(defaults)}"
+        yield Verdict.OK, f"with no --target, a run uses: {', '.join(defaults)}"
 
 
 def _target(target: Target, runner: Runner, settings: Settings) -> Iterator[Line]:
     origin = runner.origin(target)
     label = f"target {target.name}"
     if target.replayed:
-        yield "ok", f"{label}: replays {origin.baseline_set}"
+        yield Verdict.OK, f"{label}: replays {origin.baseline_set}"
         return
     facts = {"python": target.python, "sdk": target.sdk, **origin.details, **origin.hardware}
     lines = [f"{name}: {value}" for name, value in facts.items() if value]
     headline = f"{origin.compiler} {origin.version}, {origin.architecture}, device {origin.device}"
-    yield "ok", "\n".join([f"{label}: {headline}", *lines])
-    yield from (("note", f"{label}: {note}") for note in _notes(target, origin, settings))
+    yield Verdict.OK, "\n".join([f"{label}: {headline}", *lines])
+    yield from ((Verdict.NOTE, f"{label}: {note}") for note in _notes(target, origin, settings))
     if target.launcher:
         with runner.open(target):
             yield (
-                "ok",
+                Verdict.OK,
                 f"{label}: {target.launcher[0]} starts {plural(target.instances, 'instance')}",
             )
 

@@ -9,8 +9,8 @@ from harness.errors import HarnessError
 from harness.text import suggestion
 
 
-def fitting(ids: set[str], globs: Sequence[str], noun: str) -> set[str]:
-    """All of them if there is no glob. A glob that fits none is a mistake."""
+def matching(ids: set[str], globs: Sequence[str], noun: str) -> set[str]:
+    """The ids that match any glob, or all if none is given. Raises for a glob that matches none."""
     for glob in globs:
         if not any(fnmatchcase(case, glob) for case in ids):
             raise HarnessError(f"no {noun} fits {glob!r}.{suggestion(glob, ids)}")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Sequence
 
 import click
 
-from harness.cli.globs import fitting
+from harness.cli.globs import matching
 from harness.errors import HarnessError
 from harness.store import Baselines, Run
+from harness.store.transaction import transaction
 from harness.store.unused import Unused, cut_short, unused_baselines
 from harness.text import plural, printable, suggestion
 
@@ -27,22 +29,23 @@ def prune_baselines(
     names = [target.name for target in run.manifest.targets]
     for name in sorted(set(targets) - set(names)):
         raise HarnessError(f"the run has no target {name!r}.{suggestion(name, names)}")
-    reported = "\n".join(run.manifest.warnings)
-    chosen = [
-        unused
-        for unused in unused_baselines(run, baselines)
-        # A baseline made since the run is unknown to it, not unused.
-        if f" {unused.path.relative_to(baselines.folder)}:" in reported
-        and unused.entry.part in parts
-        and unused.target in (targets or names)
-    ]
-    ids = fitting({unused.entry.case.id for unused in chosen}, cases, "unused baseline")
-    chosen = [unused for unused in chosen if unused.entry.case.id in ids]
-    if not (cases or dry_run):
-        _require_no_skips(run, chosen)
+    with nullcontext() if dry_run else transaction(baselines, click.echo) as change:
+        reported = "\n".join(run.manifest.warnings)
+        chosen = [
+            unused
+            for unused in unused_baselines(run, baselines)
+            # A baseline made since the run is unknown to it, not unused.
+            if f" {unused.path.relative_to(baselines.folder)}:" in reported
+            and unused.entry.part in parts
+            and unused.target in (targets or names)
+        ]
+        ids = matching({unused.entry.case.id for unused in chosen}, cases, "unused baseline")
+        chosen = [unused for unused in chosen if unused.entry.case.id in ids]
+        if change:
+            if not cases:
+                _require_no_skips(run, chosen)
+            change.removed += [unused.path for unused in chosen]
     for unused in chosen:
-        if not dry_run:
-            unused.shelf.remove(unused.path)
         click.echo(printable(f"unused   {unused.path.relative_to(baselines.folder)}"))
     click.echo(f"{plural(len(chosen), 'baseline')} {'would be ' * dry_run}removed")
 

@@ -1,18 +1,18 @@
 from __future__ import annotations
 
-from collections import Counter
 from typing import Sequence
 
 import click
 import msgspec
 
-from harness.cli.accept import describe, tally
+from harness.cli.accept import list_changes, tally
 from harness.cli.run import PassesToPytest, run_cases
 from harness.errors import HarnessError
 from harness.runner import Target, resolve_targets
 from harness.settings import Settings, find_settings
 from harness.store import Baselines, Origin, Run, identify
-from harness.store.proposals import proposals
+from harness.store.proposals import Effect, proposals, require_acceptable
+from harness.store.transaction import transaction
 from harness.text import printable
 
 
@@ -47,22 +47,21 @@ def command(
 
 
 def _record(run: Run, baselines: Baselines, reason: str) -> int:
-    done: Counter[str] = Counter()
-    captured = set()
-    for proposal in proposals(run, baselines, ["ir"]):
-        captured.add((proposal.target.name, proposal.entry.case.id))
-        if proposal.effect == "changed" and not reason.strip():
-            done["changed and left: replace with --reason"] += 1
-        else:
-            proposal.accept(reason.strip() or "First recording")
-            done[proposal.effect] += 1
-        if proposal.effect != "unchanged":
-            click.echo(describe(proposal))
+    with transaction(baselines, click.echo) as change:
+        found = list(proposals(run, baselines, ["ir"]))
+        left = [p for p in found if p.effect is Effect.CHANGED and not reason.strip()]
+        chosen = [p for p in found if p.effect is not Effect.CHANGED or reason.strip()]
+        require_acceptable(chosen)
+        for proposal in chosen:
+            proposal.stage(change.staged, reason.strip() or "First recording")
+    done = list_changes(chosen)
+    done["changed and left: replace with --reason"] = list_changes(left)[Effect.CHANGED.value]
+    captured = {(proposal.target.name, proposal.entry.case.id) for proposal in found}
     troubled = [result for result in run.results() if result.outcome in ("failed", "broken")]
     missing = {(result.target, case) for result in troubled for case in result.cases} - captured
     done["did not compile"] = len(missing)
     click.echo(tally(done))
-    if any(name.startswith("changed and left") for name in done):
+    if left:
         return 1
     return 2 if missing or run.manifest.errors or not captured else 0
 
@@ -71,19 +70,20 @@ def _renew_on_trust(settings: Settings, targets: Sequence[Target], reason: str) 
     baselines = Baselines(settings.baselines_folder)
     if live := [target.name for target in targets if not target.replayed]:
         raise HarnessError(f"{live[0]} is live, so it can verify: leave out --unverified")
+    origins = (Origin(t.compiler, t.version, t.architecture, "") for t in targets)
     renewed = 0
-    for target in targets:
-        name = Origin(target.compiler, target.version, target.architecture, "").baseline_set
-        for entry in baselines.shelf(name).entries("ir"):
-            if not entry.case.function:
-                continue
-            try:
-                now = identify(settings.root, entry.case.function, entry.case.parameters)
-            except HarnessError as error:
-                click.echo(printable(f"left     {name}/{entry.case.id}: {error}"))
-                continue
-            if now.source_digest != entry.case.source_digest:
-                case = msgspec.structs.replace(entry.case, source_digest=now.source_digest)
-                baselines.renew(entry, case, entry.origin, unverified=reason)
-                renewed += 1
+    with transaction(baselines, click.echo) as change:
+        for name in (origin.baseline_set for origin in origins):
+            for entry in baselines.open_set(name).entries("ir"):
+                if not entry.case.function:
+                    continue
+                try:
+                    now = identify(settings.root, entry.case.function, entry.case.parameters)
+                except HarnessError as error:
+                    click.echo(printable(f"left     {name}/{entry.case.id}: {error}"))
+                    continue
+                if now.source_digest != entry.case.source_digest:
+                    case = msgspec.structs.replace(entry.case, source_digest=now.source_digest)
+                    change.staged.renew(entry, case, entry.origin, unverified=reason)
+                    renewed += 1
     click.echo(f"{renewed} renewed, and marked unverified")

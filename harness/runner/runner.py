@@ -27,10 +27,10 @@ from harness.runner.targets import Target
 from harness.settings import Settings
 from harness.store import Baselines, Run
 from harness.store.arrays import pack, unpack
+from harness.store.entries import file_name
 from harness.store.files import write_atomically
 from harness.store.locks import locked
 from harness.store.records import FORMAT, Case, Entry, Origin
-from harness.store.shelf import file_name
 from harness.text import plural
 
 T = TypeVar("T")
@@ -194,7 +194,7 @@ class Runner:
 
     def _replay(self, target: Target, case: Case) -> Entry:
         name = self.origin(target).baseline_set
-        recordings = Baselines(self._settings.baselines_folder).shelf(name)
+        recordings = Baselines(self._settings.baselines_folder).open_set(name)
         entry = recordings.get(case.id)
         if entry is None:
             raise CaptureFailed(

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
 import msgspec
 
 from harness.errors import HarnessError
-from harness.store.files import write_atomically
+from harness.store.entries import EntryStore
+from harness.store.files import write_text
 from harness.store.records import Acceptance, Case, Entry, Origin
-from harness.store.shelf import Shelf
 from harness.text import suggestion
 
 PARTS = ("ir", "numerics", "timing")
@@ -38,11 +38,15 @@ def version_key(version: str) -> tuple[int, ...]:
 
 
 class Baselines:
+    """A folder of sets. Commands change it only through `harness.store.transaction`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = Path(folder)
 
-    def shelf(self, name: str) -> Shelf:
-        return Shelf(self.folder / name)
+    def open_set(self, name: str) -> EntryStore:
+        return EntryStore(self.folder / name)
+
+    shelf = open_set  # Its former name.
 
     def sets(self) -> list[str]:
         """Those that hold any IR, oldest version first."""
@@ -50,10 +54,10 @@ class Baselines:
 
     def nearest(self, origin: Origin) -> str | None:
         """The set to show a version that has none: the latest before it, else the first after."""
-        kin = [name for name in self._names() if name.compiler == origin.compiler]
-        kin = [name for name in kin if name.architecture == origin.architecture] or kin
-        earlier = [n for n in kin if version_key(n.version) <= version_key(origin.version)]
-        return str(earlier[-1] if earlier else kin[0]) if kin else None
+        names = [name for name in self._names() if name.compiler == origin.compiler]
+        names = [name for name in names if name.architecture == origin.architecture] or names
+        earlier = [n for n in names if version_key(n.version) <= version_key(origin.version)]
+        return str(earlier[-1] if earlier else names[0]) if names else None
 
     def against(self, origin: Origin, wanted: str) -> str | None:
         """The set that a version or a set's name means. None if it is another compiler's."""
@@ -68,7 +72,7 @@ class Baselines:
         names.sort(key=lambda name: name.architecture != origin.architecture)
         return str(names[0]) if names else None
 
-    def accept(self, entry: Entry, source: Shelf, reason: str) -> Entry:
+    def accept(self, entry: Entry, source: EntryStore, reason: str) -> Entry:
         if entry.replayed:
             raise HarnessError(f"{entry.case.id} was replayed from a recording, not compiled")
         if not reason.strip():
@@ -77,11 +81,9 @@ class Baselines:
         # Compile times differ on every run, and would clutter each pull request.
         data = {k: v for k, v in entry.data.items() if (entry.part, k) != ("ir", "compile_seconds")}
         entry = msgspec.structs.replace(entry, accepted=Acceptance(reason, today), data=data)
-        summary = _summary(entry, source)
-        shelf = self.shelf(entry.origin.baseline_set)
-        entry = shelf.copy(entry, source)
-        write_atomically(shelf.path_of(entry).with_suffix(".txt"), summary.encode())
-        return entry
+        store = self.open_set(entry.origin.baseline_set)
+        write_summary(store, entry, source)
+        return store.copy(entry, source)
 
     def renew(self, entry: Entry, case: Case, origin: Origin, *, unverified: str = "") -> Entry:
         """Tie a baseline to its case's present source, after an equal compile or on trust."""
@@ -92,7 +94,12 @@ class Baselines:
             origin=origin,
             accepted=msgspec.structs.replace(accepted, unverified=unverified),
         )
-        return self.shelf(entry.origin.baseline_set).put(renewed)
+        return self.open_set(entry.origin.baseline_set).put(renewed)
+
+    def leftovers(self) -> Iterator[Path]:
+        for folder in self.folder.glob("*"):
+            if SetName.parse(folder.name):
+                yield from EntryStore(folder).leftovers()
 
     def _names(self) -> list[SetName]:
         folders = [folder for folder in self.folder.glob("*") if any(folder.glob("*/ir.json"))]
@@ -100,7 +107,19 @@ class Baselines:
         return sorted(names, key=lambda n: (n.compiler, version_key(n.version), n.architecture))
 
 
-def _summary(entry: Entry, source: Shelf) -> str:
+def summary_is_stale(store: EntryStore, entry: Entry) -> bool:
+    """Whether the `.txt` file beside a baseline is missing, or is another baseline's."""
+    path = store.path_of(entry).with_suffix(".txt")
+    found = path.read_text("utf-8-sig", errors="replace") if path.exists() else ""
+    return found.split() != _summary(entry, store).split()  # Editors and git change white space.
+
+
+def write_summary(store: EntryStore, entry: Entry, source: EntryStore) -> None:
+    """`source` holds the entry's blob."""
+    write_text(store.path_of(entry).with_suffix(".txt"), _summary(entry, source))
+
+
+def _summary(entry: Entry, source: EntryStore) -> str:
     if entry.part != "ir":
         return f"{entry.data.get('summary', entry.part)}".rstrip() + "\n"
     from harness.ir.summary import summary

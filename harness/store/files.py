@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +17,14 @@ from harness.store.records import FORMAT
 
 T = TypeVar("T")
 
+#: The file that a killed `write_atomically` leaves behind, as a glob.
+TEMPORARY = f".{'[0-9a-f]' * 12}.tmp"
+_GIT_MARKS = {
+    rb"\Aversion https://git-lfs": "is a Git LFS pointer, not the file itself. Run `git lfs pull`",
+    rb"(?m)^(<{7,}|>{7,})( |\r?$)": "holds git's conflict markers. Take one side whole, with "
+    "`git checkout --ours` or `--theirs` on its folder, or run the case and accept it again",
+}
+
 
 class _Versioned(msgspec.Struct):
     format: int
@@ -22,17 +32,17 @@ class _Versioned(msgspec.Struct):
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the new one, even if we are killed or the disk fills."""
-    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    temporary = path.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with open(draft, "wb") as file:
+            with open(temporary, "wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, path)
+            os.replace(temporary, path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise HarnessError(f"cannot write {path}: {error.strerror}") from error
 
@@ -61,5 +71,15 @@ def read_record(path: Path, kind: type[T]) -> T:
         return msgspec.json.decode(data, type=kind)
     except OSError as error:
         raise HarnessError(f"cannot read {path}: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise CorruptFile(f"{path} is corrupt: {error}") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise corrupt_file(path, error) from None
+
+
+def corrupt_file(path: Path, cause: object) -> CorruptFile:
+    """The error for a file that cannot be decoded. Where git is the real cause, it says so."""
+    with suppress(OSError), open(path, "rb") as file:
+        start = file.read(1 << 24)
+        for mark, meaning in _GIT_MARKS.items():
+            if re.search(mark, start):
+                return CorruptFile(f"{path} {meaning}")
+    return CorruptFile(f"{path} is corrupt: {cause}")

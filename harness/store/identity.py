@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from harness.errors import HarnessError
+from harness.store.entries import file_name
 from harness.store.records import Case
-from harness.store.shelf import file_name
 from harness.store.source import Module, find_function, source_digest
 from harness.text import suggestion
 

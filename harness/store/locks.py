@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Iterator
 
 #: Locks are polled, so that a waiter can report progress and be interrupted.
 POLL_SECONDS = 0.02
@@ -26,6 +27,9 @@ class Lock:
 
     def close(self) -> None:
         self._file.close()
+
+    def is_on(self, path: Path) -> bool:
+        return os.path.samestat(os.fstat(self._file.fileno()), path.stat())
 
 
 def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
@@ -51,6 +55,22 @@ def locked(
         waiting()
         time.sleep(POLL_SECONDS)
     return lock
+
+
+@contextmanager
+def temporary_lock(path: Path, must_wait: Callable[[], object]) -> Iterator[None]:
+    """Hold a lock whose file is removed afterwards. `must_wait` is called at most once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    waiting = lru_cache(maxsize=1)(must_wait)
+    with ExitStack() as stack:
+        held = False
+        while not held:
+            stack.close()
+            with suppress(FileNotFoundError):  # The last holder has just removed the file.
+                stack.callback((lock := locked(path, waiting)).close)
+                held = lock.is_on(path)
+        stack.callback(path.unlink, missing_ok=True)
+        yield
 
 
 def _open(path: Path) -> int:

@@ -4,20 +4,36 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Iterable, Iterator
 
 from harness.errors import CorruptFile, HarnessError
-from harness.store.baselines import Baselines
+from harness.store.baselines import Baselines, summary_is_stale, write_summary
+from harness.store.entries import EntryStore
 from harness.store.records import Entry, TargetRecord
 from harness.store.runs import Run
-from harness.store.shelf import Shelf
 
 if TYPE_CHECKING:
     from harness.diff import Diff
 
 #: The kinds of check that use an IR baseline. A timing verdict names the IR's findings.
 _ON_IR = ("ir", "timing")
+
+
+class Effect(Enum):
+    NEW = "new"
+    CHANGED = "changed"
+    #: The same IR, newly confirmed for the case's source or the compiler's build.
+    RENEWED = "renewed"
+    #: The same baseline, whose summary was missing or stale.
+    REPAIRED = "repaired"
+    UNCHANGED = "unchanged"
+
+    @property
+    def needs_reason(self) -> bool:
+        return self in (Effect.NEW, Effect.CHANGED)
 
 
 @dataclass(frozen=True)
@@ -30,20 +46,24 @@ class Proposal:
     baselines: Baselines
 
     @property
-    def captures(self) -> Shelf:
+    def captures(self) -> EntryStore:
         return self.run.captures(self.target.name)
 
     @property
-    def shelf(self) -> Shelf:
-        return self.baselines.shelf(self.entry.origin.baseline_set)
+    def store(self) -> EntryStore:
+        return self.baselines.open_set(self.entry.origin.baseline_set)
+
+    @property
+    def path(self) -> Path:
+        return self.store.path_of(self.entry)
 
     @cached_property
     def current(self) -> Entry | None:
         """A corrupt baseline counts as none, so that accepting can mend it."""
         try:
-            entry = self.shelf.get(self.entry.case.id, self.entry.part, self.entry.variant)
+            entry = self.store.get(self.entry.case.id, self.entry.part, self.entry.variant)
             if entry and entry.blob:
-                self.shelf.blob(entry)
+                self.store.blob(entry)
         except CorruptFile:
             return None
         return entry
@@ -57,51 +77,78 @@ class Proposal:
             return None
         nearest = Baselines(self.run.folder / "baselines").nearest(self.entry.origin)
         tried = map(self.run.baselines, filter(None, (self.target.against, nearest)))
-        for shelf in [self.shelf] if self.current else tried:
-            if before := self.current or shelf.get(self.entry.case.id):
-                return compare(shelf.program(before), self.captures.program(self.entry))
+        for store in [self.store] if self.current else tried:
+            if before := self.current or store.get(self.entry.case.id):
+                return compare(store.program(before), self.captures.program(self.entry))
         return None
 
     @cached_property
-    def effect(self) -> str:
-        """One of "new", "changed", "renewed" (the same IR, newly confirmed) and "unchanged"."""
+    def effect(self) -> Effect:
         current, entry = self.current, self.entry
         if current is None:
-            return "new"
-        if entry.part != "ir":
-            return "unchanged" if same_content(current, entry) else "changed"
-        if current.sha256 != entry.sha256 and not (self.diff and self.diff.equal):
-            return "changed"
-        confirmed = (
-            current.case.source_digest == entry.case.source_digest
-            and current.origin.details == entry.origin.details
-            and not (current.accepted and current.accepted.unverified)
-        )
-        return "unchanged" if confirmed else "renewed"
+            return Effect.NEW
+        if not (same_content(current, entry) or (self.diff and self.diff.equal)):
+            return Effect.CHANGED
+        if entry.part == "ir" and (
+            current.case.source_digest != entry.case.source_digest
+            or current.origin.details != entry.origin.details
+            or (current.accepted and current.accepted.unverified)
+        ):
+            return Effect.RENEWED
+        return Effect.REPAIRED if summary_is_stale(self.store, current) else Effect.UNCHANGED
 
     @property
-    def overtaken(self) -> bool:
+    def outdated(self) -> bool:
         """The baseline is no longer the one that the run saw: someone has accepted another."""
         entry = self.entry
         seen = self.run.baselines(entry.origin.baseline_set).get(
             entry.case.id, entry.part, entry.variant
         )
-        if not (self.current and self.effect == "changed"):
+        if not (self.current and self.effect is Effect.CHANGED):
             return False
         return not (seen and same_content(seen, self.current))
 
-    def require_sound(self) -> None:
-        """A model function may return any text as its IR."""
-        entry = self.entry
-        if entry.part == "ir" and self.captures.program(entry).compiler != entry.origin.compiler:
-            raise HarnessError(f"{entry.case.id} is not the IR of {entry.origin.compiler}")
+    def stage(self, staged: Baselines, reason: str) -> None:
+        """Write what accepting this changes into a transaction's baselines."""
+        entry, current = self.entry, self.current
+        if self.effect.needs_reason:
+            staged.accept(entry, self.captures, reason)
+        elif current and self.effect is not Effect.UNCHANGED:
+            write_summary(staged.open_set(entry.origin.baseline_set), current, self.store)
+            if self.effect is Effect.RENEWED:
+                staged.renew(current, entry.case, entry.origin)
+            else:
+                staged.open_set(entry.origin.baseline_set).put(current)
 
-    def accept(self, reason: str) -> None:
-        if self.effect == "renewed" and self.current:
-            self.baselines.renew(self.current, self.entry.case, self.entry.origin)
-        elif self.effect != "unchanged":
-            self.require_sound()
-            self.baselines.accept(self.entry, self.captures, reason)
+
+def require_acceptable(chosen: Iterable[Proposal]) -> None:
+    """Refuse another compiler's IR, two captures for one baseline, and undoing a newer accept."""
+    first: dict[Path, Proposal] = {}
+    for proposal in chosen:
+        entry, other = proposal.entry, first.setdefault(proposal.path, proposal)
+        replaces = proposal.effect.needs_reason
+        # A model function may return any text as its IR.
+        program = proposal.captures.program(entry) if replaces and entry.part == "ir" else None
+        if program is not None and program.compiler != entry.origin.compiler:
+            raise HarnessError(f"{entry.case.id} is not the IR of {entry.origin.compiler}")
+        if (replaces or other.effect.needs_reason) and not _agree(other, proposal):
+            raise HarnessError(
+                f"{other.target.name} and {proposal.target.name} share the baseline of "
+                f"{entry.case.id}, and differ. Choose one with --target"
+            )
+        if proposal.outdated:
+            raise HarnessError(
+                f"the baseline of {entry.case.id} has changed since this run. Run it again"
+            )
+
+
+def _agree(first: Proposal, second: Proposal) -> bool:
+    from harness.diff import compare
+
+    programs = (each.captures.program(each.entry) for each in (first, second))
+    return same_content(first.entry, second.entry) or (
+        first.entry.part == "ir" and compare(next(programs), next(programs)).equal
+    )
 
 
 def same_content(first: Entry, second: Entry) -> bool:
@@ -116,12 +163,12 @@ def keep_replaceable(run: Run, baselines: Baselines) -> None:
     """
     for target in run.manifest.targets:
         name = target.origin.baseline_set
-        shelf, copies = baselines.shelf(name), run.baselines(name)
+        store, copies = baselines.open_set(name), run.baselines(name)
         for captured in [] if target.replayed else run.captures(target.name).paths():
             place = captured.relative_to(captured.parents[1])
-            if (shelf.folder / place).exists() and not (copies.folder / place).exists():
+            if (store.folder / place).exists() and not (copies.folder / place).exists():
                 with suppress(CorruptFile):  # Accepting may mend it.
-                    copies.copy(shelf.read(shelf.folder / place), shelf)
+                    copies.copy(store.read(store.folder / place), store)
 
 
 def proposals(run: Run, baselines: Baselines, parts: Iterable[str]) -> Iterator[Proposal]:

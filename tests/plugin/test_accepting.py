@@ -1,13 +1,24 @@
 """Accepting reads only a run's folder, so these runs are written directly, from real IR."""
 
+import itertools
+import multiprocessing
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
 import msgspec
 import pytest
 
 import harness
+from harness.cli import main
 from harness.runner.closing import close_run
 from harness.settings import Settings
 from harness.store import Manifest, Run
 from harness.store.records import TargetRecord, TestResult
+from harness.store.transaction import transaction
 from tests.recordings import recording, recording_text
 from tests.runner.nights import recorded_torch_ir
 
@@ -17,27 +28,27 @@ WHY = ("--reason", "the new SDK")
 
 @pytest.fixture
 def make_run(project):
-    def make(captured, sdk="3.4", targets=("ipu",), finished="2026-01-01T00:00:00+00:00"):
+    def make(captured, sdk="3.4", targets=("ipu",), finished="2026-01-01T00:00Z", folder="run"):
         """`captured` maps each case to the recording that it compiled to."""
         origin = project.entry(sdk, "any").origin
         records = [TargetRecord(name, origin, against=SET) for name in targets]
         manifest = Manifest(id="run", started="", finished=finished, targets=records)
-        run = Run.create(project.root / "run", manifest)
+        run = Run.create(project.root / folder, manifest)
         for name, compiled in captured.items():
             text = recording_text(*compiled).encode()
             entry = run.captures(targets[0]).put(project.entry(sdk, name), text)
-            shelf = project.baselines.shelf(SET)
-            if stored := shelf.get(entry.case.id):
-                run.baselines(SET).copy(stored, shelf)
+            store = project.baselines.open_set(SET)
+            if stored := store.get(entry.case.id):
+                run.baselines(SET).copy(stored, store)
         return run
 
     return make
 
 
 def stored(project, name, set_name=SET):
-    shelf = project.baselines.shelf(set_name)
-    entry = shelf.get(project.entry("3.4", name).case.id)
-    return entry and shelf.blob(entry).decode()
+    store = project.baselines.open_set(set_name)
+    entry = store.get(project.entry("3.4", name).case.id)
+    return entry and store.blob(entry).decode()
 
 
 BOTH = {"mlp-sgd": ("3.4", "mlp-sgd-gelu"), "vit-train": ("3.1", "vit-train")}
@@ -66,7 +77,7 @@ def test_an_equal_capture_renews_the_digest_and_keeps_the_bytes(project, make_ru
     run = make_run({"image_input-host-fp16": ("2.6", "image_input-host-fp16")})
     assert cli("accept", run.folder).output.endswith("1 renewed\n")
     case = project.entry("3.4", "image_input-host-fp16").case
-    assert project.baselines.shelf(SET).get(case.id).case == case
+    assert project.baselines.open_set(SET).get(case.id).case == case
     assert stored(project, "image_input-host-fp16") == recording_text(
         "3.4", "image_input-host-fp16"
     )
@@ -98,9 +109,9 @@ def test_accepting_a_graph_does_not_accept_a_timing(project, make_run, cli):
     timing = msgspec.structs.replace(project.entry("3.4", "mlp-sgd"), part="timing", variant="x")
     run.captures("ipu").put(timing)
     cli("accept", run.folder, *WHY)
-    assert not project.baselines.shelf(SET).entries("timing")
+    assert not project.baselines.open_set(SET).entries("timing")
     cli("accept", run.folder, "--part", "timing", *WHY)
-    assert len(project.baselines.shelf(SET).entries("timing")) == 1
+    assert len(project.baselines.open_set(SET).entries("timing")) == 1
 
 
 def test_a_dry_run_an_unfinished_run_and_a_misspelt_case_write_nothing(project, make_run, cli):
@@ -175,3 +186,183 @@ def test_a_finding_against_the_nearest_version_can_be_accepted(project, make_run
     diff = harness.compare(recording("3.4", "mlp-sgd"), recording("3.4", "mlp-sgd-gelu"))
     findings = [word for finding in diff.findings for word in ("--finding", finding.id)]
     assert cli("accept", run.folder, *findings, *WHY).output.endswith("1 new\n")
+
+
+FORK = multiprocessing.get_context("fork")
+SMALL = {"mlp-sgd": ("3.4", "mlp-sgd-gelu"), "new": ("3.4", "mlp-lamb")}
+
+
+def start(function, *arguments):
+    process = FORK.Process(target=function, args=arguments, daemon=True)
+    process.start()
+    return process
+
+
+def status(process):
+    process.join(120)
+    return process.exitcode
+
+
+def files(project):
+    """Every file and folder, hidden ones too. Dates are left out: a test may cross midnight."""
+    paths = project.baselines.folder.rglob("*")
+    return {p: p.is_file() and re.sub(rb'"date": ".*"', b"", p.read_bytes()) for p in paths}
+
+
+def entries(project):
+    store = project.baselines.open_set(SET)
+    return {entry.case.id: store.blob(entry) for entry in store.entries()}
+
+
+def kill_at_step(step, function):
+    """Just before the process makes that change to the disk."""
+    steps = itertools.count()
+
+    def watch(event, arguments):
+        writes = event == "open" and arguments[2] & os.O_CREAT
+        changes = writes or event in ("os.rename", "os.remove", "os.mkdir", "os.rmdir")
+        if changes and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+    function()
+
+
+def each_kill(project, function):
+    """Yields the baselines as each kill leaves them, until `function` gets to its end."""
+    folder, copy = project.baselines.folder, project.root / "copy"
+    shutil.copytree(folder, copy)
+    for step in itertools.count():
+        shutil.rmtree(folder)
+        shutil.copytree(copy, folder)
+        ended = status(start(kill_at_step, step, function))
+        assert ended in (0, -signal.SIGKILL)
+        yield
+        if ended == 0:
+            break
+    assert step > 10
+
+
+@pytest.fixture
+def doctor(project, cli):
+    project.write("pyproject.toml", "[tool.ir-harness]\ndefault-targets = ['recorded-3.4']\n")
+    return lambda *options: cli("doctor", "--target", "recorded-3.4", *options)
+
+
+@pytest.mark.parametrize("cure", ["rerun", "repair"])
+def test_a_kill_at_any_step_is_seen_and_then_mended(project, make_run, cli, doctor, cure):
+    shutil.rmtree(project.baselines.folder)
+    project.record("3.4", "mlp-sgd")
+    accept = ["accept", str(make_run(SMALL).folder), *WHY]
+    before, mended = files(project), []
+    for _ in each_kill(project, lambda: main(accept)):
+        assert entries(project)  # Each can be read, even now.
+        left = {path: data for path, data in files(project).items() if path.name != ".lock"}
+        passed = doctor().exit_code == 0
+        assert (cli(*accept) if cure == "rerun" else doctor("--repair")).exit_code == 0
+        assert passed == (left in (before, files(project)))
+        mended.append(files(project))
+    assert stored(project, "new") and doctor().exit_code == 0
+    outcomes = [state for state, _ in itertools.groupby(mended)]
+    assert outcomes == ([before, mended[-1]] if cure == "repair" else [mended[-1]])
+
+
+def test_a_removal_that_is_killed_at_any_step_lands_whole_or_not_at_all(project, doctor):
+    def prune():
+        with transaction(project.baselines, print) as change:
+            change.removed += project.baselines.open_set("poplar-3.1-ipu2").paths()
+
+    before, mended = files(project), []
+    for _ in each_kill(project, prune):
+        with transaction(project.baselines, print):
+            pass
+        mended.append(files(project))
+    assert [state for state, _ in itertools.groupby(mended)] == [before, mended[-1]]
+    assert not list(project.baselines.folder.glob("poplar-3.1-ipu2/*"))
+
+
+def test_finishing_a_killed_accept_keeps_a_baseline_that_has_changed_since(project, make_run):
+    def die_before_moving():
+        shutil.move = lambda *_: os._exit(9)
+        main(["accept", "run", *WHY])
+
+    make_run(SMALL)
+    assert status(start(die_before_moving)) == 9
+    other = Run(project.root / "run").captures("other")
+    pulled = other.put(project.entry("3.4", "mlp-sgd"), recording_text("3.4", "vit-infer").encode())
+    project.baselines.accept(pulled, other, "from another branch")
+    with transaction(project.baselines, print):
+        assert stored(project, "mlp-sgd") == recording_text("3.4", "vit-infer")
+        assert stored(project, "new") == recording_text("3.4", "mlp-lamb")
+
+
+def test_of_accepts_at_the_same_time_one_lands_whole_and_the_rest_are_refused(project, make_run):
+    rivals = ["mlp-sgd-gelu", "mlp-lamb", "vit-infer"]
+    names = ["mlp-sgd", "vit-train", *"abcd"]
+    for rival in rivals:
+        make_run(dict.fromkeys(names, ("3.4", rival)), folder=rival)
+    barrier = FORK.Barrier(len(rivals))
+
+    def accept(rival):
+        barrier.wait()
+        main(["accept", rival, *WHY])
+
+    exits = list(map(status, [start(accept, rival) for rival in rivals]))
+    assert sorted(exits) == [0, 2, 2]
+    assert {stored(project, n) for n in names} == {recording_text("3.4", rivals[exits.index(0)])}
+    assert not list(project.baselines.folder.rglob(".*"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["accept", "run", *WHY],
+        ["accept", "run", "--prune"],
+        ["record", "--target", "recorded-3.4", "--unverified", *WHY],
+    ],
+)
+def test_every_writer_waits_for_another(project, make_run, command):
+    run = make_run(SMALL)
+    run.update(targets=[msgspec.structs.replace(t, complete=True) for t in run.manifest.targets])
+    with transaction(project.baselines, print):
+        waiter = subprocess.Popen(
+            [sys.executable, "-m", "harness", *command], stdout=subprocess.PIPE, text=True
+        )
+        assert waiter.stdout.readline().startswith("Waiting for another change")
+    waiter.communicate()
+    assert waiter.returncode == 0
+
+
+@pytest.mark.parametrize("writes", range(7))
+def test_a_disk_that_fills_changes_no_baseline(project, make_run, cli, monkeypatch, writes):
+    def fsync(_, count=itertools.count()):  # noqa: B008
+        if next(count) >= writes:
+            raise OSError(28, "No space left on device")
+
+    make_run(SMALL)
+    before = files(project)
+    monkeypatch.setattr(os, "fsync", fsync)
+    result = cli("accept", "run", *WHY)
+    assert result.exit_code == 2 and "No space left" in result.output
+    assert files(project) == before
+
+
+def test_a_stale_summary_and_stray_files_are_seen_and_mended(project, make_run, cli, doctor):
+    """As the first release left them, when it was killed."""
+    make_run(SMALL)
+    (folder,) = project.root.glob(f"baselines/{SET}/*mlp*")
+    old = {path: path.read_bytes() for path in folder.iterdir() if path.suffix != ".json"}
+    cli("accept", "run", *WHY)
+    finished = files(project)
+    for path, data in {**old, folder / ".0123456789ab.tmp": b""}.items():
+        path.write_bytes(data)
+        assert doctor().exit_code == 1
+        output = cli("accept", "run").output
+        assert ("1 repaired" in output) == (path.name == "ir.txt")
+        assert files(project) == finished
+
+
+def test_a_windows_checkout_has_no_stale_summary(project, doctor):
+    for path in project.baselines.folder.rglob("ir.txt"):
+        path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert doctor().exit_code == 0

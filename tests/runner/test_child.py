@@ -22,10 +22,10 @@ def evaluate(project, expression, target=OFFLINE):
 
 def test_a_capture_keeps_the_ir_its_time_and_its_log(project, ir):
     entry = project.runner().capture(OFFLINE, case("recorded"))
-    shelf = project.run.captures("sdk")
-    assert shelf.get("recorded") == entry and shelf.blob(entry) == ir.encode()
+    store = project.run.captures("sdk")
+    assert store.get("recorded") == entry and store.blob(entry) == ir.encode()
     assert not entry.replayed and entry.data["compile_seconds"] >= 0
-    assert shelf.log("recorded").read_text() == "said while compiling\n"
+    assert store.log("recorded").read_text() == "said while compiling\n"
 
 
 def test_workers_share_one_compile(project):

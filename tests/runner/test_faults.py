@@ -9,7 +9,6 @@ import pytest
 
 from harness.runner import CaptureFailed, progress
 from harness.runner.warden import KEPT_BYTES
-from harness.store import Baselines
 from tests.runner.projects import OFFLINE, case, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these faults are made for Linux")
@@ -20,8 +19,8 @@ def nothing_else_is_harmed(project, ir):
     finished = project.runner().capture(OFFLINE, case("recorded"))
     yield
     assert project.processes() == []
-    shelf = project.run.captures(OFFLINE.name)
-    assert shelf.blob(shelf.get(finished.case.id)) == ir.encode()
+    store = project.run.captures(OFFLINE.name)
+    assert store.blob(store.get(finished.case.id)) == ir.encode()
 
 
 def failure(project, name, settings=None, **parameters):
@@ -103,8 +102,8 @@ for name in ("flood", "crash"):
         runner.capture(OFFLINE, case(name))
     except Exception as error:
         print(error.kind, "No space left on device" in str(error))
-shelf = project.run.captures("sdk")
-print([entry.case.id for entry in shelf.entries() if shelf.blob(entry)])
+store = project.run.captures("sdk")
+print([entry.case.id for entry in store.entries() if store.blob(entry)])
 print(list(project.run.folder.rglob("*.tmp")))
 filler.unlink()
 print(runner.capture(OFFLINE, case("recorded", tag=2)).case.id)
@@ -155,31 +154,10 @@ os.fsync = half_written
 def test_a_harness_killed_halfway_through_a_write_leaves_no_half(project, ir, write, compiles):
     code = DIE_IN_A_WRITE.format(write=write) + "runner.capture(OFFLINE, case('recorded', tag=1))"
     assert project.worker(code).wait() == -signal.SIGKILL
-    shelf = project.run.captures(OFFLINE.name)
-    assert {shelf.blob(entry) for entry in shelf.entries()} == {ir.encode()}
-    assert shelf.blob(project.runner().capture(OFFLINE, case("recorded", tag=1))) == ir.encode()
+    store = project.run.captures(OFFLINE.name)
+    assert {store.blob(entry) for entry in store.entries()} == {ir.encode()}
+    assert store.blob(project.runner().capture(OFFLINE, case("recorded", tag=1))) == ir.encode()
     assert project.events().count("recorded1") == compiles
-
-
-DIE_WHILE_ACCEPTING = """
-from harness.store import Baselines
-shelf, baselines = project.run.captures("sdk"), Baselines(project.root / "baselines")
-entry = shelf.get("recorded")
-baselines.accept(entry, shelf, "first")
-other = project.run.captures("other")
-entry = other.put(entry, shelf.blob(entry) + b" ")
-{die}
-baselines.accept(entry, other, "second")
-"""
-
-
-@pytest.mark.parametrize("write", [0, 1], ids=["ir", "entry"])
-def test_a_harness_killed_halfway_through_accepting_keeps_the_old_baseline(project, ir, write):
-    code = DIE_WHILE_ACCEPTING.format(die=DIE_IN_A_WRITE.format(write=write))
-    assert project.worker(code).wait() == -signal.SIGKILL
-    shelf = Baselines(project.root / "baselines").shelf("poplar-3.4-ipu2")
-    (entry,) = shelf.entries()
-    assert (entry.accepted.reason, shelf.blob(entry)) == ("first", ir.encode())
 
 
 def test_a_recoverable_device_error_is_retried_within_the_bound(project):
