@@ -20,8 +20,8 @@ T = TypeVar("T")
 #: The file that a killed `write_atomically` leaves behind, as a glob.
 TEMPORARY = f".{'[0-9a-f]' * 12}.tmp"
 _GIT_MARKS = {
-    rb"\Aversion https://git-lfs": "is a Git LFS pointer, not the file itself. Run `git lfs pull`",
-    rb"(?m)^(<{7,}|>{7,})( |\r?$)": "holds git's conflict markers. Take one side whole, with "
+    rb"\Aversion https://git-lfs": "it is only a Git LFS pointer. Run `git lfs pull`",
+    rb"(?m)^(<{7,}|>{7,})( |\r?$)": "it holds git's conflict markers. Take one side, with "
     "`git checkout --ours` or `--theirs` on its folder, or run the case and accept it again",
 }
 
@@ -81,5 +81,5 @@ def corrupt_file(path: Path, cause: object) -> CorruptFile:
         start = file.read(1 << 24)
         for mark, meaning in _GIT_MARKS.items():
             if re.search(mark, start):
-                return CorruptFile(f"{path} {meaning}")
+                cause = meaning
     return CorruptFile(f"{path} is corrupt: {cause}")
