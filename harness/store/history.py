@@ -17,7 +17,7 @@ from harness.errors import CorruptFile, HarnessError
 from harness.ir.stats import MEASURES
 from harness.store.files import read_record, write_record
 from harness.store.records import FORMAT, Origin
-from harness.timing.steps import find_steps
+from harness.timing.changepoints import find_changepoints
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -211,7 +211,7 @@ class _Sittings:
             case,
             metric,
             [self.labels[rank] + (values[rank],) for rank in ranks],
-            find_steps([values[rank] for rank in ranks], exact=metric in MEASURES),
+            find_changepoints([values[rank] for rank in ranks], exact=metric in MEASURES),
             [index for index in range(1, len(ranks)) if hardware[index] != hardware[index - 1]],
         )
 

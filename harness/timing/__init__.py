@@ -1,7 +1,7 @@
-"""Verdicts on timings, and steps in a series. Nothing here reads a clock."""
+"""Verdicts on timings, and changepoints in a series. Nothing here reads a clock."""
 
+from harness.timing.changepoints import find_changepoints
 from harness.timing.estimates import Trial
-from harness.timing.steps import find_steps
-from harness.timing.verdicts import Rules, Verdict, judge, settle
+from harness.timing.verdicts import Conclusion, Rules, Verdict, judge, settle
 
-__all__ = ["Rules", "Trial", "Verdict", "find_steps", "judge", "settle"]
+__all__ = ["Conclusion", "Rules", "Trial", "Verdict", "find_changepoints", "judge", "settle"]

@@ -13,6 +13,7 @@ from statistics import fmean, median, variance
 from typing import Sequence, Tuple
 
 from harness.errors import HarnessError
+from harness.timing.student import upper_quantile
 
 #: Processes that agree better than this do so by luck, or through a coarse clock.
 LEAST_NOISE = 0.002
@@ -74,9 +75,7 @@ class Estimate:
 
     def margin(self, tail: float) -> float:
         """The error that is exceeded on one side with this probability."""
-        from scipy.special import stdtrit
-
-        return -float(stdtrit(self.freedom, tail)) * self.error if self.freedom else inf
+        return upper_quantile(tail, self.freedom) * self.error if self.freedom else inf
 
     def with_more(self, factor: float) -> Estimate:
         """What `factor` times as many processes of the same spread would have given."""
@@ -97,7 +96,7 @@ def typical(trials: Sequence[Sequence[float]]) -> float:
 
 
 def alternating(trials: Sequence[Trial]) -> Estimate:
-    """Each round is set against its neighbour in time, which cancels the machine's moods."""
+    """Each round is set against its neighbour in time, which cancels the machine's drift."""
     shifts = [level([new / old for new, old in zip(t.values, t.rival)]) for t in trials]
     shift, spread, freedom = _trimmed(shifts)
     return Estimate(shift, (Noise(spread / len(trials), freedom, reducible=True),))

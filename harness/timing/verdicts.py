@@ -7,6 +7,7 @@ from math import expm1, isfinite, log1p, sqrt
 from statistics import median
 from typing import Callable, Optional, Sequence, Tuple
 
+from harness.enums import StrEnum
 from harness.errors import HarnessError
 from harness.timing.estimates import Estimate, Trial, against_stored, alternating, level, typical
 
@@ -14,6 +15,16 @@ INTERVAL_TAIL = 0.025  # a 95% interval
 MISS_RATE = 0.1  # a change of the detectable size is seen nine times in ten
 #: Keeps an interval finite when the processes disagree wildly: a factor of 20 either way.
 WIDEST_MARGIN = 3.0
+
+
+class Conclusion(StrEnum):
+    """The most notable first."""
+
+    REGRESSED = "regressed"
+    IMPROVED = "improved"
+    INCONCLUSIVE = "inconclusive"
+    NO_BASELINE = "no baseline"
+    UNCHANGED = "unchanged"
 
 
 @dataclass(frozen=True)
@@ -46,9 +57,9 @@ class Rules:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Changes are fractions of the old value. Without a baseline they are None."""
+    """What a timing showed. Changes are fractions of the old value, and None with no baseline."""
 
-    outcome: str  # "unchanged", "regressed", "improved", "inconclusive" or "no baseline"
+    conclusion: Conclusion
     value: float
     trials: Tuple[Trial, ...]
     baseline_value: Optional[float] = None
@@ -61,6 +72,11 @@ class Verdict:
     machine_change: Optional[float] = None
     #: Why the outcome is "inconclusive".
     doubt: str = ""
+
+    @property
+    def outcome(self) -> str:
+        """The conclusion as a plain string, which xdist and any serialiser will take."""
+        return self.conclusion.value
 
 
 def require_count(name: str, value: object, least: int) -> None:
@@ -80,7 +96,7 @@ def settle(
     for _ in range(rules.attempts):
         trials += [measure() for _ in range(rules.processes)]
         verdict = judge(trials, rules, baseline=baseline, history=history)
-        if verdict.outcome != "inconclusive":
+        if verdict.conclusion != Conclusion.INCONCLUSIVE:
             break
     return verdict
 
@@ -103,7 +119,7 @@ def judge(
     if any(bool(trial.rival) != paired for trial in trials):
         raise HarnessError("Either every trial has a rival or none has")
     if not paired and not baseline:
-        return Verdict("no baseline", typical([t.values for t in trials]), tuple(trials))
+        return Verdict(Conclusion.NO_BASELINE, typical([t.values for t in trials]), tuple(trials))
     nights = [value for value in history if isfinite(value) and value > 0]
 
     def estimate(some: Sequence[Trial]) -> Estimate:
@@ -128,11 +144,11 @@ def judge(
     direction = _direction(low, rules) if _direction(low, rules) == _direction(high, rules) else 0
     reruns = used[rules.processes :]
 
-    outcome, doubt = "inconclusive", ""
+    conclusion, doubt = Conclusion.INCONCLUSIVE, ""
     if moved:
         doubt = "the machine itself has moved"
     elif -rules.threshold <= interval[0] and interval[1] <= rules.threshold:
-        outcome = "unchanged"
+        conclusion = Conclusion.UNCHANGED
     elif not direction:
         doubt = f"the interval reaches past the threshold of {rules.threshold * 100:g}%"
     elif min(abs(low), abs(high)) <= found.margin(rules.tail):
@@ -140,12 +156,13 @@ def judge(
     elif not reruns or _direction(estimate(reruns).shift, rules) != direction:
         doubt = "no rerun has confirmed the change"
     else:
-        outcome = "improved" if (direction > 0) == rules.higher_is_better else "regressed"
+        better = (direction > 0) == rules.higher_is_better
+        conclusion = Conclusion.IMPROVED if better else Conclusion.REGRESSED
 
     unused = max(rules.processes * rules.attempts - len(trials), 0)
     at_best = found.with_more(1 + unused / len(used))
     return Verdict(
-        outcome,
+        conclusion,
         typical([trial.values for trial in used]),
         tuple(trials),
         typical([t.rival for t in used] if paired else [t.values for t in baseline]),

@@ -8,6 +8,7 @@ import pytest
 
 from harness import HarnessError
 from harness.timing import Rules, Trial, judge, settle
+from harness.timing.student import upper_quantile
 
 
 class Machine:
@@ -221,3 +222,11 @@ def test_a_change_of_the_detectable_size_is_nearly_always_caught(process):
 def test_bad_input_is_named(make, message):
     with pytest.raises(HarnessError, match=message):
         make()
+
+
+@pytest.mark.parametrize("freedom", [0.3, 1, 2, 3.7, 33.3, 1e3, 1e5, 1e7, 1e12])
+def test_quantiles_of_t_are_scipys(freedom):
+    from scipy.stats import t
+
+    for tail in (0.25, 0.1, 0.025, 1e-3, 1e-6, 1e-9):
+        assert upper_quantile(tail, freedom) == pytest.approx(t.isf(tail, freedom), rel=1e-6)

@@ -18,7 +18,7 @@ MEDIAN_JUMP = 0.954
 LEAST_VALUES = 6
 
 
-def find_steps(values: Sequence[float], *, exact: bool = False) -> list[int]:
+def find_changepoints(values: Sequence[float], *, exact: bool = False) -> list[int]:
     """The index of the first value of each new level.
 
     In a series that is `exact`, such as an op count, or looks it, every change is a step. Otherwise

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harness import HarnessError
-from harness.timing import find_steps
+from harness.timing import find_changepoints
 
 
 def noisy(levels, seed=0, noise=0.01):
@@ -24,7 +24,7 @@ def noisy(levels, seed=0, noise=0.01):
     ],
 )
 def test_every_change_in_an_exact_series_is_a_step(values, steps):
-    assert find_steps(values) == steps
+    assert find_changepoints(values) == steps
 
 
 @pytest.mark.parametrize(
@@ -40,12 +40,12 @@ def test_every_change_in_an_exact_series_is_a_step(values, steps):
 )
 def test_steps_are_found_at_their_night(levels, steps):
     for seed in range(10):
-        assert find_steps(noisy(levels, seed)) == steps
+        assert find_changepoints(noisy(levels, seed)) == steps
 
 
 @pytest.mark.parametrize("nights", [8, 30, 1000])
 def test_noise_alone_has_no_steps(nights):
-    found = [find_steps(noisy([(100, nights)], seed, noise=0.05)) for seed in range(200)]
+    found = [find_changepoints(noisy([(100, nights)], seed, noise=0.05)) for seed in range(200)]
     assert sum(map(bool, found)) <= 4
 
 
@@ -53,13 +53,13 @@ def test_noise_alone_has_no_steps(nights):
 def test_one_bad_night_is_not_a_step(night):
     values = noisy([(100, 100)])
     values[night] *= 3
-    assert find_steps(values) == []
+    assert find_changepoints(values) == []
 
 
 def test_a_step_too_small_to_matter_is_left_out():
-    assert find_steps(noisy([(100, 500), (101, 500)], noise=0.001)) == []
+    assert find_changepoints(noisy([(100, 500), (101, 500)], noise=0.001)) == []
 
 
 def test_a_missing_value_is_refused():
     with pytest.raises(HarnessError, match="finite"):
-        find_steps([1.0, float("nan")])
+        find_changepoints([1.0, float("nan")])
