@@ -13,8 +13,8 @@ from deepdiff import DeepDiff
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from harness.dialects import load
 from harness.diff import compare
-from harness.ir import load
 from harness.text import plural
 from tests.diff.programs import scrambled
 from tests.recordings import recording_text

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from clock import best_seconds
 
-from harness.ir import load
+from harness.dialects import load
 from harness.store import Baselines
 
 SHELF = Baselines(Path(__file__).resolve().parent.parent / "baselines").shelf("poplar-3.4-ipu2")

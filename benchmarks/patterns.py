@@ -7,9 +7,9 @@ from clock import best_seconds
 from msgspec.structs import replace
 from networkx.algorithms.isomorphism import DiGraphMatcher, MultiDiGraphMatcher
 
+from harness.ir.flow import earlier_forms, shortest_path
 from harness.ir.linking import link
 from harness.query import op, queryable
-from harness.query.flow import earlier_forms, shortest_path
 from harness.store import Baselines
 
 SHELF = Baselines(Path(__file__).resolve().parent.parent / "baselines").shelf("poplar-3.4-ipu2")
@@ -52,7 +52,7 @@ def multiplied(program, times):
             replace(o, inputs=tuple(map(fresh, o.inputs)), outputs=tuple(map(fresh, o.outputs)))
             for o in program.ops
         ]
-    return link(program.compiler, ops)
+    return link(program.dialect, ops)
 
 
 def main():

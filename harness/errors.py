@@ -7,3 +7,7 @@ class HarnessError(Exception):
 
 class CorruptFile(HarnessError):
     """A stored baseline or capture is not what was written."""
+
+
+class QueryError(HarnessError):
+    """A question that could only be answered by accident, such as one with a misspelt op type."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
-from typing import Iterable
+from typing import Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -11,6 +11,24 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def clipped(text: str, length: int) -> str:
+    """At most `length` characters. The middle goes, as both ends of a name tell more."""
+    return text if len(text) <= length else f"{text[: length // 2]}...{text[3 - length // 2 :]}"
+
+
+def common_prefix_length(one: str, other: str) -> int:
+    return next(
+        (i for i, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other))
+    )
+
+
+def listed(words: Sequence[str], limit: int | None = None) -> str:
+    """Such as "a, b and c", or with a limit of 1, "a and 2 more"."""
+    if limit is not None and len(words) > limit:
+        words = [*words[:limit], f"{len(words) - limit:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def size(count: float) -> str:

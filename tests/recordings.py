@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
-from harness.ir import load
+from harness.dialects import load
 from harness.store import Baselines
 
 SDKS = ("2.6", "3.1", "3.4")

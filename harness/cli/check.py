@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.ir import Program
 from harness.ir.printing import op_line
+from harness.ir.rules import RuleSeverity
 from harness.query.health import RULES, Problem, examine, ignored_rules
 from harness.settings import find_settings
 from harness.store.loading import read_program
@@ -32,7 +33,7 @@ def command(
     if scheduled:
         program = replace(program, scheduled=True)
     problems = examine(program, ignore={*ignore, *ignored_rules(find_settings().health)})
-    errors = sum(problem.severity == "error" for problem in problems)
+    errors = sum(problem.severity == RuleSeverity.ERROR for problem in problems)
     if as_json:
         click.echo(json.dumps({"format": 1, "problems": list(map(_record, problems))}, indent=2))
     else:

@@ -6,13 +6,13 @@ from typing import Any, Iterator
 
 import click
 
+from harness.dialects.popart.values import value_of
 from harness.errors import HarnessError
 from harness.ir import Op
+from harness.ir.model import Pass
 from harness.ir.printing import op_line
-from harness.ir.values import value_of
 from harness.query import Matches, Ops, QueryableProgram, library, queryable
-from harness.query.found import Found
-from harness.query.passes import PASSES
+from harness.query.answers import Found
 from harness.settings import find_settings
 from harness.store.loading import read_program
 from harness.text import printable, suggestion
@@ -32,7 +32,7 @@ _WORDS = (*library.__all__, *_FACTS, "checkpoints")
 @click.option("--ipu", multiple=True, type=int)
 @click.option("--stage", multiple=True, type=int)
 @click.option("--phase", multiple=True, type=int)
-@click.option("--during", multiple=True, type=click.Choice(PASSES))
+@click.option("--during", multiple=True, type=click.Choice([each.value for each in Pass]))
 @click.option("--dtype", multiple=True, help="The result's, such as float16.")
 @click.option("--shape", help="The result's, such as 1,*,32 or ...,32.")
 @click.option("--reads", multiple=True, metavar="TENSOR")

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Dict, NamedTuple
 
+from harness.dialects import load
 from harness.errors import HarnessError
-from harness.ir import Program, load
+from harness.ir import Program
 from harness.store import Shelf, shelves_in
 from harness.store.loading import read_program
 from harness.store.records import Entry

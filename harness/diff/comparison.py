@@ -1,28 +1,36 @@
-"""`compare`: pair the ops, then say what the pairing leaves unexplained."""
+"""`compare`, step by step.
+
+1. Match: `isomorphism` for equal programs, else `matching` and then `passthrough_ops`.
+2. Findings: `rewrites` and `classify` for the dataflow; `attributes`, `shapes`, `placement`,
+   `relations` and `minor` for paired ops.
+3. `causes` and `costs`. After these, `policy` says what fails, and `listing` prints it.
+"""
 
 from __future__ import annotations
 
-import hashlib
 from typing import Any, Iterable
 
 from msgspec.structs import replace
 
 from harness.collector import collector_paused
-from harness.diff import attributes, minor, placement, relations, shapes
-from harness.diff.carriers import pair_carriers
-from harness.diff.drafts import Draft, Pair, Site, clipped, op_name
-from harness.diff.facts import Catalogue
-from harness.diff.following import find_causes
-from harness.diff.formulas import join_formulas
-from harness.diff.graph import VIEW, Graph, Pairing
-from harness.diff.identity import find_identity, is_identity
+from harness.dialects import load
+from harness.diff import attributes, ids, minor, placement, relations, shapes
+from harness.diff.causes import find_causes
+from harness.diff.classify import classify_rewrites
+from harness.diff.costs import price
+from harness.diff.decompositions import join_decompositions
+from harness.diff.drafts import Draft, Occurrence, Pair
+from harness.diff.findings import Finding, Kind, Place, Severity
+from harness.diff.graph import VIEW, Graph, Pairing, Relation
+from harness.diff.isomorphism import find_isomorphism, is_isomorphism
 from harness.diff.listing import as_consequence
-from harness.diff.naming import name_rewrites
-from harness.diff.pricing import price
-from harness.diff.results import KINDS, MAJOR, Diff, Finding, Place
+from harness.diff.passthrough_ops import pair_passthrough_ops
+from harness.diff.phrases import op_name
+from harness.diff.results import Diff
 from harness.diff.rewrites import Dataflow, find_rewrites
-from harness.ir import Program, load
-from harness.text import printable
+from harness.diff.signatures import SignatureTable
+from harness.ir import Program
+from harness.text import clipped, printable
 
 _LONGEST_LINE = 360
 
@@ -39,11 +47,11 @@ def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
 
 
 def _compare(before: Program, after: Program, schedule: bool) -> Diff:
-    catalogue = Catalogue()
-    graphs = Graph(before, catalogue), Graph(after, catalogue)
+    table = SignatureTable()
+    graphs = Graph(before, table), Graph(after, table)
     drafts: list[Draft] = []
     changed: list[Pair] = []
-    pairing = find_identity(*graphs)
+    pairing = find_isomorphism(*graphs)
     if pairing is None:
         pairing = _pair(*graphs)
         drafts, changed = _explain(pairing)
@@ -67,24 +75,27 @@ def _pair(before: Graph, after: Graph) -> Pairing:
 
     pairing = Pairing(before, after)
     pair_compute_ops(pairing)
-    pair_carriers(pairing)
+    pair_passthrough_ops(pairing)
     return pairing
 
 
 def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
     before, after = pairing.before, pairing.after
     unlike = [
-        (old, new) for old, new in pairing.pairs() if before.facts[old] is not after.facts[new]
+        (old, new)
+        for old, new in pairing.pairs()
+        if before.signatures[old] is not after.signatures[new]
     ]
     dataflow = find_rewrites(pairing)
-    rewrites = name_rewrites(pairing, join_formulas(pairing, dataflow.rewrites))
+    rewrites = classify_rewrites(pairing, join_decompositions(pairing, dataflow.rewrites))
     attribute_drafts, renumbered = attributes.describe_attributes(pairing, unlike)
-    causes = rewrites + [draft for draft in attribute_drafts if draft.severity == MAJOR]
+    causes = rewrites + [draft for draft in attribute_drafts if draft.severity == Severity.MAJOR]
     reranked = sorted({*shapes.reranked(pairing, unlike), *renumbered})
     altered = [
         (old, new)
         for old, new in unlike
-        if pairing.is_loose_view(old) and before.facts[old].likeness != after.facts[new].likeness
+        if pairing.is_loose_view(old)
+        and before.signatures[old].likeness != after.signatures[new].likeness
     ]
     altered += [pair for pair in reranked if before.roles[pair[0]] == VIEW]
     drafts = [
@@ -99,21 +110,25 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
         *minor.describe_views(pairing, dataflow.views, altered),
         *minor.describe_ranks(pairing, [p for p in reranked if before.roles[p[0]] != VIEW]),
     ]
-    if not drafts and not is_identity(pairing):
+    if not drafts and not is_isomorphism(pairing):
         drafts.append(_unexplained(pairing, unlike))
     return find_causes(pairing, drafts), _changed(pairing, unlike, dataflow)
 
 
 def _unexplained(pairing: Pairing, unlike: list[Pair]) -> Draft:
-    """The last line of defence: programs that differ are never called equal for want of words."""
-    sites = [Site([old for old, _ in unlike], [new for _, new in unlike])]
-    return Draft("rewired", "other", "the programs differ, in a way that has no name here", sites)
+    """Programs that differ are never called equal, even where no step found anything."""
+    sites = [Occurrence([old for old, _ in unlike], [new for _, new in unlike])]
+    return Draft(
+        Kind.REWIRED, ids.UNEXPLAINED, "the programs differ, in a way that has no name here", sites
+    )
 
 
 def _changed(pairing: Pairing, unlike: list[Pair], dataflow: Dataflow) -> list[Pair]:
     """An op next to one that came or went has not changed itself."""
     before, after = pairing.before, pairing.after
-    changed = [(old, new) for old, new in unlike if before.facts[old].differs(after.facts[new])]
+    changed = [
+        (old, new) for old, new in unlike if before.signatures[old].differs(after.signatures[new])
+    ]
     for rewrite in dataflow.rewrites:
         for slot in rewrite.slots:
             if (
@@ -127,7 +142,7 @@ def _changed(pairing: Pairing, unlike: list[Pair], dataflow: Dataflow) -> list[P
             ):
                 changed.append((slot.reader, slot.new_reader))
     for old, new in unlike:
-        if before.ops[old] is None and before.facts[old].differs(after.facts[new]):
+        if before.ops[old] is None and before.signatures[old].differs(after.signatures[new]):
             changed += [(reader, pairing.forward[reader]) for reader in before.readers[old]]
     return changed
 
@@ -136,7 +151,7 @@ def _op_pairs(pairing: Pairing) -> list[Pair]:
     """One pair of nodes for each pair of ops: a copy of several tensors goes with its first."""
     before, after = pairing.before.ops, pairing.after.ops
     pairs = [(old, new) for old, new in pairing.pairs() if before[old] is not None]
-    if "copy" not in pairing.before.groups and "copy" not in pairing.after.groups:
+    if Relation.COPY not in pairing.before.groups and Relation.COPY not in pairing.after.groups:
         return pairs
     kept, old_ops, new_ops = [], set(), set()
     for old, new in pairs:
@@ -155,7 +170,7 @@ def _indices(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[tuple[int, int], 
 def _finish(pairing: Pairing, drafts: list[Draft]) -> tuple[Finding, ...]:
     findings = {
         draft: Finding(
-            hashlib.sha256(ascii((draft.kind, draft.signature)).encode()).hexdigest()[:8],
+            ids.finding_id(draft.kind, draft.key),
             draft.kind,
             draft.severity,
             _line(draft.summary),
@@ -167,7 +182,10 @@ def _finish(pairing: Pairing, drafts: list[Draft]) -> tuple[Finding, ...]:
     }
     for draft in sorted(drafts, key=lambda draft: _importance(findings[draft])):
         if draft.cause:
-            cause, line = findings[draft.cause], _line(as_consequence(findings.pop(draft)))
+            cause, line = (
+                findings[draft.cause],
+                _line(as_consequence(findings.pop(draft), draft.other_values)),
+            )
             findings[draft.cause] = replace(cause, consequences=(*cause.consequences, line))
     return tuple(sorted(findings.values(), key=_importance))
 
@@ -178,10 +196,16 @@ def _line(text: str) -> str:
 
 def _importance(finding: Finding) -> tuple[Any, ...]:
     share = finding.costs[0].share if finding.costs else 0
-    return finding.severity != MAJOR, -share, KINDS.index(finding.kind), -finding.count, finding.id
+    return (
+        finding.severity != Severity.MAJOR,
+        -share,
+        list(Kind).index(finding.kind),
+        -finding.count,
+        finding.id,
+    )
 
 
-def _place(pairing: Pairing, site: Site) -> Place:
+def _place(pairing: Pairing, site: Occurrence) -> Place:
     graph, nodes = (pairing.after, site.news) if site.news else (pairing.before, site.olds)
     where = site.where or (op_name(graph, nodes[0]) if nodes else "")
     olds, news = _op_indices(pairing.before, site.olds), _op_indices(pairing.after, site.news)

@@ -6,38 +6,62 @@ from collections import Counter
 from functools import cached_property
 from typing import Hashable, Tuple
 
-from harness.diff.facts import Catalogue, Facts
+from harness.diff.signatures import Signature, SignatureTable
+from harness.enums import StrEnum
+from harness.ir import Op, Program, Tensor
 from harness.ir.costs import copy_sources
-from harness.ir.families import family
-from harness.ir.model import Hidden, Op, Program, Tensor
+from harness.ir.dialect import Resource
+from harness.ir.model import Hidden
 
 #: An operand number, the node that produces the operand, and which of that node's outputs it is.
 Edge = Tuple[int, int, int]
 
-# Views and transports (copies, stashes, restores) are carriers: they pass one value on.
+# Views and transports (copies, stashes, restores) are pass-through ops: they hand one value on.
 SOURCE, COMPUTE, VIEW, TRANSPORT = range(4)
 _ROLES = {"view": VIEW, "copy": TRANSPORT, "stash": TRANSPORT, "restore": TRANSPORT}
 UNPAIRED = -1
-# Keeps the work for each operand bounded. Real routes are a dozen carriers long at most.
+# Keeps the work for each operand bounded. Real routes are a dozen pass-through ops long at most.
 _LONGEST_ROUTE = 32
+
+
+class Relation(StrEnum):
+    """What, besides dataflow and shared resources, ties ops into groups."""
+
+    CALL = "call"
+    REGION = "region"
+    #: A loop or a conditional, and the ops of its regions.
+    OWNER = "owner"
+    #: The tensors of one copy.
+    COPY = "copy"
+
+
+class Aspect(StrEnum):
+    """What a move changes."""
+
+    IPU = "IPU"
+    ROUTE = "route"
+    STAGE = "stage"
+    PHASE = "phase"
+    PASS = "pass"
+    CADENCE = "cadence"
 
 
 class Graph:
     """One node for each op and for each tensor that no op produces, producers first.
 
-    An `IpuCopy` of several tensors is one node for each, so that every carrier has one value.
+    A copy of several tensors is one node for each, so that every pass-through op has one value.
     """
 
-    def __init__(self, program: Program, catalogue: Catalogue) -> None:
+    def __init__(self, program: Program, table: SignatureTable) -> None:
         self.program = program
         self.ops: list[Op | None] = []
         self.outputs: list[tuple[Tensor, ...]] = []
         self.roles: list[int] = []
-        self.facts: list[Facts] = []
+        self.signatures: list[Signature] = []
         self.inputs: list[tuple[Edge, ...]] = []
         #: Relations other than dataflow. For each, a node, its part in a group, and the group.
-        self.groups: dict[str, list[tuple[int, Hashable, Hashable]]] = {}
-        self._catalogue = catalogue
+        self.groups: dict[Relation | Resource, list[tuple[int, Hashable, Hashable]]] = {}
+        self._table = table
         self._made: dict[Tensor, tuple[int, int]] = {}
         for op in program.ops:
             self._add_op(op)
@@ -64,7 +88,7 @@ class Graph:
 
     @cached_property
     def origins(self) -> list[tuple[int, int] | None]:
-        """For a carrier, the node and output that first gave its value."""
+        """For a pass-through op, the node and output that first gave its value."""
         origins: list[tuple[int, int] | None] = [None] * len(self)
         for node, role in enumerate(self.roles):
             if role >= VIEW:
@@ -76,7 +100,7 @@ class Graph:
         return self.origins[node] or (node, output)
 
     def route(self, node: int) -> list[int]:
-        """The nearest carriers from `node` back towards its origin, `node` first."""
+        """The nearest pass-through ops from `node` back towards its origin, `node` first."""
         route: list[int] = []
         while self.roles[node] >= VIEW and len(route) < _LONGEST_ROUTE:
             route.append(node)
@@ -91,61 +115,66 @@ class Graph:
         return self._made[tensor][0]
 
     def tensor(self, node: int, output: int) -> Tensor:
-        return self.outputs[node][self.facts[node].output_indices.index(output)]
+        return self.outputs[node][self.signatures[node].output_indices.index(output)]
 
     def _add_op(self, op: Op) -> None:
-        made, catalogue = self._made, self._catalogue
+        made, table, dialect = self._made, self._table, self.program.dialect
         operands = []
         for port, tensor in zip(op.input_indices, op.inputs):
             if tensor not in made:
-                self._add(None, SOURCE, catalogue.of_source(tensor), (), (tensor,))
+                self._add(None, SOURCE, table.of_source(dialect, tensor), (), (tensor,))
             node, output = made[tensor]
             operands.append((port, node, output))
         operands.sort()
-        first, its_family = len(self.ops), family(op.type)
-        attributes, shared = catalogue.attributes(op.attributes)
-        if its_family == "copy" and len(operands) > 1 and op.input_indices == op.output_indices:
-            self._add_lanes(op)
+        first, its_family = len(self.ops), op.traits.family
+        attributes, shared = table.attributes(dialect, op.attributes)
+        if op.traits.route and len(operands) > 1 and op.input_indices == op.output_indices:
+            self._add_lanes(op, op.traits.route[0])
         else:
             role = _ROLES.get(its_family, COMPUTE) if operands and len(op.outputs) == 1 else COMPUTE
-            facts = catalogue.of_op(op, attributes, op.output_indices, op.outputs)
-            self._add(op, role, facts, tuple(operands), op.outputs)
+            signature = table.of_op(op, attributes, op.output_indices, op.outputs)
+            self._add(op, role, signature, tuple(operands), op.outputs)
         for relation, part, group in shared:
             self._join(relation, first, part, group)
         if op.calls:
-            self._join("outlining", first, len(op.calls), op.calls[-1])
+            self._join(Relation.CALL, first, len(op.calls), op.calls[-1])
         if op.region:
-            self._join("region", first, op.region.kind, op.region)
-            self._join("owner", first, "member", op.region.owner)
+            self._join(Relation.REGION, first, op.region.kind, op.region)
+            self._join(Relation.OWNER, first, "member", op.region.owner)
         if its_family == "control":
-            self._join("owner", first, "owner", op)
+            self._join(Relation.OWNER, first, "owner", op)
 
-    def _add_lanes(self, op: Op) -> None:
+    def _add_lanes(self, op: Op, sources: str) -> None:
+        """One node for each tensor of a copy. `sources` is the attribute that lists its IPUs."""
         senders = copy_sources(op)
         for port, sender, read, output in zip(op.input_indices, senders, op.inputs, op.outputs):
-            attributes, _ = self._catalogue.attributes({**op.attributes, "__sourceIpus": (sender,)})
-            facts = self._catalogue.of_op(op, attributes, (0,), (output,))
-            self._join("copy", len(self.ops), (port, str(op.attributes.get("__sourceIpus"))), op)
-            self._add(op, TRANSPORT, facts, ((0, *self._made[read]),), (output,))
+            attributes, _ = self._table.attributes(
+                self.program.dialect, {**op.attributes, sources: (sender,)}
+            )
+            signature = self._table.of_op(op, attributes, (0,), (output,))
+            self._join(Relation.COPY, len(self.ops), (port, str(op.attributes.get(sources))), op)
+            self._add(op, TRANSPORT, signature, ((0, *self._made[read]),), (output,))
 
     def _add(
         self,
         op: Op | None,
         role: int,
-        facts: Facts,
+        signature: Signature,
         edges: tuple[Edge, ...],
         outputs: tuple[Tensor, ...],
     ) -> None:
         node = len(self.ops)
-        for index, tensor in zip(facts.output_indices, outputs):
+        for index, tensor in zip(signature.output_indices, outputs):
             self._made[tensor] = (node, index)
         self.ops.append(op)
         self.roles.append(role)
-        self.facts.append(facts)
+        self.signatures.append(signature)
         self.inputs.append(edges)
         self.outputs.append(outputs)
 
-    def _join(self, relation: str, node: int, part: Hashable, group: Hashable) -> None:
+    def _join(
+        self, relation: Relation | Resource, node: int, part: Hashable, group: Hashable
+    ) -> None:
         self.groups.setdefault(relation, []).append((node, part, group))
 
 

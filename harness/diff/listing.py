@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass, field
-from typing import Callable, Iterator, Mapping, Sequence, Tuple
+from typing import Callable, Iterator, Mapping, Protocol, Sequence, Tuple
 
-from harness.diff.results import MAJOR, MINOR, Cost, Diff, Finding, Place
+from harness.diff.findings import Cost, Finding, Kind, Measure, Place, Severity
+from harness.ir import Program
 from harness.text import plural, printable, quantity, size
 
 #: By case and finding id, why a finding does not fail.
@@ -19,14 +20,27 @@ WIDTH = 100
 IN_FULL, _NAMED = 25, 3
 _INDENT = " " * 7
 _MEASURES = {
-    "stash_bytes": "stashed",
-    "copied_bytes": "copied",
-    "all_reduced_bytes": "all-reduced",
-    "remote_bytes": "stored remotely",
-    "flops": "FLOPs",
+    Measure.STASH_BYTES: "stashed",
+    Measure.COPIED_BYTES: "copied",
+    Measure.ALL_REDUCED_BYTES: "all-reduced",
+    Measure.REMOTE_BYTES: "stored remotely",
+    Measure.FLOPS: "FLOPs",
 }
 # The summary of any other kind speaks of all its places together.
-_REPEATS = ("inserted", "removed", "replaced", "fused", "split", "rewired")
+_REPEATS = (Kind.INSERTED, Kind.REMOVED, Kind.REPLACED, Kind.FUSED, Kind.SPLIT, Kind.REWIRED)
+
+
+class Compared(Protocol):
+    """What is read here of a `Diff`, which prints itself with `as_text`."""
+
+    @property
+    def before(self) -> Program: ...
+
+    @property
+    def after(self) -> Program: ...
+
+    @property
+    def findings(self) -> tuple[Finding, ...]: ...
 
 
 @dataclass
@@ -41,7 +55,11 @@ class Listing:
     @property
     def title(self) -> str:
         finding = self.finding
-        if finding.count == 1 or finding.severity == MINOR or finding.kind == "attribute changed":
+        if (
+            finding.count == 1
+            or finding.severity == Severity.MINOR
+            or finding.kind == Kind.ATTRIBUTE_CHANGED
+        ):
             return finding.summary
         if finding.kind in _REPEATS:
             return f"{finding.summary}, {finding.count:,} times"
@@ -63,11 +81,13 @@ class Listing:
             for case, own in self.cases.items():
                 prefix = f"{printable(case)}: " if len(self.cases) > 1 else ""
                 yield from (f"at {prefix}{_where(place)}" for place in own.places)
-        elif finding.severity == MAJOR or (finding.count == 1 and finding.kind != "outlining"):
+        elif finding.severity == Severity.MAJOR or (
+            finding.count == 1 and finding.kind != Kind.OUTLINING
+        ):
             yield f"at {_some([_where(place) for place in finding.places], False, WIDTH - 25)}"
 
 
-def fold(diffs: Mapping[str, Diff], remarks: Remarks | None = None) -> list[Listing]:
+def fold(diffs: Mapping[str, Compared], remarks: Remarks | None = None) -> list[Listing]:
     """Each listing shows the case where its finding costs most."""
     listings: dict[tuple[str, str], Listing] = {}
     for case, diff in diffs.items():
@@ -78,12 +98,13 @@ def fold(diffs: Mapping[str, Diff], remarks: Remarks | None = None) -> list[List
             if _share(finding) > _share(listing.finding):
                 listing.finding = finding
     return sorted(
-        listings.values(), key=lambda one: (one.finding.severity != MAJOR, -_share(one.finding))
+        listings.values(),
+        key=lambda one: (one.finding.severity != Severity.MAJOR, -_share(one.finding)),
     )
 
 
 def as_text(
-    diffs: Mapping[str, Diff],
+    diffs: Mapping[str, Compared],
     *,
     everything: bool = False,
     remarks: Remarks | None = None,
@@ -94,7 +115,7 @@ def as_text(
     previous = ""
     for listing in listings if everything else listings[:IN_FULL]:
         severity = listing.finding.severity
-        if previous != MINOR or everything:
+        if previous != Severity.MINOR or everything:
             lines.append("")
         previous = severity
         first, *rest = _wrap(f"{listing.title}  [{listing.finding.id}]", _INDENT, _INDENT)
@@ -107,8 +128,8 @@ def as_text(
     return "\n".join(lines)
 
 
-def heading(diffs: Mapping[str, Diff], listings: Sequence[Listing]) -> str:
-    major = sum(listing.finding.severity == MAJOR for listing in listings)
+def heading(diffs: Mapping[str, Compared], listings: Sequence[Listing]) -> str:
+    major = sum(listing.finding.severity == Severity.MAJOR for listing in listings)
     counts = f"{major:,} major, {plural(len(listings) - major, 'minor finding')}"
     if list(diffs) == [""]:
         before, after = len(diffs[""].before.ops), len(diffs[""].after.ops)
@@ -118,7 +139,7 @@ def heading(diffs: Mapping[str, Diff], listings: Sequence[Listing]) -> str:
         return f"{counts} ({ops})"
     if not listings:
         return f"Equal: {plural(len(diffs), 'case')}"
-    differing = sum(not diff.equal for diff in diffs.values())
+    differing = sum(bool(diff.findings) for diff in diffs.values())
     return f"{counts} in {differing:,} of {plural(len(diffs), 'case')}"
 
 
@@ -130,16 +151,14 @@ def paragraph(text: str) -> str:
     return "\n".join(_wrap(text, "", "  "))
 
 
-def as_consequence(finding: Finding) -> str:
+def as_consequence(finding: Finding, other_values: str) -> str:
     """One line for a finding that is listed under its cause."""
-    # The summary of an attribute change gives only its first value.
-    values = [line for line in finding.consequences if line.startswith("on some")]
     costs = f": {', '.join(map(cost_text, finding.costs))}" if finding.costs else ""
-    return f"with it, {'; '.join([finding.summary, *values])}{costs}"
+    return f"with it, {'; '.join(filter(None, [finding.summary, other_values]))}{costs}"
 
 
 def cost_text(cost: Cost) -> str:
-    amount = quantity(abs(cost.change)) if cost.measure == "flops" else size(abs(cost.change))
+    amount = quantity(abs(cost.change)) if cost.measure == Measure.FLOPS else size(abs(cost.change))
     percent = 100 * cost.share
     share = (
         "<0.01%" if percent < 0.01 else f"{percent:,.0f}%" if percent >= 10 else f"{percent:.2g}%"

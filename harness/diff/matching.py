@@ -6,10 +6,10 @@
    before anything next to it is decided.
 3. When growth stops, reach across unpaired ops; then break one tie between symmetric ops; then
    take a weaker seed. Growth goes on after each.
-4. Mend: move or exchange partners wherever that makes more edges agree.
-5. Release the pairs that only look alike, such as an op and one of the parts it was split into.
+4. Refine: move or exchange partners wherever that makes more edges agree.
+5. Prune the pairs that only look alike, such as an op and one of the parts it was split into.
 
-Names only break ties, and keep the ops of two PyTorch modules apart.
+Names only break ties, and keep the ops of two modules apart where formulas are decomposed.
 Each step costs a bounded amount for each edge.
 """
 
@@ -20,11 +20,11 @@ from heapq import heappop, heappush
 from operator import eq
 from typing import Dict, Iterator, List, Sequence, Tuple
 
-from harness.diff.colours import COLUMNS, RADII, STRICTNESSES, Core, unique_in_both
+from harness.diff.colouring import COLUMNS, RADII, STRICTNESSES, ComputeGraph, unique_in_both
 from harness.diff.graph import UNPAIRED, Edge, Pairing
-from harness.diff.mending import Apart, mend
-from harness.diff.modules import Modules
-from harness.diff.releasing import release_false_pairs
+from harness.diff.module_map import ModuleMap
+from harness.diff.prune_matches import prune_matches
+from harness.diff.refine import Apart, refine
 
 Rivals = Tuple[List[int], List[int]]
 
@@ -37,20 +37,24 @@ _REACH, _WINDOW = 6, 48
 
 
 def pair_compute_ops(pairing: Pairing) -> None:
-    before, after = Core(pairing.before), Core(pairing.after)
+    before, after = ComputeGraph(pairing.before), ComputeGraph(pairing.after)
     _Matcher(pairing, before, after).run()
-    mend(pairing, before, after, before.nodes)
-    # PyTorch's formulas are all made of the same few ops, so those of two modules can get crossed.
-    if pairing.after.program.compiler == "torch" and (modules := Modules(pairing)).are_crossed:
+    refine(pairing, before, after, before.nodes)
+    # Decomposed formulas are all made of the same few ops, so those of two modules can get crossed.
+    if pairing.after.program.dialect.decomposes and (modules := ModuleMap(pairing)).are_crossed:
         pairing.clear()
         _Matcher(pairing, before, after, modules.differ).run()
-        mend(pairing, before, after, before.nodes, modules.differ)
-    release_false_pairs(pairing, before, after)
+        refine(pairing, before, after, before.nodes, modules.differ)
+    prune_matches(pairing, before, after)
 
 
 class _Matcher:
     def __init__(
-        self, pairing: Pairing, before: Core, after: Core, apart: Apart | None = None
+        self,
+        pairing: Pairing,
+        before: ComputeGraph,
+        after: ComputeGraph,
+        apart: Apart | None = None,
     ) -> None:
         self.pairing, self.before, self.after, self.apart = pairing, before, after, apart
         self.candidates: list[tuple[int, bool, int, int]] = []
@@ -104,7 +108,7 @@ class _Matcher:
         """An op that only went to another module is the same op."""
         forward = self.pairing.forward
         image = [(port, forward[node], output) for port, node, output in self.before.inputs[old]]
-        is_alike = self.before.graph.facts[old] is self.after.graph.facts[new]
+        is_alike = self.before.graph.signatures[old] is self.after.graph.signatures[new]
         return is_alike and image == self.after.inputs[new]
 
     def _spread(self, old: int, new: int) -> None:
@@ -226,27 +230,27 @@ class _Matcher:
         given = _given(olds, self.before), _given(news, self.after)
         yield from self._in_turn(_unread(given[0], self.before), given[1], COLUMNS - 1)
         yield from self._in_turn(given[0], _unread(given[1], self.after), COLUMNS - 1)
-        olds = [node for node in olds if _is_adrift(node, self.before, pairing.forward)]
-        news = [node for node in news if _is_adrift(node, self.after, pairing.backward)]
+        olds = [node for node in olds if _is_isolated(node, self.before, pairing.forward)]
+        news = [node for node in news if _is_isolated(node, self.after, pairing.backward)]
         yield from self._namesakes(olds, news)
         yield from self._in_turn(olds, news)
 
 
-def _ends(nodes: list[int], core: Core) -> list[int]:
+def _ends(nodes: list[int], core: ComputeGraph) -> list[int]:
     """Nothing reads these, so with their one operand rewired they have no edge left."""
     return [node for node in _unread(nodes, core) if len(core.inputs[node]) == 1]
 
 
-def _given(nodes: list[int], core: Core) -> list[int]:
+def _given(nodes: list[int], core: ComputeGraph) -> list[int]:
     """Weights and the like. One whose only reader was rewired has no edge left either."""
     return [node for node in nodes if not core.inputs[node]]
 
 
-def _unread(nodes: list[int], core: Core) -> list[int]:
+def _unread(nodes: list[int], core: ComputeGraph) -> list[int]:
     return [node for node in nodes if not core.readers[node]]
 
 
-def _is_adrift(node: int, core: Core, partners: list[int]) -> bool:
+def _is_isolated(node: int, core: ComputeGraph, partners: list[int]) -> bool:
     edges = (*core.inputs[node], *core.readers[node])
     return all(partners[neighbour] == UNPAIRED for _, neighbour, _ in edges)
 

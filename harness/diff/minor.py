@@ -4,33 +4,37 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from harness.diff.drafts import Draft, Pair, Site, each_alone, tally, type_counts
-from harness.diff.facts import overload
+from harness.diff.drafts import Draft, Occurrence, Pair, each_alone
+from harness.diff.findings import Kind, Severity
 from harness.diff.graph import Pairing
-from harness.diff.results import MINOR
+from harness.diff.phrases import tally, type_counts
 from harness.diff.rewrites import Rewrite
 from harness.text import plural
 
 
 def describe_variants(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
-    """Paired ops share a base type, so what is left is an in-place suffix or torch's overload."""
+    """Paired ops share a base type, so what is left is an in-place suffix or an overload."""
     in_place: list[Pair] = []
     overloads: list[Pair] = []
     for old, new in pairs:
-        was, now = pairing.before.facts[old].type, pairing.after.facts[new].type
-        if was != now:
-            (in_place if overload(was) == overload(now) else overloads).append((old, new))
+        one, other = pairing.before.signatures[old], pairing.after.signatures[new]
+        if one.type != other.type:
+            (in_place if one.traits.overload == other.traits.overload else overloads).append(
+                (old, new)
+            )
     drafts = []
     if in_place:
         types = tally(type_counts(pairing.after, [new for _, new in in_place]), limit=3)
         summary = f"in-place variant differs on {types}"
-        drafts.append(Draft("in-place", (), summary, each_alone(in_place), MINOR))
+        drafts.append(Draft(Kind.IN_PLACE, (), summary, each_alone(in_place), Severity.MINOR))
     folded: dict[tuple[str, str], list[Pair]] = {}
     for old, new in overloads:
-        types_ = pairing.before.facts[old].type, pairing.after.facts[new].type
+        types_ = pairing.before.signatures[old].type, pairing.after.signatures[new].type
         folded.setdefault(types_, []).append((old, new))
     for (was, now), alike in folded.items():
-        drafts.append(Draft("replaced", (was, now), f"{was} replaced by {now}", each_alone(alike)))
+        drafts.append(
+            Draft(Kind.REPLACED, (was, now), f"{was} replaced by {now}", each_alone(alike))
+        )
     return drafts
 
 
@@ -48,15 +52,18 @@ def describe_views(pairing: Pairing, views: Rewrite, altered: Sequence[Pair]) ->
             partner = origin if side else pairing.forward[origin]
             places.setdefault(partner if partner >= 0 else ~origin, ([], []))[side].append(node)
     parts = []
-    for graph, nodes, verb in ((after, views.added, "added"), (before, views.removed, "removed")):
+    for graph, nodes, verb in (
+        (after, views.added, "added"),
+        (before, views.removed, Kind.REMOVED),
+    ):
         if nodes:
             parts.append(f"{tally(type_counts(graph, nodes), limit=3, ones=True)} {verb}")
     if not parts and altered:
         parts.append(f"{tally(type_counts(after, [new for _, new in altered]), ones=True)} altered")
     if not parts:
         parts.append(f"{plural(len(views.slots), 'operand')} read through other views")
-    sites = [Site(*nodes) for nodes in places.values()]
-    return [Draft("views", (), f"views only: {'; '.join(parts)}", sites, MINOR)]
+    sites = [Occurrence(*nodes) for nodes in places.values()]
+    return [Draft(Kind.VIEWS, (), f"views only: {'; '.join(parts)}", sites, Severity.MINOR)]
 
 
 def describe_ranks(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
@@ -75,4 +82,4 @@ def describe_ranks(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     types = type_counts(pairing.after, [new for _, new in pairs])
     subject = tally(types, limit=3) or plural(len(pairs), "tensor")
     summary = f"the same elements at {rank} rank in {subject}"
-    return [Draft("rank", (), summary, each_alone(pairs), MINOR)]
+    return [Draft(Kind.RANK, (), summary, each_alone(pairs), Severity.MINOR)]

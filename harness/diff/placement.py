@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Any, Iterable, Sequence
 
-from harness.diff.attributes import ROUTING
-from harness.diff.drafts import (
-    Draft,
-    Pair,
-    connected,
-    each_alone,
-    listed,
-    op_name,
-    some_ops,
-    value_name,
-)
-from harness.diff.facts import Facts
-from harness.diff.graph import Pairing
-from harness.text import plural
+from harness.diff import ids
+from harness.diff.drafts import Draft, Pair, connected, each_alone
+from harness.diff.findings import RECOMPUTING, Kind
+from harness.diff.graph import Aspect, Pairing
+from harness.diff.phrases import op_name, some_ops, value_name
+from harness.diff.signatures import Signature
+from harness.ir.model import Cadence, Pass
+from harness.text import listed, plural
 
-_CADENCES = {"micro_batch": "every micro batch", "update": "the weight update", "ramp": "the ramp"}
+_CADENCES = {
+    Cadence.MICRO_BATCH: "every micro batch",
+    Cadence.UPDATE: "the weight update",
+    Cadence.RAMP: "the ramp",
+}
 
 
 def describe_moves(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     """One finding for each move between two IPUs, and one for each other sort of move."""
-    folded: dict[tuple[str, ...], list[Pair]] = {}
+    folded: dict[tuple[Aspect, tuple[Any, ...]], list[Pair]] = {}
     for old, new in pairs:
-        moves = _moves(pairing.before.facts[old], pairing.after.facts[new])
+        moves = _moves(pairing.before.signatures[old], pairing.after.signatures[new])
         if moves and not pairing.is_loose_view(old):
             leading = next(iter(moves))
-            ends = moves[leading] if leading in ("IPU", "pass") else ()
-            folded.setdefault((leading, *ends), []).append((old, new))
-    return [_move(pairing, key, moved) for key, moved in folded.items()]
+            ends = moves[leading] if leading in (Aspect.IPU, Aspect.PASS) else ()
+            folded.setdefault((leading, ends), []).append((old, new))
+    return [_move(pairing, *key, moved) for key, moved in folded.items()]
 
 
 def join_moves(pairing: Pairing, drafts: Sequence[Draft]) -> Draft:
@@ -39,16 +37,16 @@ def join_moves(pairing: Pairing, drafts: Sequence[Draft]) -> Draft:
     if len(drafts) == 1:
         return drafts[0]
     pairs = (pair for draft in drafts for site in draft.sites for pair in zip(site.olds, site.news))
-    return _move(pairing, ("IPU",), sorted(pairs))
+    return _move(pairing, Aspect.IPU, (), sorted(pairs))
 
 
-def _move(pairing: Pairing, key: tuple[str, ...], moved: list[Pair]) -> Draft:
-    before, after = pairing.before.facts, pairing.after.facts
-    steps: dict[str, set[tuple[str, str]]] = {}
+def _move(pairing: Pairing, leading: Aspect, ends: tuple[Any, ...], moved: list[Pair]) -> Draft:
+    before, after = pairing.before.signatures, pairing.after.signatures
+    steps: dict[Aspect, set[tuple[Any, Any]]] = {}
     for was, now in dict.fromkeys((before[old], after[new]) for old, new in moved):
         for aspect, step in _moves(was, now).items():
             steps.setdefault(aspect, set()).add(step)
-    phrases = [_phrase(aspect, sorted(changes)) for aspect, changes in steps.items()]
+    phrases = [_phrase(aspect, changes) for aspect, changes in steps.items()]
     summary = f"{some_ops(pairing.after, [new for _, new in moved])} moved {phrases[0]}"
     # A layer comes before each of its weights' updates.
     sites = sorted(connected(pairing, moved), key=lambda site: -len(site.news))
@@ -56,14 +54,14 @@ def _move(pairing: Pairing, key: tuple[str, ...], moved: list[Pair]) -> Draft:
         named = (new for new in site.news if (op := pairing.after.ops[new]) and op.scope)
         site.where = op_name(pairing.after, next(named, site.news[0]))
     draft = Draft(
-        "moved", (key, sorted(steps[key[0]])), summary, sites, subjects=frozenset(key[:1])
+        Kind.MOVED, ids.move_key(leading, ends, steps[leading]), summary, sites, aspect=leading
     )
     draft.consequences = [f"and {phrase}" for phrase in phrases[1:]]
-    draft.price(*zip(*moved))
+    draft.charge(*zip(*moved))
     return draft
 
 
-def _moves(old: Facts, new: Facts) -> dict[str, tuple[str, str]]:
+def _moves(old: Signature, new: Signature) -> dict[Aspect, tuple[Any, Any]]:
     was, now = _whereabouts(old), _whereabouts(new)
     return {key: (was[key], now[key]) for key in was if was[key] != now[key]}
 
@@ -71,34 +69,34 @@ def _moves(old: Facts, new: Facts) -> dict[str, tuple[str, str]]:
 def describe_recomputation(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     """Ops that a pipeline is told to run again. Copies made to that end are rewrites."""
     drafts = []
-    for kind, recomputed in (("now recomputed", True), ("no longer recomputed", False)):
+    for kind, recomputed in ((Kind.NOW_RECOMPUTED, True), (Kind.NO_LONGER_RECOMPUTED, False)):
         flipped = [
             (old, new)
             for old, new in pairs
-            if pairing.before.facts[old].recomputed != pairing.after.facts[new].recomputed
-            and pairing.after.facts[new].recomputed == recomputed
+            if pairing.before.signatures[old].recomputed != pairing.after.signatures[new].recomputed
+            and pairing.after.signatures[new].recomputed == recomputed
             and not pairing.is_loose_view(old)
         ]
         if flipped:
             news = [new for _, new in flipped]
             summary = f"{some_ops(pairing.after, news)} {kind}"
-            draft = Draft(kind, "marked", summary, connected(pairing, flipped))
+            draft = Draft(kind, ids.MARKED_RECOMPUTED, summary, connected(pairing, flipped))
             # The extra run of each op is the whole of its cost.
-            if pairing.after.program.compiler != "torch":
-                draft.price(*(((), news) if recomputed else ([old for old, _ in flipped], ())))
+            if pairing.after.program.dialect.reruns_marked_ops:
+                draft.charge(*(((), news) if recomputed else ([old for old, _ in flipped], ())))
             drafts.append(draft)
     return drafts
 
 
 def describe_saving(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]) -> list[Draft]:
-    """PyTorch's stashes: the activations that it saves for the backward pass."""
+    """Activations that are now saved for the backward pass, or no longer, with no op to show it."""
     before, after = pairing.before, pairing.after
     cause_of: dict[int, Draft] = {}
     flips = [
         ((old, new), change)
         for old, new in pairs
-        if (change := _saved(after.facts[new]) - _saved(before.facts[old]))
-        or _marks(after.facts[new]) != _marks(before.facts[old])
+        if (change := _saved(after.signatures[new]) - _saved(before.signatures[old]))
+        or _marks(after.signatures[new]) != _marks(before.signatures[old])
     ]
     for draft in causes if flips else ():
         for site in draft.sites:
@@ -109,50 +107,53 @@ def describe_saving(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]
                             node if graph is after else pairing.forward[node], draft
                         )
     made_by = {node: draft for draft in causes if flips for node in draft.priced[1]}
-    recomputation = next((draft for draft in causes if draft.kind.endswith("recomputed")), None)
-    folded: dict[tuple[int, str], tuple[Draft | None, list[Pair]]] = {}
+    recomputation = next((draft for draft in causes if draft.kind in RECOMPUTING), None)
+    folded: dict[tuple[int, Kind], tuple[Draft | None, list[Pair]]] = {}
     for pair, change in flips:
         cause = recomputation or cause_of.get(pair[1]) or made_by.get(after.origin(pair[1], 0)[0])
-        kind = "no longer stashed" if change < 0 else "now stashed"
+        kind = Kind.NO_LONGER_STASHED if change < 0 else Kind.NOW_STASHED
         folded.setdefault((id(cause), kind), (cause, []))[1].append(pair)
     drafts = []
     for (_, kind), (cause, flipped) in folded.items():
         names = list(dict.fromkeys(value_name(after, new) for _, new in flipped))
         subject = names[0] if len(flipped) == 1 else plural(len(flipped), "activation")
-        summary = f"{subject} {kind.replace('stashed', 'saved')} for the backward pass"
+        when = "now" if kind == Kind.NOW_STASHED else "no longer"
+        summary = f"{subject} {when} saved for the backward pass"
         if cause:
             cause.consequences.append(summary)
         else:
-            cause = Draft(kind, "saved", summary, each_alone(flipped))
+            cause = Draft(kind, ids.SAVED, summary, each_alone(flipped))
             drafts.append(cause)
-        cause.price(*zip(*flipped))
+        cause.charge(*zip(*flipped))
     return drafts
 
 
-def _marks(facts: Facts) -> list[int]:
-    return [index for index, value in zip(facts.output_indices, facts.values) if value[3]]
+def _marks(signature: Signature) -> list[int]:
+    return [
+        index for index, value in zip(signature.output_indices, signature.values) if value.saved
+    ]
 
 
-def _saved(facts: Facts) -> int:
-    return len(_marks(facts))
+def _saved(signature: Signature) -> int:
+    return len(_marks(signature))
 
 
-def _whereabouts(facts: Facts) -> dict[str, str]:
-    route = [value.strip("[]") for name, value in facts.attributes if name in ROUTING]
+def _whereabouts(signature: Signature) -> dict[Aspect, Any]:
     return {
-        "IPU": str(facts.ipu).lower(),
-        "route": ">".join(reversed(route)),
-        "stage": str(facts.stage).lower(),
-        "phase": str(facts.phase).lower(),
-        "pass": "backward" if facts.backward else "forward",
-        "cadence": _CADENCES.get(facts.cadence, facts.cadence),
+        Aspect.IPU: signature.ipu,
+        Aspect.ROUTE: ">".join(signature.route),
+        Aspect.STAGE: signature.stage,
+        Aspect.PHASE: signature.phase,
+        Aspect.PASS: Pass.BACKWARD if signature.backward else Pass.FORWARD,
+        Aspect.CADENCE: signature.cadence,
     }
 
 
-def _phrase(aspect: str, changes: list[tuple[str, str]]) -> str:
-    if aspect == "pass":
+def _phrase(aspect: Aspect, steps: Iterable[tuple[Any, Any]]) -> str:
+    changes = sorted([_CADENCES.get(end, str(end).lower()) for end in step] for step in steps)
+    if aspect == Aspect.PASS:
         return f"to the {changes[0][1]} pass"
-    if aspect == "cadence":
+    if aspect == Aspect.CADENCE:
         return listed([f"from {old} to {new}" for old, new in changes])
     if len(changes) == 1:
         return f"from {aspect} {changes[0][0]} to {aspect} {changes[0][1]}"

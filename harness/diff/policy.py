@@ -10,15 +10,14 @@ import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from harness.diff.results import KINDS, MAJOR, Cost, Diff, Finding
+from harness.diff.findings import Cost, Finding, Kind, Measure, Severity
+from harness.diff.results import Diff
 from harness.errors import HarnessError
 from harness.settings import convert_table
 from harness.text import printable, suggestion
 
-MEASURES = ("stash_bytes", "copied_bytes", "all_reduced_bytes", "remote_bytes", "flops")
-
 # These change what is computed or where. That they are cheap says nothing for them.
-_NEVER_CHEAP = frozenset({"attribute changed", "dtype changed", "moved", "rewired"})
+_NEVER_CHEAP = frozenset({Kind.ATTRIBUTE_CHANGED, Kind.DTYPE_CHANGED, Kind.MOVED, Kind.REWIRED})
 _LIMIT = re.compile(r"(\d+(?:\.\d+)?(?:e\d+)?) *(%|[kmgt]i?|)b?", re.IGNORECASE)
 
 
@@ -41,10 +40,8 @@ class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a waiver needs a reason")
         if not (self.finding or self.kind or self.summary):
             raise ValueError("a waiver needs `finding`, `kind` or `summary`")
-        if self.kind and self.kind not in KINDS:
-            raise ValueError(
-                f"no finding has the kind {self.kind!r}.{suggestion(self.kind, KINDS)}"
-            )
+        if self.kind and self.kind not in list(Kind):
+            raise ValueError(f"no finding has the kind {self.kind!r}.{suggestion(self.kind, Kind)}")
         try:
             SpecifierSet(self.versions)
         except InvalidSpecifier:
@@ -96,8 +93,8 @@ class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
 
     def __post_init__(self) -> None:
         for name, limit in self.thresholds.items():
-            if name.replace("-", "_") not in MEASURES:
-                known = ", ".join(measure.replace("_", "-") for measure in MEASURES)
+            if name.replace("-", "_") not in list(Measure):
+                known = ", ".join(measure.replace("_", "-") for measure in Measure)
                 raise HarnessError(f"no cost is called {name!r}: thresholds are for {known}")
             _parse_limit(limit)
 
@@ -118,7 +115,9 @@ class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
             if waiver:
                 waived.append((finding, waiver))
                 remarks[finding.id] = f"waived: {waiver.reason}"
-            elif self.fail_on == "never" or (self.fail_on == "major" and finding.severity != MAJOR):
+            elif self.fail_on == "never" or (
+                self.fail_on == "major" and finding.severity != Severity.MAJOR
+            ):
                 tolerated.append(finding)
             elif self._is_cheap(finding):
                 tolerated.append(finding)

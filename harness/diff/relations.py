@@ -4,85 +4,84 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from itertools import repeat
 from typing import Hashable, Sequence
 
-from harness.diff.attributes import Change, phrase
-from harness.diff.drafts import (
-    Draft,
-    Pair,
-    Site,
-    connected,
-    each_alone,
-    listed,
-    some_ops,
-    tally,
-    type_counts,
-)
-from harness.diff.graph import UNPAIRED, Pairing
-from harness.diff.results import MINOR
-from harness.text import plural
-
-_CHANGES = {
-    "region": ("moved", "moved to another loop or branch"),
-    "owner": ("moved", "moved to another loop or branch"),
-    "copy": ("rewired", "with tensors grouped or ordered differently"),
-    "remote buffer": ("rewired", "sharing a remote buffer with other ops than before"),
-    "random seed": ("rewired", "sharing a random seed with other ops than before"),
-    "host stream": ("rewired", "sharing a host stream with other ops than before"),
-}
+from harness.diff import ids
+from harness.diff.drafts import Draft, Occurrence, Pair, connected, each_alone
+from harness.diff.findings import Kind, Severity
+from harness.diff.graph import UNPAIRED, Pairing, Relation
+from harness.diff.phrases import phrase, some_ops, tally, type_counts
+from harness.ir.dialect import Change, Resource
+from harness.text import listed, plural
 
 
 def describe_relations(pairing: Pairing) -> list[Draft]:
-    drafts = []
-    outlined = _regrouped(pairing, "outlining")
+    outlined = _regrouped(pairing, Relation.CALL)
+    moved = _regrouped(pairing, Relation.REGION) + _regrouped(pairing, Relation.OWNER)
     # A body holds the ids of one call site only, so they say nothing once the calls differ.
     unreliable = set(outlined)
-    folded: dict[tuple[str, str], dict[Pair, None]] = {}
-    for relation, change in _CHANGES.items():
-        for pair in _regrouped(pairing, relation, unreliable if change[0] == "rewired" else set()):
-            folded.setdefault(change, {})[pair] = None
-    for (kind, words), pairs in folded.items():
-        subject = some_ops(pairing.after, [new for _, new in pairs])
-        drafts.append(Draft(kind, words, f"{subject} {words}", connected(pairing, list(pairs))))
+    rewirings: dict[Relation | Resource, str] = {
+        Relation.COPY: "with tensors grouped or ordered differently",
+        **{each: f"sharing a {each} with other ops than before" for each in Resource},
+    }
+    drafts = []
+
+    def add(kind: Kind, relation: Relation | Resource, pairs: list[Pair], words: str) -> None:
+        if pairs:
+            summary = f"{some_ops(pairing.after, [new for _, new in pairs])} {words}"
+            drafts.append(
+                Draft(kind, ids.regrouping_key(relation), summary, connected(pairing, pairs))
+            )
+
+    add(Kind.MOVED, Relation.REGION, list(dict.fromkeys(moved)), "moved to another loop or branch")
+    for relation, words in rewirings.items():
+        add(Kind.REWIRED, relation, _regrouped(pairing, relation, unreliable), words)
     if outlined:
         counts = [len({name for op in g.program.ops for name in op.calls}) for g in pairing.graphs]
         summary = f"outlining differs for {plural(len(outlined), 'op')}"
         if counts[0] != counts[1]:
             summary += f" ({counts[0]} -> {plural(counts[1], 'called graph')})"
         olds, news = zip(*outlined)
-        drafts.append(Draft("outlining", (), summary, [Site(olds, news)], MINOR))
+        drafts.append(Draft(Kind.OUTLINING, (), summary, [Occurrence(olds, news)], Severity.MINOR))
     return drafts if outlined else drafts + _describe_calls(pairing)
 
 
 def _describe_calls(pairing: Pairing) -> list[Draft]:
     """What inlining hides, where the calls are otherwise the same, and so is the op."""
     before, after = pairing.graphs
-    folded: dict[tuple[Change, ...], list[Pair]] = {}
+    folded: dict[tuple[tuple[bool, Change], ...], list[Pair]] = {}
     for old, new in pairing.pairs():
         was, now = before.hidden(old), after.hidden(new)
         if was == now or not (was and now):
             continue
-        if before.facts[old] is after.facts[new] and not pairing.is_loose_view(old):
-            levels = [("", was[0], now[0]), *zip(repeat("a Call's "), was[1], now[1])]
+        if before.signatures[old] is after.signatures[new] and not pairing.is_loose_view(old):
+            levels = [(was[0], now[0]), *zip(was[1], now[1])]
             changes = {
-                (owner + name, dict(one).get(name), dict(other).get(name))
-                for owner, one, other in levels
+                (level > 0, (name, dict(one).get(name), dict(other).get(name)))
+                for level, (one, other) in enumerate(levels)
                 for name, _ in one ^ other
             }
-            folded.setdefault(tuple(sorted(changes, key=repr)), []).append((old, new))
+            folded.setdefault(
+                tuple(sorted(changes, key=lambda each: (not each[0], repr(each)))), []
+            ).append((old, new))
     if not folded:
         return []
-    phrases = list(dict.fromkeys(phrase(change) for changes in folded for change in changes))
+    every = dict.fromkeys(change for changes in folded for change in changes)
+    phrases = list(
+        dict.fromkeys("a Call's " * of_call + phrase(change) for of_call, change in every)
+    )
     ops = plural(sum(map(len, folded.values())), "op")
     summary = f"{listed(phrases, 2)}, which leaves {ops} the same once inlined"
     sites = [
-        Site([old for old, _ in pairs], [new for _, new in pairs]) for pairs in folded.values()
+        Occurrence([old for old, _ in pairs], [new for _, new in pairs])
+        for pairs in folded.values()
     ]
-    return [Draft("outlining", sorted(phrases), summary, sites, MINOR)]
+    return [Draft(Kind.OUTLINING, ids.call_key(every), summary, sites, Severity.MINOR)]
 
 
-def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None) -> list[Pair]:
+def _regrouped(
+    pairing: Pairing, relation: Relation | Resource, skipped: set[Pair] | None = None
+) -> list[Pair]:
     """The pairs that do not stay with their group, when groups are paired by their members."""
     memberships: list[dict[int, list[tuple[Hashable, Hashable]]]] = [{}, {}]
     for graph, membership in zip(pairing.graphs, memberships):
@@ -96,7 +95,7 @@ def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None
         pair = (old, pairing.forward[old])
         if pair[1] == UNPAIRED or (skipped and pair in skipped):
             continue
-        if relation != "outlining" and pairing.is_loose_view(old):
+        if relation != Relation.CALL and pairing.is_loose_view(old):
             continue
         was, now = olds.get(old, ()), news.get(pair[1], ())
         is_alike = len(was) == len(now)
@@ -104,7 +103,7 @@ def _regrouped(pairing: Pairing, relation: str, skipped: set[Pair] | None = None
             links.append((pair, group, new_group))
             is_alike &= part == new_part
         # An id that comes or goes, and a trip count that changes, are attributes already.
-        if not is_alike and relation in ("outlining", "region", "copy"):
+        if not is_alike and relation in (Relation.CALL, Relation.REGION, Relation.COPY):
             strays[pair] = None
     images: dict[Hashable, Hashable] = {}
     taken = set()
@@ -121,8 +120,8 @@ def describe_graph_breaks(pairing: Pairing) -> list[Draft]:
     was, now = (graph.program.graph_breaks for graph in pairing.graphs)
     if was == now:
         return []
-    kind, site = "split" if now > was else "fused", Site((), (), "the whole program")
-    return [Draft(kind, "graph breaks", f"graph breaks {was} -> {now}", [site])]
+    kind, site = Kind.SPLIT if now > was else Kind.FUSED, Occurrence((), (), "the whole program")
+    return [Draft(kind, ids.GRAPH_BREAKS, f"graph breaks {was} -> {now}", [site])]
 
 
 def describe_schedule(pairing: Pairing, op_pairs: Sequence[Pair]) -> list[Draft]:
@@ -146,7 +145,7 @@ def describe_schedule(pairing: Pairing, op_pairs: Sequence[Pair]) -> list[Draft]
     pairs = [op_pairs[position] for position in sorted(moved)]
     types = tally(type_counts(after, [new for _, new in pairs]), limit=2)
     summary = f"{plural(len(pairs), 'op')} at another point of the schedule: {types}"
-    draft = Draft("schedule", (), summary, each_alone(pairs), MINOR)
+    draft = Draft(Kind.SCHEDULE, (), summary, each_alone(pairs), Severity.MINOR)
     if before.program.reordered or after.program.reordered:
         draft.consequences.append("one file does not list its ops in schedule order")
     return [draft]

@@ -1,4 +1,4 @@
-"""What a comparison gives: findings, each with every place where it occurs."""
+"""What a comparison gives."""
 
 from __future__ import annotations
 
@@ -7,89 +7,16 @@ from typing import Any, Iterable
 
 import msgspec
 
-from harness.ir.model import Op, Program
+from harness.diff.findings import Finding, Severity
+from harness.diff.listing import as_text
+from harness.ir import Op, Program
 
 FORMAT = 1
-MAJOR, MINOR = "major", "minor"
-
-KINDS = (
-    "inserted",
-    "removed",
-    "replaced",
-    "fused",
-    "split",
-    "moved",
-    "rewired",
-    "attribute changed",
-    "shape changed",
-    "dtype changed",
-    "now stashed",
-    "no longer stashed",
-    "now copied",
-    "no longer copied",
-    "now recomputed",
-    "no longer recomputed",
-    "in-place",
-    "views",
-    "rank",
-    "outlining",
-    "schedule",
-)
-
-
-class Cost(msgspec.Struct, frozen=True):
-    #: "stash_bytes", "copied_bytes", "all_reduced_bytes", "remote_bytes" or "flops".
-    measure: str
-    change: int
-    #: The size of the change over the program's total before, or after where it had none.
-    share: float
-
-
-class Place(msgspec.Struct, frozen=True):
-    """One occurrence of a finding, as indices into the two programs' `ops`."""
-
-    before: tuple[int, ...]
-    after: tuple[int, ...]
-    where: str
-
-
-class Finding(msgspec.Struct, frozen=True):
-    """One difference that a person would name."""
-
-    #: Free of names and of how often it occurs, so one rewrite has one id in every case.
-    id: str
-    kind: str
-    severity: str
-    summary: str
-    places: tuple[Place, ...]
-    consequences: tuple[str, ...] = ()
-    #: The largest share first.
-    costs: tuple[Cost, ...] = ()
-
-    @property
-    def count(self) -> int:
-        return len(self.places)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "kind": self.kind,
-            "severity": self.severity,
-            "count": self.count,
-            "summary": self.summary,
-            "consequences": list(self.consequences),
-            "costs": [msgspec.structs.asdict(cost) for cost in self.costs],
-            "places": [
-                {"before": list(place.before), "after": list(place.after), "where": place.where}
-                for place in self.places
-            ],
-        }
-
-    def __repr__(self) -> str:
-        return f"<{self.severity} {self.kind} x{self.count}: {self.summary}>"
 
 
 class Diff(msgspec.Struct, frozen=True, eq=False):
+    """What `compare` gives. `str()` of it is what `harness diff` prints."""
+
     before: Program
     after: Program
     #: Major before minor, and then the largest share of a cost first.
@@ -105,11 +32,11 @@ class Diff(msgspec.Struct, frozen=True, eq=False):
 
     @property
     def major(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.severity == MAJOR)
+        return tuple(finding for finding in self.findings if finding.severity == Severity.MAJOR)
 
     @property
     def minor(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.severity == MINOR)
+        return tuple(finding for finding in self.findings if finding.severity == Severity.MINOR)
 
     def op_counts(self) -> dict[str, dict[str, int]]:
         """Op type to count, for "added", "removed" and "changed".
@@ -138,8 +65,6 @@ class Diff(msgspec.Struct, frozen=True, eq=False):
         return document
 
     def __str__(self) -> str:
-        from harness.diff.listing import as_text
-
         return as_text({"": self})
 
     def __repr__(self) -> str:

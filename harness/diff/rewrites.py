@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Tuple
 
-from harness.diff.drafts import Clusters
-from harness.diff.facts import Attributes, significant
 from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
-from harness.ir.families import base_type, family
+from harness.diff.signatures import Attributes
+from harness.diff.union_find import UnionFind
 
 OLD, NEW, READER = range(3)
 _Item = Tuple[int, int]
 _MANY = 8
-_REORDERING = {"Transpose", "TransposeGrad", "aten.permute", "aten.t", "aten.transpose"}
 
 
-class Slot(NamedTuple):
+class OperandChange(NamedTuple):
     """One operand of a paired op, and the node and output that it reads on each side."""
 
     reader: int
@@ -33,7 +31,7 @@ class Rewrite:
     removed: list[int] = field(default_factory=list)
     added: list[int] = field(default_factory=list)
     #: The operands that now read another value, or the same one from another buffer.
-    slots: list[Slot] = field(default_factory=list)
+    slots: list[OperandChange] = field(default_factory=list)
     #: Many small ops that make one formula, and the nodes in `after` that lie among them.
     is_formula: bool = False
     around: set[int] = field(default_factory=set)
@@ -50,7 +48,7 @@ def find_rewrites(pairing: Pairing) -> Dataflow:
     return _Gatherer(pairing).gather()
 
 
-def shared_source(pairing: Pairing, slot: Slot) -> int | None:
+def shared_source(pairing: Pairing, slot: OperandChange) -> int | None:
     """The weight or constant, in `after`, that this operand shares with others on one side only."""
     if not (slot.old and slot.new):
         return None
@@ -62,7 +60,9 @@ def shared_source(pairing: Pairing, slot: Slot) -> int | None:
     return new if pairing.forward[old] == UNPAIRED else pairing.forward[old]
 
 
-class _Side:
+class _Unpaired:
+    """The unpaired nodes of one graph, and what lies above each."""
+
     def __init__(self, tag: int, graph: Graph, partners: list[int]) -> None:
         self.tag, self.graph, self.partners = tag, graph, partners
         self.unpaired = [node for node, partner in enumerate(partners) if partner == UNPAIRED]
@@ -71,7 +71,7 @@ class _Side:
         for node, role in enumerate(graph.roles):
             if role == VIEW:
                 self.holders[node] = self.holder(*graph.inputs[node][0][1:])
-        #: For each unpaired carrier, the nearest node above it that is not one.
+        #: For each unpaired pass-through op, the nearest node above it that is not one.
         self.anchors: dict[int, tuple[int, int]] = {}
         #: The same, passing paired views too.
         self.buffers: dict[int, tuple[int, int]] = {}
@@ -100,25 +100,23 @@ class _Side:
     @cached_property
     def _updated(self) -> set[int]:
         graph = self.graph
-        optimisers = (n for n, facts in enumerate(graph.facts) if family(facts.type) == "optimizer")
+        optimisers = (
+            n for n, its in enumerate(graph.signatures) if its.traits.family == "optimizer"
+        )
         return {edge[1] for node in optimisers for edge in graph.inputs[node][:1]}
 
     def transposes(self, operand: int) -> dict[int, Attributes]:
-        facts = {node: self.graph.facts[node] for node in self.graph.route(operand)}
-        return {
-            node: significant(its.attributes)
-            for node, its in facts.items()
-            if base_type(its.type) in _REORDERING
-        }
+        signatures = {node: self.graph.signatures[node] for node in self.graph.route(operand)}
+        return {node: its.significant for node, its in signatures.items() if its.traits.permutes}
 
 
 class _Gatherer:
     def __init__(self, pairing: Pairing) -> None:
         self.pairing = pairing
-        self.old = _Side(OLD, pairing.before, pairing.forward)
-        self.new = _Side(NEW, pairing.after, pairing.backward)
-        self.clusters: Clusters[_Item] = Clusters()
-        self.slots: dict[int, list[Slot]] = {}
+        self.old = _Unpaired(OLD, pairing.before, pairing.forward)
+        self.new = _Unpaired(NEW, pairing.after, pairing.backward)
+        self.clusters: UnionFind[_Item] = UnionFind()
+        self.slots: dict[int, list[OperandChange]] = {}
         self.sharers: dict[int, _Item] = {}
         self.constants: dict[_Item, list[_Item]] = {}
         self.views = Rewrite()
@@ -138,7 +136,7 @@ class _Gatherer:
         self._absorb_views()
         return Dataflow([self._rewrite(items) for items in self.clusters.groups()], self.views)
 
-    def _touch(self, item: _Item, side: _Side, producer: int, output: int) -> None:
+    def _touch(self, item: _Item, side: _Unpaired, producer: int, output: int) -> None:
         """Join an edit with the unpaired node that it reads from."""
         holder = side.holder(producer, output)[0]
         if not side.is_new(holder):
@@ -157,9 +155,11 @@ class _Gatherer:
             olds = {port: (node, output) for port, node, output in old_edges}
             news = {port: (node, output) for port, node, output in new_edges}
             for port in sorted({*olds, *news}):
-                self._compare(Slot(reader, new_reader, port, olds.get(port), news.get(port)))
+                self._compare(
+                    OperandChange(reader, new_reader, port, olds.get(port), news.get(port))
+                )
 
-    def _compare(self, slot: Slot) -> None:
+    def _compare(self, slot: OperandChange) -> None:
         if slot.old and slot.new:
             if self._same(self.old.anchor(*slot.old), self.new.anchor(*slot.new)):
                 return
@@ -177,8 +177,8 @@ class _Gatherer:
         if shared is not None:
             self.clusters.join(self.sharers.setdefault(shared, item), item)
 
-    def _group(self, slot: Slot) -> int:
-        """An op's operands go together, unless it only collects many, as a Concat of heads does."""
+    def _group(self, slot: OperandChange) -> int:
+        """An op's operands go together, unless it only collects many, as a concatenation does."""
         arity = len(self.old.graph.inputs[slot.reader])
         if slot.old and slot.new and _MANY <= arity == len(self.new.graph.inputs[slot.new_reader]):
             old, new = self.old.holder(*slot.old)[0], self.new.holder(*slot.new)[0]
@@ -220,18 +220,18 @@ class _Gatherer:
                         rewrite = self.clusters.find((side.tag, node))
                         readers[side.tag].setdefault(value, {})[rewrite] = None
         joined: set[_Item] = set()
-        for value in sorted(readers[OLD], key=self._is_adrift):
+        for value in sorted(readers[OLD], key=self._is_only_read_by_new_ops):
             olds, news = readers[OLD][value], readers[NEW].get(value, {})
             items = [*olds, *news]
             # Several on both sides are repeats, which share only a mask or a learning rate.
             if min(len(olds), len(news)) == 1 and (
-                joined.isdisjoint(items) or not self._is_adrift(value)
+                joined.isdisjoint(items) or not self._is_only_read_by_new_ops(value)
             ):
                 joined.update(items)
                 for other in items[1:]:
                     self.clusters.join(items[0], other)
 
-    def _is_adrift(self, value: tuple[int, int]) -> bool:
+    def _is_only_read_by_new_ops(self, value: tuple[int, int]) -> bool:
         """A constant that only new ops read may have been paired with any of its like."""
         graph = self.new.graph
         return not graph.inputs[value[0]] and all(map(self.new.is_new, graph.readers[value[0]]))

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from typing import Callable, Hashable, Sequence
 
-from harness.diff.drafts import Clusters, Draft, Pair, Site, listed, op_name, some_ops
+from harness.diff.drafts import Draft, Occurrence, Pair
+from harness.diff.findings import Kind
 from harness.diff.graph import SOURCE, UNPAIRED, VIEW, Graph, Pairing
+from harness.diff.phrases import op_name, some_ops
+from harness.diff.union_find import UnionFind
 from harness.ir.model import Tensor
-from harness.text import plural
+from harness.ir.traits import Updates
+from harness.text import listed, plural
 
 Difference = Callable[[Tensor, Tensor, bool], bool]
 
@@ -39,7 +43,7 @@ def reranked(pairing: Pairing, pairs: Sequence[Pair]) -> list[Pair]:
 def describe_shapes(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]) -> list[Draft]:
     """`causes` are the findings so far. Those that change a shape or dtype gain the list of it."""
     drafts = []
-    for aspect, differs in (("dtype", _retyped), ("shape", _resized)):
+    for kind, differs in ((Kind.DTYPE_CHANGED, _retyped), (Kind.SHAPE_CHANGED, _resized)):
         changed = {
             new: (was, now)
             for old, new in pairs
@@ -47,7 +51,7 @@ def describe_shapes(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]
             if differs(was, now, pairing.before.roles[old] == VIEW)
         }
         if changed:
-            drafts += _Tracer(pairing, aspect, changed, causes).trace()
+            drafts += _Tracer(pairing, kind, changed, causes).trace()
     return drafts
 
 
@@ -55,12 +59,14 @@ class _Tracer:
     def __init__(
         self,
         pairing: Pairing,
-        aspect: str,
+        kind: Kind,
         changed: dict[int, tuple[Tensor, Tensor]],
         causes: list[Draft],
     ) -> None:
-        self.pairing, self.aspect, self.changed, self.causes = pairing, aspect, changed, causes
+        self.pairing, self.kind, self.changed, self.causes = pairing, kind, changed, causes
         self.after = pairing.after
+        self.is_dtype = kind == Kind.DTYPE_CHANGED
+        self.noun = "dtype" if self.is_dtype else "shape"
 
     def trace(self) -> list[Draft]:
         """A cause is the node where a change starts, or the complement of a finding's position."""
@@ -70,7 +76,7 @@ class _Tracer:
             for site in draft.sites
             for node in site.news
         }
-        starts: Clusters[int] = Clusters()
+        starts: UnionFind[int] = UnionFind()
         cause_of: dict[int, int] = {}
         for node, edges in enumerate(self.after.inputs):
             if node not in self.changed and self.pairing.backward[node] != UNPAIRED:
@@ -105,7 +111,7 @@ class _Tracer:
             self._list_under(drafts[-1], nodes)
         return drafts
 
-    def _join_by_readers(self, starts: Clusters[int], cause_of: dict[int, int]) -> None:
+    def _join_by_readers(self, starts: UnionFind[int], cause_of: dict[int, int]) -> None:
         """An update reads a weight and its gradient, and has no output whose shape would tell."""
         for edges in self.after.inputs:
             roots = [cause_of[edge[1]] for edge in edges if cause_of.get(edge[1], -1) >= 0]
@@ -115,7 +121,7 @@ class _Tracer:
     def _steps(self, roots: list[int]) -> tuple[tuple[str, str], ...]:
         steps: set[tuple[str, str]] = set()
         for was, now in map(self.changed.__getitem__, roots):
-            if self.aspect == "dtype":
+            if self.is_dtype:
                 steps.add((str(was.dtype), str(now.dtype)))
             elif was.shape and now.shape and len(was.shape) == len(now.shape):
                 steps.update((str(a), str(b)) for a, b in zip(was.shape, now.shape) if a != b)
@@ -129,15 +135,15 @@ class _Tracer:
         change = listed([f"{old} -> {new}" for old, new in self._steps(roots)], 3)
         if len(roots) == 1:
             was, now = self.changed[roots[0]]
-            change = change if self.aspect == "dtype" else f"{_shape(was)} -> {_shape(now)}"
+            change = change if self.is_dtype else f"{_shape(was)} -> {_shape(now)}"
             name = op_name(after, roots[0])
             subject = name if after.roles[roots[0]] == SOURCE else f"the output of {name}"
-            summary = f"{self.aspect} of {subject} {change}"
+            summary = f"{self.noun} of {subject} {change}"
         else:
-            noun = "dtype" if self.aspect == "dtype" else "dimension"
+            noun = "dtype" if self.is_dtype else "dimension"
             summary = f"{noun} {change} in {_subjects(after, roots)}"
-        sites = [Site([backward[node] for node in nodes], nodes) for nodes in places]
-        draft = Draft(f"{self.aspect} changed", steps, summary, sites)
+        sites = [Occurrence([backward[node] for node in nodes], nodes) for nodes in places]
+        draft = Draft(self.kind, steps, summary, sites)
         if len(roots) > 1:
             names = [op_name(after, node) for node in roots]
             draft.consequences.append(f"they are {listed(list(dict.fromkeys(names)), 3)}")
@@ -149,11 +155,11 @@ class _Tracer:
         work = [node for node in nodes if self.after.roles[node] != VIEW]
         if nodes and set(nodes) <= own and len(nodes) == 1:
             was, now = self.changed[nodes[0]]
-            spell = _shape if self.aspect == "shape" else lambda tensor: str(tensor.dtype)
+            spell = _shape if not self.is_dtype else lambda tensor: str(tensor.dtype)
             draft.consequences.append(f"the output goes from {spell(was)} to {spell(now)}")
         elif nodes:
             followers = some_ops(self.after, work or nodes)
-            draft.consequences.append(f"{self.aspect}s follow in {followers}")
+            draft.consequences.append(f"{self.noun}s follow in {followers}")
         self._price(draft, nodes)
 
     def _price(self, draft: Draft, nodes: list[int]) -> None:
@@ -161,7 +167,7 @@ class _Tracer:
         backward, readers = self.pairing.backward, self.after.readers
         news = {*nodes, *(reader for node in nodes for reader in readers[node])}
         news = {node for node in news if backward[node] != UNPAIRED}
-        draft.price((backward[node] for node in news), news)
+        draft.charge((backward[node] for node in news), news)
 
 
 def _shape(tensor: Tensor) -> str:
@@ -175,15 +181,11 @@ def _subjects(graph: Graph, nodes: list[int]) -> str:
 
 
 def _role(graph: Graph, node: int) -> str:
-    """PopART does not say what a tensor is, but what an optimiser does with it tells."""
+    """What to call a value. Where the IR gives no role, what updates the value tells."""
     op, tensor = graph.ops[node], graph.outputs[node][0]
     if op is not None:
         return f"{op.base_type} output"
     if tensor.role:
         return tensor.role
-    updaters = [reader.type for reader in tensor.consumers if reader.inputs[0] is tensor]
-    if any(name.endswith("VarUpdate") for name in updaters):
-        return "weight"
-    if any("Accumulat" in name or "Accl" in name for name in updaters):
-        return "accumulator"
-    return "tensor"
+    updates = {reader.traits.updates for reader in tensor.consumers if reader.inputs[0] is tensor}
+    return next((each for each in Updates if each in updates), "tensor")

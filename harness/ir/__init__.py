@@ -1,6 +1,16 @@
-"""Compiler IR as a graph of typed ops and tensors. Imports no compiler."""
+"""Compiler IR as a graph of typed ops and tensors. What the ops mean is a `Dialect`'s to say."""
 
-from harness.ir.loading import load
-from harness.ir.model import Op, Program, Region, Tensor
+from typing import Any
 
-__all__ = ["Op", "Program", "Region", "Tensor", "load"]
+from harness.ir.model import Op, Region, Tensor
+from harness.ir.program import Program
+
+__all__ = ["Op", "Program", "Region", "Tensor"]
+
+
+def __getattr__(name: str) -> Any:  # SHIM
+    if name != "load":
+        raise AttributeError(name)
+    from harness.dialects import load
+
+    return load

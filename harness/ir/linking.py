@@ -1,4 +1,4 @@
-"""The last step of every reader: join ops through their tensors, and put them in order."""
+"""The step after every reader: join ops through their tensors, and put them in order."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ from typing import Any, Sequence
 from msgspec.structs import force_setattr
 
 from harness.errors import HarnessError
-from harness.ir.model import Op, Program, Tensor
+from harness.ir.dialect import Dialect
+from harness.ir.model import Op, Tensor
+from harness.ir.program import Program
 
 
-def link(compiler: str, ops: Sequence[Op], **fields: Any) -> Program:
-    """Make a Program of fresh ops, filling in `index`, `producer` and `consumers`.
+def link(dialect: Dialect, ops: Sequence[Op], **fields: Any) -> Program:
+    """Make a Program of fresh ops, filling in `index`, `traits`, `producer` and `consumers`.
 
     The order given is kept, except that an op waits for its producers.
     """
+    traits = {name: dialect.traits(name) for name in {op.type for op in ops}}
     for index, op in enumerate(ops):
         force_setattr(op, "index", index)
+        force_setattr(op, "traits", traits[op.type])
         for tensor in op.outputs:
             if tensor.producer is not None and tensor.producer is not op:
                 raise HarnessError(f"two ops produce the tensor {tensor.name!r}")
@@ -26,11 +30,11 @@ def link(compiler: str, ops: Sequence[Op], **fields: Any) -> Program:
     for op in ops:
         for tensor in op.inputs:
             if tensor.producer is not None and tensor.producer.index >= op.index:
-                return link(compiler, _producers_first(ops), **{**fields, "reordered": True})
+                return link(dialect, _producers_first(ops), **{**fields, "reordered": True})
             consumers.setdefault(tensor, []).append(op)
     for tensor, readers in consumers.items():
         force_setattr(tensor, "consumers", tuple(readers))
-    return Program(compiler, tuple(ops), **fields)
+    return Program(tuple(ops), dialect=dialect, **fields)
 
 
 def _needs(op: Op) -> set[int]:

@@ -11,15 +11,16 @@ from __future__ import annotations
 from collections import defaultdict
 
 from harness.ir.costs import copy_sources, home_ipu
-from harness.ir.model import Op, Program, Tensor
+from harness.ir.model import OpGraph, Tensor
 
 
-def live_bytes(program: Program) -> list[int]:
+def live_bytes(program: OpGraph) -> list[int]:
     """For each op, the bytes live on its own IPU while it runs."""
     end = len(program.ops)
     storage: dict[Tensor, Tensor] = {}
     for op in program.ops:
-        if (operand := _overwritten(op)) is not None:
+        if op.traits.aliases is not None and op.inputs and op.outputs:
+            operand = op.inputs[op.traits.aliases]
             storage[op.outputs[0]] = storage.get(operand, operand)
     last_use: dict[Tensor, int] = {}
     for op in program.ops:
@@ -43,16 +44,6 @@ def live_bytes(program: Program) -> list[int]:
             live[ipu] += change
         along_schedule.append(live[home_ipu(op)])
     return along_schedule
-
-
-def _overwritten(op: Op) -> Tensor | None:
-    if not (op.inputs and op.outputs):
-        return None
-    if op.type.endswith(("RhsInplace", "RestoreInplace")):
-        return op.inputs[-1]
-    shares = op.type.endswith(("Inplace", "VarUpdate", "Accumulate", "AccumulatorScale"))
-    # torch's views are free although their types do not say so.
-    return op.inputs[0] if shares or ("." in op.type and op.family == "view") else None
 
 
 def _first_reader_ipu(tensor: Tensor) -> int | None:

@@ -1,28 +1,57 @@
-"""Programs, ops and tensors: the one model that every compiler's IR is read into."""
+"""Ops and tensors: the one model that every compiler's IR is read into."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from functools import cached_property
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, FrozenSet, Mapping, Tuple
+from typing import Any, FrozenSet, Mapping, Tuple
 
 import msgspec
 
-from harness.ir.families import base_type, family, item_size
+from harness.enums import StrEnum
+from harness.ir.traits import Traits
 from harness.text import printable
 
-if TYPE_CHECKING:
-    import networkx
-    import pandas
-
-    from harness.ir.written import WrittenOp
-
 EMPTY: Mapping[Any, Any] = MappingProxyType({})
-#: Names and values, as text.
-Written = FrozenSet[Tuple[str, str]]
-Hidden = Tuple[Written, Tuple[Written, ...]]
+#: Attributes' names and values, as text.
+RawAttributes = FrozenSet[Tuple[str, str]]
+#: What inlining overrides on an op, and what each call on the way to it says of itself.
+Hidden = Tuple[RawAttributes, Tuple[RawAttributes, ...]]
+
+_UNSIZED_DTYPES = {"float": 4, "double": 8, "bool": 1}
+
+
+class Cadence(StrEnum):
+    """How often an op runs."""
+
+    MICRO_BATCH = "micro_batch"
+    UPDATE = "update"
+    #: Filling or draining an explicit pipeline, which repeats work that its loop also holds.
+    RAMP = "ramp"
+
+
+class Pass(StrEnum):
+    """A part of a training step."""
+
+    FORWARD = "forward"
+    BACKWARD = "backward"
+    RECOMPUTED = "recomputed"
+    UPDATE = "update"
+
+
+class RegionKind(StrEnum):
+    LOOP = "loop"
+    BRANCH = "branch"
+
+
+@lru_cache(maxsize=None)
+def item_size(dtype: str | None) -> int:
+    """Bytes an element, for `FLOAT16` and `float16` alike. 0 when unknown."""
+    bits = re.search(r"\d{1,3}", dtype or "")
+    return max(int(bits[0]) // 8, 1) if bits else _UNSIZED_DTYPES.get((dtype or "").lower(), 0)
 
 
 class _NoOps(Tuple["Op", ...]):
@@ -33,14 +62,14 @@ class _NoOps(Tuple["Op", ...]):
 
 
 class Tensor(msgspec.Struct, frozen=True, eq=False):
-    """A value. PopART writes no shape or dtype for a tensor that nothing consumes."""
+    """A value. Its shape and dtype are None where the compiler does not write them."""
 
     name: str
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
-    #: "weight", "input", "constant" or "checkpoint", where the compiler says so. PopART does not.
+    #: "weight", "input", "constant" or "checkpoint", where the compiler says so.
     role: str = ""
-    #: PyTorch only: an activation kept for the backward pass.
+    #: An activation that is handed to the backward pass as it is, with no op to stash it.
     saved: bool = False
     #: The IR did not decide where this tensor goes in a call, or comes from. We chose.
     guessed: bool = False
@@ -62,14 +91,16 @@ class Tensor(msgspec.Struct, frozen=True, eq=False):
 
 
 class Region(msgspec.Struct, frozen=True, eq=False):
-    """The body of a loop or one branch of an `If`. Its ops follow their owner, once."""
+    """The body of a loop or one branch of a conditional. Its ops follow their owner, once."""
 
-    kind: str  # "loop" or "branch"
+    kind: RegionKind
     graph: str
     owner: Op
     trips: int | None = None
-    #: The IR does not say which `If` owns a branch; true when names did not decide it either.
+    #: The IR did not decide which op owns this branch. We chose.
     guessed: bool = False
+    #: The compiler's loop over micro batches or steps, and no loop of the model's own.
+    is_step_loop: bool = False
 
 
 class Op(msgspec.Struct, frozen=True, eq=False):
@@ -88,30 +119,28 @@ class Op(msgspec.Struct, frozen=True, eq=False):
     stage: int | None = None
     phase: int | None = None
     recomputed: bool = False
-    #: "micro_batch", "update" (once a weight update), or "ramp" (filling or draining an explicit
-    #: pipeline, which repeats work that its loop also holds).
-    cadence: str = "micro_batch"
+    cadence: Cadence = Cadence.MICRO_BATCH
     #: The module path, such as "layers/1/qkv", corrected for this op's own call site.
     scope: str = ""
     #: The graphs called to reach this op, outermost first.
     calls: tuple[str, ...] = ()
     region: Region | None = None
-    #: Internal, for the diff: what inlining overrides on the op, and what each call says of itself.
     hidden: Hidden = (frozenset(), ())
-    #: PyTorch only; None where the compiler does not say.
+    #: None where the compiler does not say.
     backward: bool | None = None
     #: The position in `Program.ops`.
     index: int = -1
+    traits: Traits = Traits("")
 
     @property
     def base_type(self) -> str:
         """The type without its in-place suffix or overload."""
-        return base_type(self.type)
+        return self.traits.base_type
 
     @property
     def family(self) -> str:
         """What the op does, in words that span compilers: "matmul", "view" and so on."""
-        return family(self.type)
+        return self.traits.family
 
     def input(self, index: int) -> Tensor | None:
         """The operand with the compiler's number `index`."""
@@ -123,18 +152,36 @@ class Op(msgspec.Struct, frozen=True, eq=False):
         return printable(f"<#{self.index} {self.type} {self.name}".rstrip() + ">")
 
 
-class Program(msgspec.Struct, frozen=True, eq=False, dict=True):
-    """One compiled model's IR, with calls inlined. Producers always precede their consumers."""
+@dataclass(frozen=True)
+class Stash:
+    """One buffer that keeps a tensor for the backward pass, however often it is written."""
 
-    compiler: str  # "poplar" or "torch"
+    tensor: Tensor
+    ipu: int | None
+    stage: int | None
+    #: How many micro batches it holds.
+    depth: int
+    writes: tuple[Op, ...]
+    restores: tuple[Op, ...]
+
+    @property
+    def bytes(self) -> int:
+        return self.depth * self.tensor.bytes
+
+
+class OpGraph(msgspec.Struct, frozen=True, eq=False, dict=True):
+    """What a dialect reads from IR text: ops, with calls inlined."""
+
     ops: tuple[Op, ...]
     #: The graphs as the compiler wrote them, the root first.
-    graphs: Mapping[str, tuple[WrittenOp, ...]] = EMPTY
+    graphs: Mapping[str, tuple[Any, ...]] = EMPTY
     #: The source is known to list ops in schedule order. A loose file cannot say.
     scheduled: bool = False
     #: The source listed an op before its producer, so `ops` is in an order that we chose.
     reordered: bool = False
     graph_breaks: int = 0
+    #: By name, the IR text of each lower level that the same compile gave.
+    level_texts: Mapping[str, bytes] = EMPTY
 
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -144,31 +191,5 @@ class Program(msgspec.Struct, frozen=True, eq=False, dict=True):
     def regions(self) -> tuple[Region, ...]:
         return tuple({op.region: None for op in self.ops if op.region})
 
-    def types(self) -> dict[str, int]:
-        """How many ops of each type, the commonest first."""
-        counts = Counter([op.type for op in self.ops])
-        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
-    def to_networkx(self) -> networkx.MultiDiGraph:
-        """One node for each op, keyed by its index; one edge for each input that an op produced."""
-        from harness.ir.views import to_networkx
-
-        return to_networkx(self)
-
-    def ops_frame(self) -> pandas.DataFrame:
-        from harness.ir.views import ops_frame
-
-        return ops_frame(self)
-
-    def tensors_frame(self) -> pandas.DataFrame:
-        from harness.ir.views import tensors_frame
-
-        return tensors_frame(self)
-
-    def __str__(self) -> str:
-        from harness.ir.printing import op_line
-
-        return "\n".join(map(op_line, self.ops))
-
-    def __repr__(self) -> str:
-        return f"<Program: {len(self.ops):,} {self.compiler} ops>"
+Program = Any  # SHIM

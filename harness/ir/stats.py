@@ -9,17 +9,17 @@ import msgspec
 
 from harness.ir import costs
 from harness.ir.liveness import live_bytes
-from harness.ir.model import Program
-from harness.ir.stashes import find_stashes
+from harness.ir.model import Cadence
+from harness.ir.program import Program
 
-CADENCES = ("micro_batch", "update", "ramp")
+CADENCES = tuple(Cadence)
 PEAK = "peak_live_bytes_estimate"
 
 
 class Row(msgspec.Struct, frozen=True):
     """The work of one stage on one IPU, at one cadence. A copy belongs to the IPU that sends it."""
 
-    cadence: str
+    cadence: Cadence
     ipu: int | None
     stage: int | None
     ops: int = 0
@@ -54,7 +54,7 @@ class Stats(msgspec.Struct, frozen=True):
 
 
 def statistics(program: Program) -> Stats:
-    cells: dict[tuple[str, int | None, int | None], Counter[str]] = defaultdict(Counter)
+    cells: dict[tuple[Cadence, int | None, int | None], Counter[str]] = defaultdict(Counter)
     for op, live in zip(program.ops, live_bytes(program)):
         runs = costs.runs(op)
         senders = costs.copy_sources(op) if op.family == "copy" else ()
@@ -62,17 +62,18 @@ def statistics(program: Program) -> Stats:
         cell["ops"] += 1
         if not senders:
             cell[PEAK] = max(cell[PEAK], live)
-        flops = runs * costs.flops(op)
+        flops = runs * program.dialect.flops(op)
         cell["flops"] += flops
         cell["recomputed_flops"] += flops * op.recomputed
         cell["all_reduced_bytes"] += runs * costs.all_reduced_bytes(op)
         for ipu, tensor in zip(senders, op.inputs):
             cells[op.cadence, ipu, op.stage]["copied_bytes"] += runs * tensor.bytes
-        for direction, ipu, tensor in costs.remote_transfers(op):
-            measure = "remote_bytes" if direction == "Store" else "remote_loaded_bytes"
+        for is_store, ipu, tensor in program.dialect.remote_transfers(op):
+            measure = "remote_bytes" if is_store else "remote_loaded_bytes"
             cells[op.cadence, ipu, op.stage][measure] += runs * tensor.bytes
-    for stash in find_stashes(program):
-        cells["micro_batch", stash.ipu, stash.stage].update(stashes=1, stash_bytes=stash.bytes)
+    for stash in program.stash_buffers:
+        cell = cells[Cadence.MICRO_BATCH, stash.ipu, stash.stage]
+        cell.update(stashes=1, stash_bytes=stash.bytes)
 
     unsorted = (Row(*key, *(cell[name] for name in MEASURES)) for key, cell in cells.items())
     rows = sorted(unsorted, key=_row_order)

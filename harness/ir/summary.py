@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from harness.ir.model import Program
+from harness.ir.model import Stash
 from harness.ir.printing import form
-from harness.ir.stashes import Stash, find_stashes
+from harness.ir.program import Program
 from harness.ir.stats import statistics
 from harness.text import printable
 
@@ -17,7 +17,7 @@ def summary(program: Program) -> str:
     lines = [f"{name.replace('_', ' ')}: {total:,}" for name, total in totals.items() if total]
     if program.graph_breaks:
         lines.append(f"graph breaks: {program.graph_breaks}")
-    lines += _section("stashed", Counter(map(_stash, find_stashes(program))))
+    lines += _section("stashed", Counter(map(_stash, program.stash_buffers)))
     lines += _section("op types", Counter(op.base_type for op in program.ops))
     return "".join(printable(line) + "\n" for line in lines)
 

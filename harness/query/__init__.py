@@ -1,13 +1,15 @@
 """Questions about one program: selections, pipeline facts, patterns and health rules."""
 
+from harness.errors import QueryError
+from harness.ir.costs import Copy
+from harness.ir.patterns import Pattern, each, op, optional, repeated, value
+from harness.query import found  # noqa: F401  SHIM
+from harness.query.answers import Verdict
 from harness.query.calls import Calls
-from harness.query.found import Verdict
 from harness.query.matches import Match, Matches
-from harness.query.patterns import Pattern, each, op, optional, repeated, value
-from harness.query.pipeline import Copies, Copy, Stashes
+from harness.query.pipeline import Copies, Stashes
 from harness.query.program import QueryableProgram, queryable
 from harness.query.selection import Ops
-from harness.query.vocabulary import QueryError
 
 __all__ = [
     "Calls",

@@ -1,19 +1,18 @@
-"""How the compiler outlined a program: the `Call` ops that inlining has replaced."""
+"""How the compiler outlined a program: the calls that inlining has replaced."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, Callable, Hashable, Iterator
+from typing import Any, Callable, Hashable
 
-from harness.ir.model import Program
-from harness.query.found import Found
+from harness.query.answers import Found
 from harness.text import plural
 
 
 @dataclass(frozen=True)
 class Call:
-    """One `Call` op, written in `graph`. The callee holds `size` ops."""
+    """One call, written in `graph`. The callee holds `size` ops."""
 
     graph: str
     callee: str
@@ -33,11 +32,3 @@ class Calls(Found[Call]):
         # Graph numbers change from one compile to the next.
         body = tuple(op.type for op in self._program.graphs[call.callee])
         return body, (call.graph, call.callee)
-
-
-def find_calls(program: Program) -> Iterator[Call]:
-    for graph, ops in program.graphs.items():
-        for op in ops:
-            if op.type == "Call":
-                callee = str(op.attributes["callee"])
-                yield Call(graph, callee, len(program.graphs[callee]))

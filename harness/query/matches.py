@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterable, Union
+from typing import Any, Callable, Hashable, Iterable, Union
 
+from harness.errors import QueryError
+from harness.ir.criteria import check_choice
 from harness.ir.model import Op, Tensor
-from harness.query.found import Found, joined
+from harness.ir.printing import place, placement
+from harness.query.answers import Found, joined
 from harness.query.selection import Ops, in_order, op_fields
-from harness.query.vocabulary import QueryError, check_choice
-from harness.query.wording import place, placement
-
-if TYPE_CHECKING:
-    from harness.query.near_miss import NearMissSearch
 
 Thing = Union[Op, Tensor]
 
@@ -44,7 +42,8 @@ class Matches(Found[Match]):
     """One match for each op at which the pattern ends."""
 
     _NOUNS = ("match", "matches")
-    _near_misses: Callable[[], NearMissSearch] | None = None
+    #: Explains the nearest miss, given the matches and the scopes to look in first.
+    _near_misses: Callable[[tuple[Match, ...], set[str]], list[str]] | None = None
 
     def ops(self, capture: str | None = None) -> Ops:
         """The ops of all the matches, or only those captured under one name."""
@@ -84,4 +83,4 @@ class Matches(Found[Match]):
         gone = [] if before is None else self._changes_since(before)[1]
         if self._near_misses is None or (self.items and before is not None and not gone):
             return []
-        return self._near_misses().explain(self.items, {match.root.scope for match in gone})
+        return self._near_misses(self.items, {match.root.scope for match in gone})

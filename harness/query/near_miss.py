@@ -7,24 +7,21 @@ that a block with a single fault near its end is not taken for something quite u
 from __future__ import annotations
 
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Collection, Iterable, Iterator, NamedTuple
+from typing import Any, Collection, Iterable, Iterator, NamedTuple
 
 from msgspec.structs import replace
 
-from harness.ir.families import family
+from harness.ir import patterns as p
+from harness.ir.criteria import spell
 from harness.ir.model import Op, Tensor
-from harness.ir.printing import form
-from harness.query import patterns as p
-from harness.query.criteria import spell
-from harness.query.found import MAX_GROUPS
+from harness.ir.printing import form, mention
+from harness.query.answers import MAX_GROUPS
+from harness.query.conditions import matching_ops, spelt_for
+from harness.query.index import IndexedProgram
 from harness.query.matches import Match, Thing
-from harness.query.search import START, Search, Site, State
+from harness.query.search import START, Position, Search, State
 from harness.query.selection import actual, in_order
-from harness.query.wording import mention
 from harness.text import plural
-
-if TYPE_CHECKING:
-    from harness.query.program import QueryableProgram
 
 # When two attempts matched as many ops, the one with the more specific complaint is nearer.
 _VAGUE = ("type", "value", "feeding")
@@ -33,7 +30,7 @@ _MAX_WAYS = 50  # of overlooking a fault, at one op
 
 class Miss(NamedTuple):
     node: p.Pattern
-    site: Site
+    position: Position
     #: A condition's name, or "same", "other", "inputs", "value", "guard" or "feeding".
     why: str
     culprit: Any
@@ -43,7 +40,7 @@ class Attempt(NamedTuple):
     score: tuple[int, bool]
     state: State
     miss: Miss
-    #: Every failure on the way from the same last op. Some are other things wanted at the site.
+    #: Every failure on the way from the same last op. Some are other things wanted at the position.
     others: list[Miss]
 
 
@@ -56,7 +53,9 @@ class NearMissSearch(Search):
         """Looks first in `scopes`, where the baseline had matches that are now gone."""
         self.hopeless = set()  # What the program lacks is often the very thing to say.
         self._taken = taken = {op for match in found for op in match.ops}
-        ops = [op for op in self.criteria.filter(self.program, self.program.ops) if op not in taken]
+        ops = matching_ops(
+            self.program, self.criteria, (op for op in self.program.ops if op not in taken)
+        )
         nearest = self._nearest_among(op for op in ops if op.scope in scopes)
         if nearest is None:
             nearest = self._nearest_among(ops)
@@ -64,11 +63,13 @@ class NearMissSearch(Search):
             if nearest and 3 * nearest.score[0] < 2 * min((len(m.ops) for m in found), default=0):
                 return []
         if nearest is None:
-            wanted = _one_of(node.criteria.spelt_for(self.program) for node in self.last_parts)
+            wanted = _one_of(spelt_for(self.program, node.criteria) for node in self.last_parts)
             return [] if taken else [f"The pattern ends in {wanted}, and there is no such op."]
         _, state, miss, others = nearest
         matched = in_order(state.ops())
-        alike = [other for other in others if other.site == miss.site and other.why == "type"]
+        alike = [
+            other for other in others if other.position == miss.position and other.why == "type"
+        ]
         wants = [*alike, miss] if miss.why == "type" else [miss]
         parts = p.nodes(self.pattern)
         optional = {
@@ -79,7 +80,7 @@ class NearMissSearch(Search):
             f"The nearest miss matches {plural(len(matched), 'op')}" + ":."[not matched],
             *(f"  {mention(op)}" for op in matched[:MAX_GROUPS]),
             *["  ..."] * (len(matched) > MAX_GROUPS),
-            f"It fails at {_position(miss)}:",
+            f"It fails at {_where(miss)}:",
             f"  wanted {_one_of(_wanted(self.program, want) for want in wants)}",
             f"  found  {self._found(miss)}",
         ]
@@ -88,7 +89,7 @@ class NearMissSearch(Search):
         self._nearest = None
         for root in roots:
             before, self._misses = self._nearest, []
-            for state in islice(self._match(self.pattern, Site(root), START), _MAX_WAYS):
+            for state in islice(self._match(self.pattern, Position(root), START), _MAX_WAYS):
                 if state.excuse is None:
                     self._nearest = before  # A match, inside a longer one.
                     break
@@ -96,77 +97,85 @@ class NearMissSearch(Search):
         return self._nearest
 
     def _consider(self, state: State, miss: Miss) -> None:
-        # A `Gather` is nearly a `PopartTiedGather`, and counts as a matched op.
-        is_akin = miss.why == "type" and _is_akin(miss.node, miss.culprit)
+        # An op of the wanted family is nearly right, and counts as a matched op.
+        is_akin = miss.why == "type" and _is_akin(self.program, miss.node, miss.culprit)
         is_specific = is_akin or miss.why not in _VAGUE
         count = len(set(state.ops()) - self._taken) if self._taken else state.op_count
         score = (count + is_akin, is_specific)
         # Any op at all can stand for the last one, so that needs more evidence.
-        if not is_specific and count < (2 if miss.site.reader is None else 1):
+        if not is_specific and count < (2 if miss.position.reader is None else 1):
             return
         if self._nearest is None or score > self._nearest.score:
             self._nearest = Attempt(score, state, miss, self._misses)
 
-    def _miss(self, state: State, node: p.Pattern, site: Site, why: str, culprit: Any) -> None:
+    def _miss(
+        self, state: State, node: p.Pattern, position: Position, why: str, culprit: Any
+    ) -> None:
         if state.excuse is None:
-            self._misses.append(Miss(node, site, why, culprit))
+            self._misses.append(Miss(node, position, why, culprit))
             self._consider(state, self._misses[-1])
 
-    def _call(self, node: p.Call, site: Site, state: State) -> Iterator[tuple[Op, State]]:
-        fitting = list(super()._call(node, site, state))
+    def _call(
+        self, node: p.OpPattern, position: Position, state: State
+    ) -> Iterator[tuple[Op, State]]:
+        fitting = list(super()._call(node, position, state))
         yield from fitting
         if fitting or state.excuse is not None or node not in self.op_tests:
             return
         failure = self._misses[-1]
-        op = failure.culprit or self._behind_views(site)
+        op = failure.culprit or self._behind_views(position)
         if not isinstance(op, Op) or op in state.bound.values():
             return
         excused = replace(state, excuse=failure._replace(culprit=op))
         yield op, replace(excused, bound={**state.bound, node: op})  # A wrong op...
-        if site.reader is not None and op.inputs:
-            yield from super()._call(node, Site(op.inputs[0], op), excused)  # ...or an extra one.
+        if position.reader is not None and op.inputs:
+            yield from super()._call(
+                node, Position(op.inputs[0], op), excused
+            )  # ...or an extra one.
 
     def _holds(self, node: p.Guarded, state: State, thing: Thing) -> bool:
         # A user's function is never shown an op that its pattern did not ask for.
         return state.excuse is not None or super()._holds(node, state, thing)
 
-    def _behind_views(self, site: Site) -> Thing | None:
-        if isinstance(site.thing, Op):
-            return None if site.thing.family in self.through else site.thing
-        return self._original(site.thing).producer
+    def _behind_views(self, position: Position) -> Thing | None:
+        if isinstance(position.thing, Op):
+            return None if position.thing.family in self.through else position.thing
+        return self._original(position.thing).producer
 
     def _found(self, miss: Miss) -> str:
-        if isinstance(miss.node, p.Call) and miss.why in miss.node.criteria.conditions:
+        if isinstance(miss.node, p.OpPattern) and miss.why in miss.node.criteria.conditions:
             has = actual(self.program, miss.culprit, miss.node.criteria, miss.why)
             return f"{mention(miss.culprit)}, with {has}"
         if miss.why == "inputs":
             return plural(len(miss.culprit.inputs), "input")
-        thing = miss.site.thing
+        thing = miss.position.thing
         return _thing(thing if isinstance(thing, Op) else self._original(thing))
 
 
-def _is_akin(node: p.Pattern, op: Op | None) -> bool:
-    if op is None or op.family == "other" or not isinstance(node, p.Call):
+def _is_akin(program: IndexedProgram, node: p.Pattern, op: Op | None) -> bool:
+    if op is None or op.family == "other" or not isinstance(node, p.OpPattern):
         return False
-    return op.family in map(family, node.criteria.types)
+    return any(program.dialect.traits(name).family == op.family for name in node.criteria.types)
 
 
-def _position(miss: Miss) -> str:
-    if miss.site.reader is None or not isinstance(miss.site.thing, Tensor):
-        return _thing(miss.site.thing)
-    number = miss.site.reader.input_indices[miss.site.reader.inputs.index(miss.site.thing)]
-    return f"input {number} of {mention(miss.site.reader)}"
+def _where(miss: Miss) -> str:
+    if miss.position.reader is None or not isinstance(miss.position.thing, Tensor):
+        return _thing(miss.position.thing)
+    number = miss.position.reader.input_indices[
+        miss.position.reader.inputs.index(miss.position.thing)
+    ]
+    return f"input {number} of {mention(miss.position.reader)}"
 
 
-def _wanted(program: QueryableProgram, miss: Miss) -> str:
+def _wanted(program: IndexedProgram, miss: Miss) -> str:
     node = miss.node
     if miss.why == "same":
         name = repr(node.name) if isinstance(node, p.Value) and node.name else "the same"
         return f"{name} as before: {_thing(miss.culprit)}"
-    if isinstance(node, p.Call):
+    if isinstance(node, p.OpPattern):
         if miss.why == "inputs":
             return f"at least {plural(len(node._parts), 'input')}"
-        return "another " * (miss.why == "other") + node.criteria.spelt_for(program)
+        return "another " * (miss.why == "other") + spelt_for(program, node.criteria)
     if isinstance(node, p.Value):
         after = [f"that depends on {node.after!r}"] if node.after is not None else []
         conditions = [f"with {spell(node.conditions)}"] if node.conditions else []

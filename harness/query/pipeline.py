@@ -1,43 +1,19 @@
-"""What a pipeline keeps and moves: stashes, checkpoints and copies between IPUs."""
+"""What a pipeline keeps and moves: stashes, and copies between IPUs."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterator, TypeVar
+from typing import Any, Callable, Hashable, TypeVar
 
-from harness.ir.costs import copy_sources, home_ipu
-from harness.ir.model import Op, Program, Tensor
-from harness.ir.printing import form
-from harness.ir.stashes import Stash
-from harness.query.criteria import plain_dtype
-from harness.query.flow import earlier_forms, families_through
-from harness.query.found import Found, joined
-from harness.query.wording import placement
-from harness.text import size
+from harness.ir.costs import Copy
+from harness.ir.flow import VIEWS_AND_COPIES, earlier_forms
+from harness.ir.model import Stash, Tensor
+from harness.ir.printing import form, placement
+from harness.query.answers import Found, joined
+from harness.query.conditions import plain_dtype
+from harness.text import plural, size
 
-if TYPE_CHECKING:
-    from harness.query.program import QueryableProgram
-
-T = TypeVar("T", "Stash", "Copy")
-
-_CHECKPOINT_NAME = re.compile(r"(^|/)Checkpoint(:[^/]*)?$")
-_VIEWS_AND_COPIES = families_through(("views", "copies"))
-
-
-@dataclass(frozen=True)
-class Copy:
-    """One tensor going from one IPU to another. An `IpuCopy` can carry several."""
-
-    tensor: Tensor
-    source: int | None
-    destination: int | None
-    op: Op
-
-    @property
-    def bytes(self) -> int:
-        return self.tensor.bytes
+T = TypeVar("T", Stash, Copy)
 
 
 class _Payloads(Found[T]):
@@ -50,8 +26,9 @@ class _Payloads(Found[T]):
         return sum(item.bytes for item in self.items)
 
     def _heading(self) -> str:
-        count, colon, question = super()._heading().partition(":")
-        return f"{count}, {size(self.bytes)}{colon}{question}"
+        return ": ".join(
+            filter(None, [f"{plural(len(self), *self._NOUNS)}, {size(self.bytes)}", self._question])
+        )
 
     def _fields(self) -> dict[str, Callable[[T], Any]]:
         return {
@@ -98,22 +75,6 @@ def origin(tensor: Tensor) -> str:
 
     Unlike a tensor's own name, this does not change with the views and copies on its way.
     """
-    first = earlier_forms(tensor, _VIEWS_AND_COPIES)[-1]
+    first = earlier_forms(tensor, VIEWS_AND_COPIES)[-1]
     op = first.producer
     return first.name if op is None else f"{op.scope}/{op.base_type}".lstrip("/")
-
-
-def find_copies(program: Program) -> Iterator[Copy]:
-    for op in program.ops:
-        if op.family == "copy" and op.cadence != "ramp":
-            for tensor, source in zip(op.inputs, copy_sources(op)):
-                yield Copy(tensor, source, home_ipu(op), op)
-
-
-def is_checkpoint(program: QueryableProgram, op: Op) -> bool:
-    """PopTorch's checkpoint is an identity with that name, which patterns turn into any view."""
-    if program._passes[op.index][0] != "forward" or op.cadence == "ramp":
-        return False
-    if program.compiler == "torch":
-        return any(tensor.role == "checkpoint" for tensor in op.outputs)
-    return op.family == "view" and bool(_CHECKPOINT_NAME.search(op.name))

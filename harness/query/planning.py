@@ -7,18 +7,17 @@ and walks forwards. It may name too many ops, never too few.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Collection, Iterable
+from typing import Collection, Iterable
 
+from harness.ir import patterns as p
+from harness.ir.flow import later_forms
 from harness.ir.model import Op
-from harness.query import patterns as p
-from harness.query.flow import later_forms
-
-if TYPE_CHECKING:
-    from harness.query.program import QueryableProgram
+from harness.query.conditions import types_in
+from harness.query.index import IndexedProgram
 
 
 class Plan:
-    def __init__(self, program: QueryableProgram, through: Collection[str]) -> None:
+    def __init__(self, program: IndexedProgram, through: Collection[str]) -> None:
         self._program, self._through = program, through
         self._rarities: dict[p.Pattern, float] = {}
 
@@ -36,7 +35,7 @@ class Plan:
             return self.ends(node.inner)
         if isinstance(node, p.Repeated):
             return self._chain_ends(node)
-        assert isinstance(node, p.Call)
+        assert isinstance(node, p.OpPattern)
         rarest = min(node._parts, key=self.rarity, default=None)
         if rarest is not None and self.rarity(rarest) < self._count(node):
             return self._readers(self.ends(rarest), node)
@@ -49,7 +48,7 @@ class Plan:
             return self.rarity(node.inner)
         if isinstance(node, p.Repeated):
             return self.rarity(node.step if node.at_least else node.start)
-        if isinstance(node, p.Call):
+        if isinstance(node, p.OpPattern):
             return min([self._count(node), *map(self.rarity, node._parts)])
         return math.inf
 
@@ -59,7 +58,7 @@ class Plan:
             ends |= newest
         return ends
 
-    def _readers(self, ops: Iterable[Op], node: p.Call) -> set[Op]:
+    def _readers(self, ops: Iterable[Op], node: p.OpPattern) -> set[Op]:
         types = self._types(node)
         return {
             reader
@@ -70,8 +69,8 @@ class Plan:
             if reader.type in types
         }
 
-    def _count(self, node: p.Call) -> int:
+    def _count(self, node: p.OpPattern) -> int:
         return sum(len(self._program._by_type[name]) for name in self._types(node))
 
-    def _types(self, node: p.Call) -> Collection[str]:
-        return node.criteria.types_in(self._program)
+    def _types(self, node: p.OpPattern) -> Collection[str]:
+        return types_in(self._program, node.criteria)

@@ -11,27 +11,21 @@ from __future__ import annotations
 
 from collections import Counter
 from itertools import islice, permutations
-from typing import TYPE_CHECKING, Any, Hashable, Iterable, Iterator
+from typing import Any, Hashable, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
 
+from harness.errors import QueryError
+from harness.ir import patterns as p
+from harness.ir.criteria import Criteria, shape_test
+from harness.ir.flow import depends_on, earlier_forms, later_forms
 from harness.ir.model import Op, Tensor
-from harness.query import patterns as p
-from harness.query.criteria import Criteria, Test, dtype_test, plain_dtype, shape_test
-from harness.query.flow import depends_on, earlier_forms, later_forms
+from harness.query.conditions import Test, can_hold, dtype_test, matching_ops, op_tests, plain_dtype
+from harness.query.index import IndexedProgram
 from harness.query.matches import Match, Thing
 from harness.query.planning import Plan
 from harness.query.selection import in_order
-from harness.query.vocabulary import QueryError
-
-if TYPE_CHECKING:
-    from harness.query.program import QueryableProgram
-
-COMMUTATIVE = {
-    *("Add", "Mul", "Sum", "Max", "Min", "Mean", "And", "Or", "Equal"),
-    *("aten.add", "aten.mul", "aten.maximum", "aten.minimum", "aten.eq", "aten.logical_and"),
-}
 
 
 class State(msgspec.Struct, frozen=True):
@@ -69,13 +63,15 @@ class State(msgspec.Struct, frozen=True):
         return steps[::-1]
 
     def ops(self) -> list[Op]:
-        return [op for node, op in self.steps() if isinstance(op, Op) and isinstance(node, p.Call)]
+        return [
+            op for node, op in self.steps() if isinstance(op, Op) and isinstance(node, p.OpPattern)
+        ]
 
 
 START = State({}, None, 0)
 
 
-class Site(msgspec.Struct, frozen=True):
+class Position(msgspec.Struct, frozen=True):
     """Where a part of the pattern is tried: at an operand of `reader`, or at one op exactly."""
 
     thing: Thing
@@ -87,7 +83,7 @@ class Search:
 
     def __init__(
         self,
-        program: QueryableProgram,
+        program: IndexedProgram,
         pattern: p.Pattern,
         name: str,
         through: frozenset[str],
@@ -97,11 +93,11 @@ class Search:
         self.through, self.criteria = through, criteria
         nodes = list(p.nodes(pattern))
         p.check_value_names(nodes)
-        #: Parts written for the other compiler are left out, and never match.
+        #: Parts written for another dialect are left out, and never match.
         self.op_tests = {
-            node: node.criteria.tests(program)
+            node: op_tests(program, node.criteria)
             for node in nodes
-            if isinstance(node, p.Call) and node.criteria.fits(program)
+            if isinstance(node, p.OpPattern) and can_hold(program, node.criteria)
         }
         self.value_tests = {n: self._value_tests(n) for n in nodes if isinstance(n, p.Value)}
         uses = Counter(part for node in nodes for part in node._parts)
@@ -118,7 +114,7 @@ class Search:
         found: list[Match] = []
         inside: set[Thing] = set()
         for root in reversed(self._roots()):
-            ways = () if root in inside else self._match(self.pattern, Site(root), START)
+            ways = () if root in inside else self._match(self.pattern, Position(root), START)
             for state in islice(ways, 1):
                 steps = state.steps()
                 # A chain is one match, not one for each link.
@@ -127,54 +123,60 @@ class Search:
         return found[::-1]
 
     def _roots(self) -> list[Op]:
-        return self.criteria.filter(self.program, in_order(self.plan.ends(self.pattern)))
+        return matching_ops(self.program, self.criteria, in_order(self.plan.ends(self.pattern)))
 
-    def _match(self, node: p.Pattern, site: Site, state: State) -> Iterable[State]:
+    def _match(self, node: p.Pattern, position: Position, state: State) -> Iterable[State]:
         if node in self.hopeless:
             return ()
         if node in state.bound:
-            return self._again(node, site, state)
-        if isinstance(node, p.Call):
-            return self._with_operands(node, site, state)
+            return self._again(node, position, state)
+        if isinstance(node, p.OpPattern):
+            return self._with_operands(node, position, state)
         if isinstance(node, p.Value):
-            return self._value(node, site, state)
+            return self._value(node, position, state)
         if isinstance(node, (p.Either, p.Repeated)):
-            return self._choice(node, site, state)
+            return self._choice(node, position, state)
         if isinstance(node, p.Wrapper):
-            ways = self._match(node.inner, site, state)
-            return (way for inner in ways for way in self._wrapped(node, site, state, inner))
+            ways = self._match(node.inner, position, state)
+            return (way for inner in ways for way in self._wrapped(node, position, state, inner))
         return (state,)
 
-    def _choice(self, node: p.Either | p.Repeated, site: Site, state: State) -> Iterator[State]:
+    def _choice(
+        self, node: p.Either | p.Repeated, position: Position, state: State
+    ) -> Iterator[State]:
         """Once chosen, the choice stands wherever else the pattern uses it."""
         if isinstance(node, p.Repeated):
-            ways = self._chain(node, site, state)
+            ways = self._chain(node, position, state)
         else:
-            ways = (way for option in node._parts for way in self._match(option, site, state))
+            ways = (way for option in node._parts for way in self._match(option, position, state))
         for way in ways:
             if node in self.reused:
-                chosen = self._thing_at(node, site, state, way)
+                chosen = self._thing_at(node, position, state, way)
                 way = replace(way, bound={**way.bound, node: chosen})
             yield way
 
-    def _again(self, node: p.Pattern, site: Site, state: State) -> Iterator[State]:
+    def _again(self, node: p.Pattern, position: Position, state: State) -> Iterator[State]:
         thing = state.bound[node]
         if isinstance(thing, Op):
-            is_there = thing in self._producers(site)
+            is_there = thing in self._producers(position)
         else:
-            is_there = isinstance(site.thing, Tensor) and self._original(site.thing) is thing
+            is_there = (
+                isinstance(position.thing, Tensor) and self._original(position.thing) is thing
+            )
         if is_there:
             yield state
         else:
-            self._miss(state, node, site, "same", thing)
+            self._miss(state, node, position, "same", thing)
 
-    def _call(self, node: p.Call, site: Site, state: State) -> Iterator[tuple[Op, State]]:
-        """The ops at the site that fit the node itself, whatever its operands."""
+    def _call(
+        self, node: p.OpPattern, position: Position, state: State
+    ) -> Iterator[tuple[Op, State]]:
+        """The ops at the position that fit the node itself, whatever its operands."""
         tests = self.op_tests.get(node)
         if tests is None:
             return
         closest: tuple[str, Op | None] | None = ("type", None)
-        for op in self._producers(site):
+        for op in self._producers(position):
             failed = _first_failed(tests, op)
             if failed is None and op in state.bound.values():
                 failed = "other"
@@ -184,11 +186,13 @@ class Search:
             elif closest and failed != "type":
                 closest = failed, op
         if closest:
-            self._miss(state, node, site, *closest)
+            self._miss(state, node, position, *closest)
 
-    def _with_operands(self, node: p.Call, site: Site, start: State) -> Iterator[State]:
+    def _with_operands(
+        self, node: p.OpPattern, position: Position, start: State
+    ) -> Iterator[State]:
         parts = node._parts
-        for op, state in self._call(node, site, start):
+        for op, state in self._call(node, position, start):
             if not parts:
                 yield state
             elif isinstance(parts[0], p.Each):
@@ -197,12 +201,12 @@ class Search:
                 for inputs in self._orders(node, op, state):
                     yield from self._in_turn(parts, inputs, op, state)
 
-    def _orders(self, node: p.Call, op: Op, state: State) -> Iterable[tuple[Tensor, ...]]:
+    def _orders(self, node: p.OpPattern, op: Op, state: State) -> Iterable[tuple[Tensor, ...]]:
         count = len(node._parts)
         if len(op.inputs) < count:
-            self._miss(state, node, Site(op), "inputs", op)
+            self._miss(state, node, Position(op), "inputs", op)
             return ()
-        commutative = op.base_type in COMMUTATIVE if node.commutative is None else node.commutative
+        commutative = op.traits.commutative if node.commutative is None else node.commutative
         return permutations(op.inputs, count) if commutative else [op.inputs[:count]]
 
     def _in_turn(
@@ -210,7 +214,7 @@ class Search:
     ) -> Iterable[State]:
         if not parts:
             return (state,)
-        firsts = self._match(parts[0], Site(inputs[0], op), state)
+        firsts = self._match(parts[0], Position(inputs[0], op), state)
         if len(parts) == 1:
             return firsts
         return (way for first in firsts for way in self._in_turn(parts[1:], inputs[1:], op, first))
@@ -220,15 +224,15 @@ class Search:
         for tensor in op.inputs:
             distinct: dict[Hashable, State] = {}
             for state in states:
-                for matched in self._match(node.inner, Site(tensor, op), state):
+                for matched in self._match(node.inner, Position(tensor, op), state):
                     matched = matched.afresh(start)
                     distinct.setdefault(matched.outlook(), matched)
             states = list(distinct.values())
         return states
 
-    def _chain(self, node: p.Repeated, site: Site, start: State) -> Iterator[State]:
+    def _chain(self, node: p.Repeated, position: Position, start: State) -> Iterator[State]:
         """Grow the chain a link at a time, then try what precedes it, longest chain first."""
-        levels = [[(site, start)]]
+        levels = [[(position, start)]]
         seen: set[Hashable] = set()
         while levels[-1] and len(levels) - 1 != node.at_most and node.step not in self.hopeless:
             # Past the least length, a place reached before has nothing new to offer.
@@ -245,55 +249,61 @@ class Search:
             for end, state in level:
                 yield from self._match(node.start, end, state)
 
-    def _links(self, step: p.Call, site: Site, state: State) -> Iterator[tuple[Site, State]]:
-        for op, entered in self._call(step, site, state):
+    def _links(
+        self, step: p.OpPattern, position: Position, state: State
+    ) -> Iterator[tuple[Position, State]]:
+        for op, entered in self._call(step, position, state):
             for inputs in self._orders(step, op, entered):
                 for matched in self._in_turn(step._parts[1:], inputs[1:], op, entered):
-                    yield Site(inputs[0], op), matched
+                    yield Position(inputs[0], op), matched
 
-    def _value(self, node: p.Value, site: Site, state: State) -> Iterator[State]:
-        assert isinstance(site.thing, Tensor)
-        forms = earlier_forms(site.thing, self.through)
+    def _value(self, node: p.Value, position: Position, state: State) -> Iterator[State]:
+        assert isinstance(position.thing, Tensor)
+        forms = earlier_forms(position.thing, self.through)
         if all(test(forms) for test in self.value_tests[node]) and (
-            node.after is None or depends_on(site.thing, self._earlier(node.after, state))
+            node.after is None or depends_on(position.thing, self._earlier(node.after, state))
         ):
             yield state.binding(node, forms[-1])
         else:
-            self._miss(state, node, site, "value", None)
+            self._miss(state, node, position, "value", None)
 
-    def _wrapped(self, node: p.Wrapper, site: Site, start: State, state: State) -> Iterator[State]:
+    def _wrapped(
+        self, node: p.Wrapper, position: Position, start: State, state: State
+    ) -> Iterator[State]:
         if isinstance(node, p.Named):
-            yield state.noting(node, self._thing_at(node, site, start, state))
+            yield state.noting(node, self._thing_at(node, position, start, state))
         elif isinstance(node, p.Guarded):
-            if self._holds(node, state, self._thing_at(node, site, start, state)):
+            if self._holds(node, state, self._thing_at(node, position, start, state)):
                 yield state
             else:
-                self._miss(state, node, site, "guard", None)
+                self._miss(state, node, position, "guard", None)
         elif isinstance(node, p.Feeding):
-            thing = site.thing
+            thing = position.thing
             values = [self._original(thing)] if isinstance(thing, Tensor) else thing.outputs
             forms = [form for tensor in values for form in later_forms(tensor, self.through)]
             for user in dict.fromkeys(op for form in forms for op in form.consumers):
-                if user is not site.reader:
-                    yield from self._match(node.user, Site(user), state)
-            self._miss(state, node, site, "feeding", None)
+                if user is not position.reader:
+                    yield from self._match(node.user, Position(user), state)
+            self._miss(state, node, position, "feeding", None)
 
-    def _thing_at(self, node: p.Pattern, site: Site, start: State, state: State) -> Thing:
-        """What `node` has matched at the site since `start`: an op, or failing that the value."""
-        if isinstance(site.thing, Op):
-            return site.thing
+    def _thing_at(self, node: p.Pattern, position: Position, start: State, state: State) -> Thing:
+        """What `node` has matched there since `start`: an op, or failing that the value."""
+        if isinstance(position.thing, Op):
+            return position.thing
         while isinstance(node, p.Wrapper):
             node = node.inner
         if node in state.bound:
             return state.bound[node]
         matched = {thing for _, thing in state.steps(since=start)} | set(start.bound.values())
-        ops = [] if isinstance(node, p.Anything) else self._producers(site)
-        return next((op for op in ops if op in matched), self._original(site.thing))
+        ops = [] if isinstance(node, p.Anything) else self._producers(position)
+        return next((op for op in ops if op in matched), self._original(position.thing))
 
-    def _producers(self, site: Site) -> list[Op]:
-        if isinstance(site.thing, Op):
-            return [site.thing]
-        return [form.producer for form in earlier_forms(site.thing, self.through) if form.producer]
+    def _producers(self, position: Position) -> list[Op]:
+        if isinstance(position.thing, Op):
+            return [position.thing]
+        return [
+            form.producer for form in earlier_forms(position.thing, self.through) if form.producer
+        ]
 
     def _original(self, tensor: Tensor) -> Tensor:
         return earlier_forms(tensor, self.through)[-1]
@@ -307,7 +317,7 @@ class Search:
         captures: dict[str, dict[Thing, None]] = {name: {} for name in self.names}
         ops = []
         for node, thing in steps:
-            if isinstance(node, p.Call) and isinstance(thing, Op):
+            if isinstance(node, p.OpPattern) and isinstance(thing, Op):
                 ops.append(thing)
             elif isinstance(node, (p.Named, p.Value)) and node.name:
                 captures[node.name][thing] = None
@@ -317,7 +327,9 @@ class Search:
     def _holds(self, node: p.Guarded, state: State, thing: Thing) -> bool:
         return node.condition(self._match_of(state.steps(), thing))
 
-    def _miss(self, state: State, node: p.Pattern, site: Site, why: str, culprit: Any) -> None:
+    def _miss(
+        self, state: State, node: p.Pattern, position: Position, why: str, culprit: Any
+    ) -> None:
         """Told of every failure. Only a search for the nearest miss listens."""
 
     def _value_tests(self, node: p.Value) -> list[Test]:
@@ -335,12 +347,12 @@ class Search:
         return tests
 
     def _possible(self, node: p.Pattern) -> bool:
-        """Whether some choice among the alternatives uses only this compiler's op types."""
+        """Whether some choice among the alternatives uses only this dialect's op types."""
         if isinstance(node, p.Either):
             return any(map(self._possible, node._parts))
         if isinstance(node, p.Repeated) and node.at_least == 0:
             return self._possible(node.start)
-        if isinstance(node, p.Call) and node not in self.op_tests:
+        if isinstance(node, p.OpPattern) and node not in self.op_tests:
             return False
         return all(map(self._possible, node._parts))
 

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterable, Set
+from typing import Any, Callable, Hashable, Iterable, Set
 
+from harness.errors import QueryError
+from harness.ir import flow
+from harness.ir.criteria import Criteria
 from harness.ir.model import Op
-from harness.ir.printing import form
-from harness.query import flow
-from harness.query.criteria import Criteria, dtype_of, graph_of, name_of, shape_of
-from harness.query.found import MAX_GROUPS, Found, Verdict, abridged, joined
-from harness.query.vocabulary import QueryError, check_attribute
-from harness.query.wording import mention, place, placement
-
-if TYPE_CHECKING:
-    from harness.query.program import QueryableProgram
+from harness.ir.printing import form, mention, place, placement
+from harness.query.answers import MAX_GROUPS, Found, Verdict, abridged, joined
+from harness.query.conditions import dtype_of, graph_of, matching_ops, name_of, op_tests, shape_of
+from harness.query.index import IndexedProgram
+from harness.query.spelling import check_attribute
 
 _PLAIN_FIELDS = ("type", "base_type", "family", "scope", "ipu", "stage", "phase", "cadence")
 
 
-def op_fields(program: QueryableProgram) -> dict[str, Callable[[Op], Any]]:
+def op_fields(program: IndexedProgram) -> dict[str, Callable[[Op], Any]]:
     return {
         **{name: attrgetter(name) for name in _PLAIN_FIELDS},
         "name": name_of,
         "graph": lambda op: graph_of(program, op),
         "outlined": lambda op: bool(op.calls),
-        "during": lambda op: program._passes[op.index][0],
+        "during": lambda op: program.passes[op.index][0],
         "dtype": dtype_of,
         "shape": shape_of,
         "input_shapes": lambda op: [tensor.shape for tensor in op.inputs],
@@ -49,7 +48,7 @@ class Ops(Found[Op]):
         criteria = Criteria(types, conditions)
         chosen = self._then(
             joined(self._question, str(criteria)),
-            lambda ops: criteria.filter(ops._program, ops.items),
+            lambda ops: matching_ops(ops._program, criteria, ops.items),
         )
         chosen._criteria = criteria
         return chosen
@@ -97,7 +96,7 @@ class Ops(Found[Op]):
         """Whether every op has one of the types and meets the conditions. Fails if empty."""
         __tracebackhide__ = True
         criteria = Criteria(types, conditions)
-        tests = criteria.tests(self._program)
+        tests = op_tests(self._program, criteria)
         if not tests:
             raise QueryError("all() needs a type or a condition. To check for presence, omit it.")
         faults: dict[str, list[str]] = {}
@@ -153,7 +152,7 @@ class Ops(Found[Op]):
     def _then(self, question: str, step: Callable[[Ops], Iterable[Op]]) -> Ops:
         __tracebackhide__ = True
 
-        def ask(program: QueryableProgram) -> Ops:
+        def ask(program: IndexedProgram) -> Ops:
             return self._ask(program)._then(question, step)  # type: ignore
 
         return self._like(step(self), question, ask)
@@ -171,7 +170,7 @@ class Ops(Found[Op]):
 
     def _check_same_program(self, other: Ops) -> None:
         if not isinstance(other, Ops):
-            raise QueryError(f"Expected a selection, such as select('MatMul'), not {other!r}.")
+            raise QueryError(f"Expected a selection, as select() gives, not {other!r}.")
         if other._program.ops is not self._program.ops:
             raise QueryError(f"{self!r} and {other!r} are selections of different programs.")
 
@@ -186,11 +185,11 @@ class Ops(Found[Op]):
 
     def _describe(self, op: Op) -> tuple[str, str]:
         what = op.type if shape_of(op) is None else f"{op.type} {form(op.outputs[0])}"
-        during = " and ".join(self._program._passes[op.index])
+        during = " and ".join(self._program.passes[op.index])
         return joined(what, placement(op.ipu, op.stage, op.phase), during), place(op)
 
     def _likeness(self, op: Op) -> tuple[Hashable, Hashable]:
-        kind = op.base_type, self._program._passes[op.index][0]
+        kind = op.base_type, self._program.passes[op.index][0]
         elements = tuple(tensor.elements for tensor in op.inputs)
         return (kind, op.ipu, op.stage, elements), (kind, op.scope)
 
@@ -202,7 +201,7 @@ class Ops(Found[Op]):
         left = source.items
         if not left:
             return source._advice(None)  # type: ignore[no-any-return]
-        for key, test in self._criteria.tests(self._program).items():
+        for key, test in op_tests(self._program, self._criteria).items():
             if not any(map(test, left)):
                 seen = dict.fromkeys(actual(self._program, op, self._criteria, key) for op in left)
                 if key == "type" and not source._question:
@@ -214,7 +213,7 @@ class Ops(Found[Op]):
         return []
 
 
-def actual(program: QueryableProgram, op: Op, criteria: Criteria, key: str) -> str:
+def actual(program: IndexedProgram, op: Op, criteria: Criteria, key: str) -> str:
     """What the op has, where the condition `key` wanted something else."""
     if key == "where":
         return "where=False"

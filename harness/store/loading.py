@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Iterable
 
-from harness import ir
+from harness import dialects, ir
+from harness.dialects.sources import is_path
 from harness.errors import HarnessError
-from harness.ir.sources import is_path
 from harness.store.shelf import Shelf
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
 def read_program(source: Any, *, scheduled: bool = False) -> ir.Program:
     folder = _case_folder(Path(source)) if is_path(source) else None
     if folder is None:
-        return ir.load(source, scheduled=scheduled)
+        return dialects.load(source, scheduled=scheduled)
     shelf = Shelf(folder.parent)
     entry = shelf.get(folder.name)
     if entry is None:

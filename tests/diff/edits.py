@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import force_setattr, replace
 
 from harness.diff import compare
-from harness.ir import Region, Tensor
+from harness.ir import Tensor
 from harness.ir.linking import link
 
 EDITS = ("insert", "remove", "retype", "rewire", "swap", "attribute", "move")
@@ -36,7 +36,7 @@ class Edit:
     removed: list = field(default_factory=list)
 
 
-def disguise(ops, compiler, rng):
+def disguise(ops, dialect, rng):
     """The ops with no names, in a random order that dataflow allows, and each one's new self."""
     tensors, regions, copies = {}, {}, {}
 
@@ -53,10 +53,10 @@ def disguise(ops, compiler, rng):
     for op, copy in copies.items():
         if op.region:
             old = op.region
-            fresh_region = Region(old.kind, old.graph, by_index[old.owner.index], old.trips)
+            fresh_region = replace(old, owner=by_index[old.owner.index], guessed=False)
             force_setattr(copy, "region", regions.setdefault(old, fresh_region))
     shuffled = rng.sample(list(copies.values()), len(ops))
-    return link(compiler, shuffled), copies
+    return link(dialect, shuffled), copies
 
 
 def origin(tensor):
@@ -87,7 +87,7 @@ class Editor:
 
     def result(self):
         ops = [op for ops in self.ops.values() for op in ops]
-        return disguise(ops, self.program.compiler, self.rng)
+        return disguise(ops, self.program.dialect, self.rng)
 
     def _values(self, op):
         return {origin(tensor) for tensor in op.inputs + op.outputs}

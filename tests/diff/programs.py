@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from harness.ir import load
+from harness.dialects import load
 from tests.recordings import recording
 
 TORCH = Path(__file__).parents[1] / "ir"

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
+from harness.dialects import load
 from harness.diff import compare
-from harness.ir import load
 from harness.ir.stats import statistics
 from tests.diff.programs import Builder, captured, real
 from tests.recordings import SDKS, recording

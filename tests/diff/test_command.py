@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.diff.results import KINDS
+from harness.diff import Kind
 from harness.report.diff_text import escape
 from tests.diff.programs import layers, scrambled
 from tests.recordings import BASELINES, CASES, recording_text
@@ -262,4 +262,4 @@ def test_the_manual_shows_what_happens(cli, monkeypatch):
     command, output = re.search(r"```console\n\$ (.*?[^\\])\n(.*?)```", manual, re.S).groups()
     assert cli(*shlex.split(command.replace("\\\n", ""))[1:]).output == output
     exec(re.search("```python\n(.*?)```", manual, re.S)[1], {})
-    assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []
+    assert [kind for kind in Kind if f"`{kind}`" not in manual] == []

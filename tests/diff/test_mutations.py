@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from harness.dialects import load
 from harness.diff import compare
-from harness.ir import load
 from tests.diff.mutations import mutants, outcome
 from tests.diff.programs import captured, real
 from tests.recordings import recording_text

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
+from harness.dialects import load
 from harness.diff import compare
-from harness.ir import load
 from tests.diff.edits import disguise
 from tests.diff.programs import real
 from tests.recordings import CASES, SDKS, recording
@@ -140,7 +140,7 @@ def test_a_reader_learns_the_cause(before, after, major, minor, phrases):
     assert Counter(before.types()) + Counter(counts["added"]) == (
         Counter(after.types()) + Counter(counts["removed"])
     )
-    nameless, _ = disguise(after.ops, after.compiler, random.Random(0))
+    nameless, _ = disguise(after.ops, after.dialect, random.Random(0))
     assert [(f.id, f.count) for f in compare(before, nameless).major] == [
         (f.id, f.count) for f in diff.major
     ]
@@ -209,4 +209,4 @@ def test_any_two_foreign_programs_can_be_compared(shared):
     programs = [load(path) for path in sorted((shared / "ir/upstream").iterdir())]
     for before, after in zip(programs, programs[1:]):
         assert not compare(before, after).equal
-        assert compare(after, disguise(after.ops, "poplar", random.Random(0))[0]).equal
+        assert compare(after, disguise(after.ops, after.dialect, random.Random(0))[0]).equal

@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from harness.ir import load
-from harness.ir.boundaries import find_boundary, forms_in
-from harness.ir.call_graph import CallGraph
+from harness.dialects import load
+from harness.dialects.popart.boundaries import find_boundary, forms_in
+from harness.dialects.popart.call_graph import CallGraph
 from tests.recordings import CASES, SDKS, recording, recording_text
 
 

@@ -7,8 +7,10 @@ import json
 import pytest
 
 import harness
+from harness.dialects import load, sources
+from harness.dialects.popart import call_graph
 from harness.errors import HarnessError
-from harness.ir import Op, call_graph, load, sources
+from harness.ir import Op
 from tests.recordings import BASELINES, recording, recording_text
 
 LOG = "[04:50:39.077] [poptorch:cpp] [debug] "

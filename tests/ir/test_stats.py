@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from harness.ir import load
-from harness.ir.stashes import find_stashes
+from harness.dialects import load
 from harness.ir.stats import statistics
 from tests.ir.test_reading import op
 from tests.recordings import BASELINES, CASES, recording
@@ -59,7 +58,7 @@ def test_each_remote_weight_is_stored_once():
 
 @pytest.mark.parametrize("name", ["encoder-pipelined", "encoder-explicit"])
 def test_a_stash_is_a_buffer_however_often_it_is_written(name):
-    (stash,) = find_stashes(recording("3.4", name))
+    (stash,) = recording("3.4", name).stash_buffers
     assert (stash.ipu, stash.stage, stash.depth, stash.bytes) == (0, 0, 3, 3 * 20 * 64 * FP32)
     assert len(stash.writes) == len(stash.restores) == (3 if "explicit" in name else 1)
     assert totals(name)["copied_bytes"] == 2 * 20 * 64 * FP32

@@ -8,7 +8,6 @@ import pytest
 
 import harness
 from harness.errors import HarnessError
-from harness.ir import costs
 from harness.ir.stats import statistics
 
 FOLDER = Path(__file__).parent
@@ -44,7 +43,7 @@ def test_flops_are_what_the_models_sizes_give(with_checkpoints, without):
     rows, length, hidden, masked, vocab = 16, 128, 32, 20, 30400
     layers = 3 * 2 * rows * length * (12 * hidden * hidden + 2 * length * hidden)
     heads = 2 * rows * hidden * (masked * (hidden + vocab) + 2)
-    assert sum(costs.flops(op) for op in without.ops if not op.backward) == layers + heads
+    assert sum(without.dialect.flops(op) for op in without.ops if not op.backward) == layers + heads
     assert statistics(without).totals["flops"] == 3 * (layers + heads)
     assert statistics(without).totals["recomputed_flops"] == 0
     assert statistics(with_checkpoints).totals["recomputed_flops"] == layers
@@ -63,7 +62,7 @@ def first_op(capture):
 @pytest.mark.parametrize(
     "damage, message",
     [
-        (lambda c: c.update(ir_harness_torch=2, graphs="new"), "format 2.*Upgrade"),
+        (lambda c: c.update(ir_harness_torch=3, graphs="new"), "format 3.*Upgrade"),
         (lambda c: c.update(graphs=[]), "holds no op"),
         (lambda c: first_op(c).pop("type"), "missing required field `type`"),
         (lambda c: first_op(c)["inputs"].update({"0": "lost"}), "reads 'lost', which nothing"),

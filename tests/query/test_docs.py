@@ -10,7 +10,7 @@ import pytest
 
 import harness
 from harness.query import library, queryable
-from harness.query.criteria import _CONDITIONS
+from harness.query.conditions import _CONDITIONS
 from harness.query.health import RULES
 from tests.query.programs import real
 from tests.recordings import CASES, recording, recording_text

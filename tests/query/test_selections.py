@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 import harness
+from harness.ir.criteria import spell
 from harness.query import QueryError, op
-from harness.query.criteria import spell
 from tests.query.programs import real, small, torch_bert, written
 from tests.recordings import SDKS, recording_text
 

@@ -1,0 +1,1 @@
+"""The FX graphs that `torch.compile` hands to Inductor."""

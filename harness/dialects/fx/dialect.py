@@ -1,0 +1,44 @@
+"""What FX graphs mean."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from harness.dialects.fx import costs, reader
+from harness.dialects.fx.patterns import PATTERNS
+from harness.dialects.fx.traits import traits
+from harness.dialects.words import read_words
+from harness.ir.dialect import AttributeRole, Dialect, Vocabulary
+
+_MARK = re.compile(rb'"ir_harness_torch"\s*:')
+_SHAPES = re.compile(r"starts?|ends?|stop|N|C|HxW|(?!group_size$)(\w*_)?(shape|sizes?)")
+_ROLES = {
+    **dict.fromkeys(("axes", "axis", "dim", "dims"), AttributeRole.AXES),
+    **dict.fromkeys(("dtype", "input_dtype"), AttributeRole.DTYPE),
+}
+
+
+class Fx(Dialect):
+    name = "fx"
+    compiler = "torch"
+    decomposes = True
+    patterns = PATTERNS
+
+    read = staticmethod(reader.read)
+    traits = staticmethod(traits)
+    flops = staticmethod(costs.flops)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(
+            read_words(__file__, "types"),
+            read_words(__file__, "attributes"),
+            read_words(__file__, "decomposed"),
+        )
+
+    def recognises(self, text: bytes) -> bool:
+        return _MARK.search(text) is not None
+
+    def attribute_role(self, name: str) -> AttributeRole | None:
+        return AttributeRole.SHAPE if _SHAPES.fullmatch(name) else _ROLES.get(name)

@@ -1,0 +1,1 @@
+"""PopART's IR, which is also what PopTorch compiles to."""

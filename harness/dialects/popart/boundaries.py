@@ -1,0 +1,179 @@
+"""Works out which operand of a call is which tensor of its body: the JSON does not say.
+
+A body keeps the tensor names of the one call site that it was cut from, so names decide nearly
+every join. What they leave is decided by shape where only one tensor fits. The rest is paired in
+order, and marked as guessed.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Callable, Hashable, Mapping, NamedTuple, Sequence
+
+from harness.dialects.popart.schema import RawInput, RawOp, RawOutput
+
+_LAST_SUFFIX = re.compile(r"__t\d+$")
+_ALL_SUFFIXES = re.compile(r"(__t\d+)+$")
+
+
+class CallSite(NamedTuple):
+    graph: str
+    op: RawOp
+
+
+class Boundary(NamedTuple):
+    """Operand number to body tensor."""
+
+    inputs: dict[int, str]
+    outputs: dict[int, str]
+    guessed: set[str]
+
+
+def local_name(tensor: str, graph: str) -> str:
+    """The name without its graph's prefix."""
+    return tensor[len(graph) + 1 :] if tensor.startswith(graph + "/") else tensor
+
+
+def free_inputs(body: Sequence[RawOp]) -> dict[str, RawInput]:
+    """What the body reads but does not produce, in order of first use."""
+    produced = {output.name for op in body for output in op.outputs}
+    return {i.name: i for op in body for i in op.inputs if i.name not in produced}
+
+
+def find_boundary(
+    graph: str, body: Sequence[RawOp], sites: Sequence[CallSite], forms: Callable[[str], Forms]
+) -> Boundary:
+    """`forms` gives the shapes and dtypes that a calling graph shows for its tensors."""
+    free = list(free_inputs(body))
+    produced = [output.name for op in body for output in op.outputs]
+    body_forms = forms(graph)
+    is_call = sites[0].op.type == "Call"
+    body_names = _Names(graph, free), _Names(graph, produced + free)
+
+    def operands(site: CallSite) -> Sequence[RawInput]:
+        # A loop's trip count and condition are not values of its body.
+        first = {"Loop": 2, "If": 1}.get(site.op.type, 0)
+        return [i for i in site.op.inputs if int(i.index) >= first]
+
+    def by_name(site: CallSite) -> tuple[int, dict[int, str], dict[int, str]]:
+        given = {i.name: (i.shape, i.type) for i in site.op.inputs}
+        inputs, score = body_names[0].match(operands(site), site.graph, given, body_forms)
+        results = site.op.outputs if is_call else ()
+        outputs, more = body_names[1].match(results, site.graph, forms(site.graph), body_forms)
+        return score + more, inputs, outputs
+
+    def ceiling(site: CallSite) -> int:
+        results = site.op.outputs if is_call else ()
+        most = body_names[0].ceiling(operands(site), site.graph)
+        return most + body_names[1].ceiling(results, site.graph)
+
+    # Most sites have other names than the body, and cannot rival the one that it was cut from.
+    ceilings = [ceiling(site) for site in sites]
+    floor = by_name(sites[ceilings.index(max(ceilings))])[0] if len(sites) > 2 else 0
+    matches = [by_name(site) for site, most in zip(sites, ceilings) if most >= floor]
+    best, inputs, outputs = max(matches, key=lambda match: match[0])
+    guessed = {
+        chosen[index]
+        for score, *rival in matches
+        if score == best
+        for chosen, other in zip((inputs, outputs), rival)
+        for index in chosen
+        if other.get(index, chosen[index]) != chosen[index]
+    }
+    wanted = {int(i.index): (i.shape, i.type) for i in operands(sites[0])}
+    guessed |= _fill_by_form(inputs, wanted, [free], body_forms)
+    if is_call:
+        results: dict[int, Form | None] = {}
+        for site in sites:
+            for output in site.op.outputs:
+                index = int(output.index)
+                results[index] = results.get(index) or forms(site.graph).get(output.name)
+        unread = [name for name in produced if name not in body_forms]
+        read = [name for name in reversed(produced) if name in body_forms]
+        guessed |= _fill_by_form(outputs, results, [unread, read], body_forms)
+    return Boundary(inputs, outputs, guessed)
+
+
+Form = Hashable
+Forms = Mapping[str, Form]
+
+
+def forms_in(ops: Sequence[RawOp]) -> Forms:
+    return {i.name: (i.shape, i.type) for op in ops for i in op.inputs}
+
+
+def _fits(first: Form | None, second: Form | None) -> bool:
+    return first is None or second is None or first == second
+
+
+class _Names:
+    """A body's tensors, found by their exact name or by their name without generated suffixes."""
+
+    def __init__(self, graph: str, tensors: Sequence[str]) -> None:
+        self.exact = {local_name(tensor, graph): tensor for tensor in tensors}
+        self.by_stem: dict[str, list[str]] = {}
+        for name, tensor in self.exact.items():
+            self.by_stem.setdefault(_ALL_SUFFIXES.sub("", name), []).append(tensor)
+
+    def match(
+        self,
+        operands: Sequence[RawInput | RawOutput],
+        graph: str,
+        site_forms: Forms,
+        body_forms: Forms,
+    ) -> tuple[dict[int, str], int]:
+        """The operands that names can join, and a score that prefers exact names."""
+        joined: dict[int, str] = {}
+        taken: set[str] = set()
+        score = 0
+        for weight in (3, 2, 1):
+            claims: dict[str, list[int]] = {}
+            for operand in operands:
+                if int(operand.index) in joined:
+                    continue
+                found = [
+                    tensor
+                    for tensor in self._lookup(local_name(operand.name, graph), weight)
+                    if tensor not in taken
+                    and _fits(site_forms.get(operand.name), body_forms.get(tensor))
+                ]
+                if len(found) == 1:
+                    claims.setdefault(found[0], []).append(int(operand.index))
+            for tensor, indices in claims.items():
+                if len(indices) == 1 or weight == 3:
+                    joined[indices[0]] = tensor
+                    taken.add(tensor)
+                    score += weight
+        return joined, score
+
+    def ceiling(self, operands: Sequence[RawInput | RawOutput], graph: str) -> int:
+        """The most that `match` could score."""
+        return sum([2 + (local_name(operand.name, graph) in self.exact) for operand in operands])
+
+    def _lookup(self, name: str, exactness: int) -> Sequence[str]:
+        if exactness == 1:
+            return self.by_stem.get(_ALL_SUFFIXES.sub("", name), ())
+        name = name if exactness == 3 else _LAST_SUFFIX.sub("", name)
+        return [self.exact[name]] if name in self.exact else ()
+
+
+def _fill_by_form(
+    joined: dict[int, str],
+    wanted: Mapping[int, Form | None],
+    pools: Sequence[Sequence[str]],
+    body_forms: Forms,
+) -> set[str]:
+    """Join the operands left to the first tensors that fit. Returns those that had a rival."""
+    left = [index for index in sorted(wanted) if index not in joined]
+    taken = set(joined.values())
+    spare = [tensor for pool in pools for tensor in pool if tensor not in taken]
+    guessed = set()
+    for index in left:
+        fitting = [tensor for tensor in spare if _fits(wanted[index], body_forms.get(tensor))]
+        chosen = next((tensor for tensor in fitting if tensor not in taken), None)
+        if chosen is not None:
+            joined[index] = chosen
+            taken.add(chosen)
+            if len(fitting) > 1 or sum(_fits(wanted[i], body_forms.get(chosen)) for i in left) > 1:
+                guessed.add(chosen)
+    return guessed

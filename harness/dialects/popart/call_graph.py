@@ -1,0 +1,115 @@
+"""Which graph is the root, and which op runs which graph."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from harness.dialects.popart.boundaries import CallSite, free_inputs, local_name
+from harness.dialects.popart.schema import Graphs, RawOp
+from harness.errors import HarnessError
+
+#: Counting each call as an op. Loading takes about 1 GB for each million.
+MAX_OPS = 5_000_000
+CALLERS = frozenset({"Call", "Loop", "Scan", "If"})
+
+
+class Branch(NamedTuple):
+    graph: str
+    guessed: bool
+
+
+class CallGraph:
+    """Refuses missing callees, recursion and programs too large to inline, before any inlining."""
+
+    def __init__(self, graphs: Graphs) -> None:
+        self.graphs = graphs
+        self.sites: dict[str, list[CallSite]] = {name: [] for name in sorted(graphs)}
+        self.callees: dict[str, list[str]] = {name: [] for name in graphs}
+        conditionals = []
+        # In name order throughout, so that sorting the JSON's keys changes nothing.
+        for name in self.sites:
+            for op in graphs[name]:
+                if op.type == "If":
+                    conditionals.append(CallSite(name, op))
+                elif op.type in CALLERS:
+                    self._add(CallSite(name, op), self._callee(name, op))
+        self.root = self._root()
+        self._branches: dict[int, list[Branch]] = {id(site.op): [] for site in conditionals}
+        self._assign_branches(conditionals)
+        self._refuse_runaway()
+
+    def branches(self, op: RawOp) -> list[Branch]:
+        return self._branches[id(op)]
+
+    def _callee(self, graph: str, op: RawOp) -> str:
+        callee = op.attributes.get("callee")
+        if not isinstance(callee, str) or callee not in self.graphs:
+            raise HarnessError(f"a {op.type} in {graph!r} has a missing callee, {callee!r}")
+        return callee
+
+    def _add(self, site: CallSite, callee: str) -> None:
+        self.sites[callee].append(site)
+        self.callees[site.graph].append(callee)
+
+    def _uncalled(self) -> list[str]:
+        return [name for name, sites in self.sites.items() if not sites]
+
+    def _root(self) -> str:
+        if "maingraph" in self.graphs:
+            return "maingraph"
+        # Ops of any other graph have its name as their scope.
+        uncalled = [name for name in self._uncalled() if self.graphs[name]]
+        unscoped = [name for name in uncalled if not self.graphs[name][0].attributes.get("scope")]
+        candidates = unscoped or uncalled
+        if not candidates:
+            raise HarnessError("recursion: every graph is called by another, so none is the root")
+        return next(name for name in self.graphs if name in candidates)
+
+    def _assign_branches(self, conditionals: list[CallSite]) -> None:
+        """`If` does not name its branches: they are uncalled graphs that read its operands."""
+        if not conditionals:
+            return
+        operands = [{local_name(i.name, s.graph) for i in s.op.inputs} for s in conditionals]
+        fits = {}
+        for name in self._uncalled():
+            reads = {local_name(read, name) for read in free_inputs(self.graphs[name])}
+            fits[name] = [(reads <= given, len(reads & given)) for given in operands]
+        fits.pop(self.root, None)
+        for name in sorted(fits, key=lambda name: max(fits[name]), reverse=True):
+            within = self._reachable(name)
+            options = [
+                (fit, site)
+                for fit, site in zip(fits[name], conditionals)
+                if site.graph not in within and len(self.branches(site.op)) < 2
+            ]
+            if options:
+                best, site = max(options, key=lambda option: option[0])
+                rivals = sum(fit >= best for fit in fits[name]) > 1
+                self.branches(site.op).append(Branch(name, rivals))
+                self._add(site, name)
+
+    def _reachable(self, start: str) -> set[str]:
+        seen, pending = {start}, [start]
+        while pending:
+            fresh = set(self.callees[pending.pop()]) - seen
+            seen |= fresh
+            pending.extend(fresh)
+        return seen
+
+    def _refuse_runaway(self) -> None:
+        sizes: dict[str, int] = {}
+        path = {self.root: iter(self.callees[self.root])}
+        while path:
+            graph = next(reversed(path))
+            callee = next((name for name in path[graph] if name not in sizes), None)
+            if callee in path:
+                raise HarnessError(f"recursion: {callee!r} calls itself, by way of {graph!r}")
+            if callee is not None:
+                path[callee] = iter(self.callees[callee])
+                continue
+            del path[graph]
+            sizes[graph] = len(self.graphs[graph]) + sum(
+                map(sizes.__getitem__, self.callees[graph])
+            )
+            if sizes[graph] > MAX_OPS:
+                raise HarnessError(f"inlining gives more than the limit of {MAX_OPS:,} ops")

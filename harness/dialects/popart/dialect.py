@@ -1,0 +1,97 @@
+"""What PopART's IR means."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Iterator
+
+from harness.dialects.popart import attributes, costs
+from harness.dialects.popart.health import RULES
+from harness.dialects.popart.inlining import inline
+from harness.dialects.popart.passes import passes
+from harness.dialects.popart.patterns import PATTERNS
+from harness.dialects.popart.schema import decode_graphs
+from harness.dialects.popart.stashes import stashes
+from harness.dialects.popart.traits import traits
+from harness.dialects.words import read_words
+from harness.ir.dialect import Dialect, Vocabulary
+from harness.ir.model import Op, OpGraph, Tensor
+
+_CHECKPOINT_NAME = re.compile(r"(^|/)Checkpoint(:[^/]*)?$")
+_CONSTANT_NAME = re.compile(r"(^|/)Constant(:\d+|/|$)")
+# A temporary's number, and the names of patterns.
+_NAME_NOISE = re.compile(r"__t\d+|_onnxtoonnxd_\d+|:InPlace")
+_NOT_TYPES = {
+    "Call": "Calls are inlined, so no op has the type 'Call'. Use calls().",
+    "Checkpoint": "No op has the type 'Checkpoint'. Use checkpoints().",
+}
+_CONDITION_FOR = {
+    "__ipu_number": "ipu=",
+    "__pipeline_stage": "stage=",
+    "__execution_phase": "phase=",
+    "__execution_context": "cadence=",
+    "recompute": "during='recomputed'",
+    "recomputetype": "during='recomputed'",
+    "scope": "scope=",
+}
+
+
+class Popart(Dialect):
+    name = "popart"
+    compiler = "poplar"
+    reruns_marked_ops = True
+    incidental_attributes = frozenset({"recomputetype", "schedulePriority"})
+    patterns = PATTERNS
+    rules = RULES
+
+    traits = staticmethod(traits)
+    flops = staticmethod(costs.flops)
+    remote_transfers = staticmethod(costs.remote_transfers)
+    stashes = staticmethod(stashes)
+    passes = staticmethod(passes)
+    normalise = staticmethod(attributes.normalise)
+    attribute_role = staticmethod(attributes.role)
+    harmless = staticmethod(attributes.harmless)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(
+            read_words(__file__, "types"),
+            read_words(__file__, "attributes"),
+            not_types=_NOT_TYPES,
+            not_attributes={
+                name: f"The attribute {name!r} is wrong or unset inside a called graph."
+                f" Select with {condition}, which is right everywhere."
+                for name, condition in _CONDITION_FOR.items()
+            },
+        )
+
+    def recognises(self, text: bytes) -> bool:
+        """Its text has no mark, so it takes whatever is left."""
+        return True
+
+    def read(self, text: bytes) -> OpGraph:
+        return inline(decode_graphs(text))
+
+    def calls(self, graph: OpGraph) -> Iterator[tuple[str, str]]:
+        for name, ops in graph.graphs.items():
+            yield from ((name, str(op.attributes["callee"])) for op in ops if op.type == "Call")
+
+    def is_checkpoint(self, op: Op) -> bool:
+        """PopTorch's checkpoint is an identity with that name, which patterns make any view."""
+        return op.family == "view" and bool(_CHECKPOINT_NAME.search(op.name))
+
+    def is_second_run(self, op: Op) -> bool:
+        """`Recompute` marks an op that itself runs twice, and `Recomputed` its clone."""
+        return op.attributes.get("recomputetype") != "Recompute"
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        """PopART does not mark constants, but the builder names them after their op."""
+        return bool(_CONSTANT_NAME.search(tensor.name))
+
+    def is_derived(self, tensor: Tensor) -> bool:
+        return "___" in tensor.name
+
+    def plain_name(self, name: str) -> str:
+        return _NAME_NOISE.sub("", name)

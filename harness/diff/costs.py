@@ -1,0 +1,79 @@
+"""What a finding costs, and what share of the program that is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Iterable, Iterator, Sequence
+
+from harness.diff.drafts import Draft
+from harness.diff.findings import Cost, Measure
+from harness.diff.graph import Graph, Pairing
+from harness.ir import Op, costs
+
+
+class _Prices:
+    """What each node of one graph costs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._of: dict[int, list[tuple[Measure, int]]] = {}
+        for node, op in enumerate(graph.ops):
+            if op and (own := list(_own_costs(graph, node, op))):
+                self._of[node] = [(measure, costs.runs(op) * amount) for measure, amount in own]
+        for stash in graph.program.stash_buffers:
+            for tensor in (stash.tensor,) if stash.tensor.saved else stash.writes[0].outputs[:1]:
+                cost = Measure.STASH_BYTES, stash.bytes
+                self._of.setdefault(graph.node_of(tensor), []).append(cost)
+        self.totals = self.sum(self._of)
+
+    def sum(self, nodes: Iterable[int]) -> Counter[Measure]:
+        total: Counter[Measure] = Counter()
+        for node in nodes:
+            for measure, amount in self._of.get(node, ()):
+                total[measure] += amount
+        return total
+
+
+def _own_costs(graph: Graph, node: int, op: Op) -> Iterator[tuple[Measure, int]]:
+    dialect = graph.program.dialect
+    if op.family == "copy":
+        yield (
+            Measure.COPIED_BYTES,
+            sum(graph.tensor(*edge[1:]).bytes for edge in graph.inputs[node]),
+        )
+    elif op.family == "collective":
+        yield Measure.ALL_REDUCED_BYTES, costs.all_reduced_bytes(op)
+    elif op.family == "exchange":
+        stores = (each for each in dialect.remote_transfers(op) if each.is_store)
+        yield Measure.REMOTE_BYTES, sum(store.tensor.bytes for store in stores)
+    elif flops := dialect.flops(op):
+        yield Measure.FLOPS, flops
+
+
+def price(pairing: Pairing, drafts: Sequence[Draft]) -> list[tuple[Cost, ...]]:
+    """A change in what an op costs is counted once, by the first finding that answers for it.
+
+    A cause's costs include those of the findings that follow from it.
+    """
+    if not any(any(draft.priced) for draft in drafts):
+        return [()] * len(drafts)
+    before, after = _Prices(pairing.before), _Prices(pairing.after)
+    counted: set[int] = set()
+    changes: dict[Draft, Counter[Measure]] = {draft: Counter() for draft in drafts}
+    for draft in drafts:
+        olds, news = draft.priced
+        both = {old for old in olds if pairing.forward[old] in news}
+        again = both & counted
+        counted |= both
+        change = after.sum(news - {pairing.forward[old] for old in again})
+        change.subtract(before.sum(olds - again))
+        for payer in filter(None, (draft, draft.cause)):
+            changes[payer].update(change)
+    priced = []
+    for change in changes.values():
+        found = [
+            Cost(measure, amount, abs(amount) / (before.totals[measure] or after.totals[measure]))
+            for measure, amount in change.items()
+            if amount
+        ]
+        priced.append(tuple(sorted(found, key=lambda cost: (-cost.share, cost.measure))))
+    return priced

@@ -1,0 +1,161 @@
+"""What one kind of IR means. The analyses ask a `Dialect`, and know no compiler.
+
+A new dialect needs a `name`, a `compiler`, `read` and `traits`. The defaults of the rest suit a
+plain dataflow graph. docs/contributing.md has an example.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Hashable, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
+
+from harness.enums import StrEnum
+from harness.ir.model import EMPTY, Op, OpGraph, Pass, Stash, Tensor
+from harness.ir.patterns import Pattern
+from harness.ir.rules import Rule
+from harness.ir.traits import Traits
+
+#: An attribute's name, and its value before and after as text. None where the op lacks it.
+Change = Tuple[str, Optional[str], Optional[str]]
+
+
+class AttributeRole(StrEnum):
+    """What an attribute restates, so that a change of it follows from a change of that."""
+
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    AXES = "axes"
+    RECOMPUTATION = "recomputation"
+    STASH_DEPTH = "stash depth"
+
+
+class Resource(StrEnum):
+    """What ops can share by a generated id."""
+
+    REMOTE_BUFFER = "remote buffer"
+    RANDOM_SEED = "random seed"
+    HOST_STREAM = "host stream"
+
+
+class SharedId(NamedTuple):
+    """A generated id. Its value means nothing, but which ops share it does."""
+
+    resource: Resource
+    #: Which of the op's uses of such ids this is.
+    use: int
+    id: Hashable
+
+
+class Harmless(NamedTuple):
+    """Changes of attributes that, together, leave an op's result as it was."""
+
+    changes: tuple[Change, ...]
+    #: The two values mean the same, so either direction is the same finding.
+    symmetric: bool = False
+
+
+class RemoteTransfer(NamedTuple):
+    is_store: bool
+    ipu: int | None
+    tensor: Tensor
+
+
+class Vocabulary(NamedTuple):
+    """The words that a query may use, besides those that the program holds."""
+
+    types: frozenset[str] = frozenset()
+    attributes: frozenset[str] = frozenset()
+    #: Base types that the compiler takes apart before we see them.
+    decomposed: frozenset[str] = frozenset()
+    #: Words that people look for and would never find, each with the error that says why.
+    not_types: Mapping[str, str] = EMPTY
+    not_attributes: Mapping[str, str] = EMPTY
+
+
+class Dialect(ABC):
+    #: Its key in the registry. A level of a capture has the name of its dialect.
+    name: str
+    #: The backend that makes this IR, which is also `Program.compiler`.
+    compiler: str
+    #: Norms, activations and losses arrive as many small ops, and tensors' names say nothing.
+    decomposes = False
+    #: An op that is marked as recomputed is listed once and runs twice.
+    reruns_marked_ops = False
+    #: Attributes that say little about which op an op is.
+    incidental_attributes: frozenset[str] = frozenset()
+    #: Its forms of the library's patterns, and its own health rules, by name.
+    patterns: Mapping[str, Pattern] = EMPTY
+    rules: Mapping[str, Rule] = EMPTY
+
+    def recognises(self, text: bytes) -> bool:
+        """Whether a loose file is this dialect's, by a look that costs far less than reading it."""
+        return False
+
+    @abstractmethod
+    def read(self, text: bytes) -> OpGraph:
+        """Fresh ops, which `link` then joins. Raises HarnessError, naming what is wrong."""
+
+    @abstractmethod
+    def traits(self, op_type: str) -> Traits:
+        """For any type, a user's own included."""
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary()
+
+    def flops(self, op: Op) -> int:
+        """Of one run: two for each multiply-add."""
+        return 0
+
+    def remote_transfers(self, op: Op) -> Sequence[RemoteTransfer]:
+        return ()
+
+    def stashes(self, graph: OpGraph) -> Iterable[Stash]:
+        """By default, the saved tensors."""
+        for tensor in graph.tensors:
+            if tensor.saved:
+                writes = (tensor.producer,) if tensor.producer else ()
+                readers = dict.fromkeys(op for op in tensor.consumers if op.backward)
+                yield Stash(tensor, None, None, 1, writes, tuple(readers))
+
+    def passes(self, graph: OpGraph) -> list[tuple[Pass, ...]]:
+        """By op index, the passes that the op runs in."""
+        return [
+            (Pass.RECOMPUTED if op.recomputed else Pass.BACKWARD if op.backward else Pass.FORWARD,)
+            for op in graph.ops
+        ]
+
+    def calls(self, graph: OpGraph) -> Iterable[tuple[str, str]]:
+        """For each call as written, the graph that it is in and its callee."""
+        return ()
+
+    def is_checkpoint(self, op: Op) -> bool:
+        """Whether it marks a recomputation checkpoint, or the gradient of one."""
+        return any(tensor.role == "checkpoint" for tensor in op.outputs)
+
+    def is_second_run(self, op: Op) -> bool:
+        """Whether an op among recomputed ones can be there only to repeat another's work."""
+        return bool(op.backward)
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        return tensor.role == "constant"
+
+    def is_derived(self, tensor: Tensor) -> bool:
+        """Whether the compiler made it for a weight, as with optimiser state."""
+        return False
+
+    def plain_name(self, name: str) -> str:
+        """A tensor's name without what the compiler added to it."""
+        return name
+
+    def normalise(self, name: str, text: str) -> tuple[str | None, Sequence[SharedId]]:
+        """An attribute's value as a diff compares it, or None to leave it out, and its ids."""
+        return text, ()
+
+    def attribute_role(self, name: str) -> AttributeRole | None:
+        return None
+
+    def harmless(self, changes: Sequence[Change], op: Op) -> Iterable[Harmless]:
+        """Those among the changes to one op's attributes that are minor."""
+        return ()

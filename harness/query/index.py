@@ -1,0 +1,81 @@
+"""A program with the look-up tables that queries share."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Callable, Iterable, TypeVar
+
+from msgspec.structs import asdict
+
+from harness.errors import QueryError
+from harness.ir import Op, Program
+
+T = TypeVar("T")
+
+
+class IndexedProgram(Program, frozen=True, kw_only=True):
+    _custom_ops: frozenset[str] = frozenset()
+    _load_baseline: Callable[[], Program | None] | None = None
+
+    def _check_scheduled(self) -> None:
+        if self.reordered:
+            raise QueryError("This IR lists ops before their producers, so it is not a schedule.")
+        if not self.scheduled:
+            raise QueryError(
+                "A file does not say whether it lists ops in schedule order. A session's IR does, "
+                "and a compiler's dump may not. If this one does, load(..., scheduled=True)."
+            )
+
+    def _values_of(self, field: str) -> frozenset[Any]:
+        if field not in self._values:
+            self._values[field] = frozenset(map(attrgetter(field), self.ops))
+        return self._values[field]
+
+    @cached_property
+    def _values(self) -> dict[str, frozenset[Any]]:
+        return {}
+
+    @cached_property
+    def _by_type(self) -> dict[str, list[Op]]:
+        return _grouped(self.ops, attrgetter("type"))
+
+    @cached_property
+    def _variants(self) -> dict[str, list[str]]:
+        return _grouped(self._by_type, lambda name: self.dialect.traits(name).base_type)
+
+    @cached_property
+    def _type_names(self) -> frozenset[str]:
+        names = self._custom_ops.union(self._by_type)
+        return names | {self.dialect.traits(name).base_type for name in names}
+
+    @cached_property
+    def _attribute_kinds(self) -> dict[str, dict[type, Any]]:
+        """For each attribute, one example of each kind of value that it has."""
+        kinds: dict[str, dict[type, Any]] = {}
+        for attributes in {id(op.attributes): op.attributes for op in self.ops}.values():
+            for name, value in attributes.items():
+                kinds.setdefault(name, {}).setdefault(kind_of(value), value)
+        return kinds
+
+    @cached_property
+    def _baseline(self) -> IndexedProgram | None:
+        program = self._load_baseline() if self._load_baseline else None
+        if program is None:
+            return None
+        return type(self)(**{**asdict(program), "_custom_ops": self._custom_ops})
+
+
+def kind_of(value: Any) -> type:
+    """Values of different kinds are never equal."""
+    if isinstance(value, (int, float)):
+        return float
+    return tuple if isinstance(value, list) else type(value)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
