@@ -32,8 +32,10 @@ def encode_program(program: Program) -> dict[str, Any]:
         ops.append(
             (
                 op.type,
+                op.base_type,
                 op.name,
                 op.scope,
+                " > ".join(op.calls),
                 int(op.family == "view"),
                 table(_facts(op)),
                 known_attributes[id(op.attributes)],
@@ -52,6 +54,7 @@ def encode_program(program: Program) -> dict[str, Any]:
 def encode_finding(finding: Finding) -> dict[str, Any]:
     return {
         "id": finding.id,
+        "kind": finding.kind,
         "severity": finding.severity,
         "summary": finding.summary,
         "consequences": finding.consequences,

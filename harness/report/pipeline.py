@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from typing import Any, Optional, Tuple, Union
+from typing import Any, NamedTuple, Optional, Tuple, Union
 
 from harness.ir import costs
 from harness.ir.model import Op, Program, Tensor
@@ -12,6 +12,14 @@ from harness.ir.stashes import find_stashes
 #: A stage, a phase, or a word for work that has neither.
 Column = Union[int, str]
 Cell = Tuple[Optional[int], Column]
+
+
+class TensorRow(NamedTuple):
+    """A stashed or copied tensor, and the position of the op that writes or copies it."""
+
+    name: str
+    bytes: int
+    op: int | None
 
 
 def pipeline_of(program: Program) -> dict[str, Any]:
@@ -38,30 +46,38 @@ def pipeline_of(program: Program) -> dict[str, Any]:
         return start, column(next(iter(received.consumers), copy))
 
     cells: dict[Cell, Counter[str]] = defaultdict(Counter)
-    copies: dict[tuple[Cell, Cell], Counter[str]] = defaultdict(Counter)
+    stashed: dict[Cell, list[TensorRow]] = defaultdict(list)
+    copied: dict[tuple[Cell, Cell], list[TensorRow]] = defaultdict(list)
     for op in program.ops:
         if op.cadence == "ramp":
             continue
         if op.family != "copy":
-            cell = cells[op.ipu, column(op)]
-            cell["ops"] += 1
-            cell["flops"] += costs.runs(op) * costs.flops(op)
+            cells[op.ipu, column(op)].update(ops=1, flops=costs.runs(op) * costs.flops(op))
             continue
         for ipu, sent, received in zip(costs.copy_sources(op), op.inputs, op.outputs):
             start, end = copy_columns(op, sent, received)
-            copy = copies[(ipu, start), (costs.home_ipu(op), end)]
-            copy.update(tensors=1, bytes=costs.runs(op) * sent.bytes)
+            route = (ipu, start), (costs.home_ipu(op), end)
+            copied[route].append(TensorRow(sent.name, costs.runs(op) * sent.bytes, op.index))
     for stash in find_stashes(program):
-        steady = [op for op in stash.writes if op.cadence != "ramp"]
-        where = column(steady[0]) if steady else "Forward"
-        cells[stash.ipu, where].update(stashes=1, stash=stash.bytes)
+        write = next((op for op in stash.writes if op.cadence != "ramp"), None)
+        row = TensorRow(stash.tensor.name, stash.bytes, write.index if write else None)
+        stashed[stash.ipu, column(write) if write else "Forward"].append(row)
 
-    measures = ("ops", "flops", "stashes", "stash")
+    boxes = dict.fromkeys([*cells, *stashed, *(cell for route in copied for cell in route)])
     return {
         "columns": "Phase" if phased else "Stage",
         "cells": [
-            {"ipu": ipu, "column": where, **{measure: cell[measure] for measure in measures}}
-            for (ipu, where), cell in cells.items()
+            {"ipu": box[0], "column": box[1], **cells[box], **_listed(stashed[box], "stash")}
+            for box in boxes
         ],
-        "copies": [{"from": start, "to": end, **copy} for (start, end), copy in copies.items()],
+        "copies": [
+            {"from": start, "to": end, **_listed(rows, "bytes")}
+            for (start, end), rows in copied.items()
+        ],
     }
+
+
+def _listed(tensors: list[TensorRow], total: str) -> dict[str, Any]:
+    """The tensors, the largest first, and their bytes under the key `total`."""
+    rows = sorted(tensors, key=lambda tensor: -tensor.bytes)
+    return {"tensors": rows, "count": len(rows), total: sum(row.bytes for row in rows)}

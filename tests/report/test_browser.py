@@ -17,6 +17,7 @@ from harness.store.files import write_record
 from harness.store.history import SNAPSHOT_NAME, Series, Snapshot
 from harness.text import printable
 from tests.recordings import recording, recording_text
+from tests.report.browsing import saved, texts
 from tests.report.nights import NASTY, TORCH, Night, ir_check, named, node_id, recorded
 
 pytestmark = pytest.mark.browser
@@ -81,16 +82,6 @@ def troubled(tmp_path_factory):
     write_record(night.run.folder / SNAPSHOT_NAME, Snapshot(1, [series]))
     write_reports(night.run)
     return night.run.folder / "index.html"
-
-
-def saved(tmp_path, page):
-    path = tmp_path / "page.html"
-    path.write_text(page, "utf-8")
-    return path
-
-
-def texts(page, selector):
-    return page.locator(selector).filter(visible=True).all_text_contents()
 
 
 def test_the_first_screen_has_the_verdict_its_causes_and_the_matrix(visit, troubled):
@@ -189,7 +180,7 @@ def test_folded_views_open_into_the_ops_that_they_stand_for(visit, tmp_path):
 def test_the_pipeline_shows_the_new_stashes_and_copies(visit, upgrade):
     page = visit(upgrade, link(case=VIT, on=NEW.name))
     assert sum("2 stashes +1" in cell for cell in texts(page, ".pipeline .cell")) == 2
-    assert texts(page, ".pipeline .copy .differs") == [" +2 B"] * 3
+    assert texts(page, ".pipeline .copy .differs") == ["+2 B"] * 3
 
 
 def test_a_program_opens_folded_and_can_be_searched(visit, tmp_path):
@@ -276,7 +267,7 @@ def test_a_folder_diff_keeps_lone_cases_and_waivers(visit, tmp_path):
     page = visit(saved(tmp_path, text))
     assert texts(page, ".why") == ["no IR from b", "1 minor, 1 waived"]
     page.click("tr[data-name=gone] a")
-    assert "Only a has this case" in page.inner_text("#case .notice")
+    assert "Only a has this case" in page.inner_text("#case .notice.problem")
 
 
 def test_a_replay_says_so_and_offers_nothing_to_accept(visit, upgrade):
@@ -290,7 +281,7 @@ def test_every_link_opens_and_names_stay_text(visit, troubled):
     for href in sorted(set(page.eval_on_selector_all("main a", "all => all.map(a => a.hash)"))):
         page.evaluate("hash => { location.hash = hash }", href)
         page.wait_for_selector("#case.shown h1")
-        assert page.locator("img, .problem").count() == 0
+        assert page.locator("img, .problem, .missing").count() == 0
         page.go_back()
         page.wait_for_selector("#overview.shown")
     assert printable(NASTY) in texts(page, ".matrix tbody th")
@@ -329,21 +320,11 @@ def test_two_loose_files_open_on_their_drawings(visit, tmp_path):
     page.wait_for_selector(".tabs a:first-child[aria-current]")
 
 
-@pytest.mark.parametrize(
-    "fragment", ["#case=gone", "#finding=toString", f"#case={VIT}&place=x&op=length&on=?", "#%"]
-)
-def test_a_stale_link_still_shows_something(visit, upgrade, fragment):
+@pytest.mark.parametrize("fragment", [f"#case={VIT}&place=x&op=length&on=?", "#%"])
+def test_a_garbled_link_still_shows_something(visit, upgrade, fragment):
     page = visit(upgrade, fragment)
     assert page.inner_text(".view.shown").strip()
     assert page.locator(".problem").count() == 0
-
-
-def test_the_theme_follows_the_system_until_it_is_switched(visit, upgrade):
-    page = visit(upgrade, scheme="dark")
-    scheme = "getComputedStyle(document.documentElement).colorScheme"
-    assert page.evaluate(scheme) == "dark"
-    page.keyboard.press("t")
-    assert page.evaluate(scheme) == "light"
 
 
 def test_without_scripts_the_verdict_findings_and_sign_off_are_there(chromium, upgrade):

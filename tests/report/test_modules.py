@@ -12,7 +12,7 @@ MODULES = sorted(ASSETS.rglob("*.js"))
 #: Listed, since a browser also has globals such as `name` and `top` that would hide a mistake.
 BROWSER_GLOBALS = {
     *("Array", "Boolean", "Infinity", "Intl", "JSON", "Map", "Math", "Number", "Object"),
-    *("Promise", "RegExp", "Set", "String", "Uint8Array"),
+    *("Promise", "RegExp", "Set", "String", "Uint8Array", "WeakMap"),
     *("Blob", "DecompressionStream", "Node", "ResizeObserver", "Response", "URL"),
     *("URLSearchParams", "addEventListener", "atob", "document", "getSelection", "history"),
     *("innerHeight", "localStorage", "location", "matchMedia", "navigator", "scrollTo"),

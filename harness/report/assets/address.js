@@ -2,17 +2,22 @@
 
 import { INDEX } from './data.js';
 
-export function addressOf(place) {
-  return `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value != null))}`;
+export function addressOf(parts) {
+  return `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value != null))}`;
 }
 
 export function currentAddress() {
   const address = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const { finding } = address;
   // A finding's id alone leads to the first case that has it.
-  if (!address.case && Object.hasOwn(INDEX.findings, finding)) {
-    const [name, from, on] = INDEX.findings[finding][0];
-    return { ...address, case: name, from, on };
+  if (!address.case && Object.hasOwn(INDEX.findings, address.finding)) {
+    const [name, from, on] = INDEX.findings[address.finding][0];
+    return { case: name, from, on, ...address };
   }
-  return address.case || address.compare || !INDEX.home ? address : { ...address, case: INDEX.home };
+  return address.case || address.compare || !INDEX.home ? address : { case: INDEX.home, ...address };
+}
+
+/** Records a change within a view, with no step added to the browser's history. Null removes a part. */
+export function updateAddress(changes) {
+  const address = addressOf({ ...currentAddress(), ...changes });
+  if (address !== location.hash) history.replaceState(null, '', address);
 }

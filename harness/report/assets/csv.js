@@ -3,11 +3,11 @@
 import { SIDES } from './data.js';
 import { $, $$, save } from './dom.js';
 
-/** With exact figures. */
+/** The rows that the filter shows, with exact figures. */
 export function saveCsv(view) {
-  const { before, after } = view.dataset;
+  const { run, before, after } = view.dataset;
   const titles = $$('th[data-total]', view).flatMap(({ dataset }) => [`${dataset.total} before`, `${dataset.total} after`]);
-  const rows = $$('tr[data-name]', view).map((row) => [
+  const rows = $$('tr[data-name]:not([hidden])', view).map((row) => [
     row.dataset.name,
     ...[before, after].map((side) => SIDES.get(side).label),
     row.dataset.state,
@@ -16,7 +16,9 @@ export function saveCsv(view) {
     $('.unchecked', row).textContent.trim(),
   ]);
   const table = [['case', 'before', 'after', 'verdict', 'why', ...titles, 'not checked'], ...rows];
-  save('sign-off.csv', 'text/csv', `\ufeff${table.map((row) => `${row.map(csvField).join(',')}\r\n`).join('')}`);
+  const parts = ['sign-off', run, before, 'to', after, $('input[type=search]', view).value.trim()];
+  const name = parts.filter(Boolean).join('_').replace(/[^\p{L}\p{N}_.=-]+/gu, '-');
+  save(`${name.slice(0, 200)}.csv`, 'text/csv', `\ufeff${table.map((row) => `${row.map(csvField).join(',')}\r\n`).join('')}`);
 }
 
 function csvField(value) {

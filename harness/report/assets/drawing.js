@@ -1,8 +1,8 @@
 // A neighbourhood as SVG: one picture for each side, sharing a layout and a scroll position.
 
-import { $$, buttonProperties, h, svg } from './dom.js';
+import { buttonProperties, h, svg } from './dom.js';
 import { saveDot } from './dot.js';
-import { inspectOp, inspectTensor, inspectViews } from './inspector.js';
+import { inspectList, inspectOp, inspectTensor, listButton, opKey } from './inspector.js';
 import { LINE_HEIGHT, measure, stateOf } from './labels.js';
 import { layOut } from './layout.js';
 import { neighbourhood } from './neighbourhood.js';
@@ -13,19 +13,20 @@ const FIRST_OPS = 16;
 const MAX_OPS = 128;
 const SMALLEST_SCALE = 0.75;
 
-/** `onChoose(ops)` is told of each op that is clicked. */
-export function drawing(programs, focus, { limit = FIRST_OPS, onChoose = () => {} } = {}) {
+/**
+ * Draws `focus`, a list of ops, each with its partner. `options` may have `describe(op)`, the line
+ * that tells what changed, and `onChoose(ops)`, to be called on a click in place of the inspector.
+ */
+export function drawing(programs, focus, options = {}) {
+  const { limit = FIRST_OPS, describe, onChoose = (ops) => inspectOp(programs, ops) } = options;
   const graph = neighbourhood(programs, focus, limit);
-  for (const node of graph.nodes) measure(node);
+  for (const node of graph.nodes) measure(node, describe);
   const extent = layOut(graph);
 
-  const choose = (node, side) => {
-    const ofOp = isOp(node.items[side]);
-    const items = node.items.map((item, at) => (node.paired || at === side ? item : undefined));
-    (ofOp ? inspectOp : inspectTensor)(programs, items);
-    for (const shape of $$('.chosen')) shape.classList.remove('chosen');
-    node.shapes.forEach((shape, at) => items[at] && shape.classList.add('chosen'));
-    if (ofOp) onChoose(items);
+  const choose = (item, side) => {
+    const items = programs.across(side, item);
+    if (isOp(item)) onChoose(items);
+    else inspectTensor(programs, items);
   };
   const panels = programs.sides.map((_, side) => {
     const picture = svg(
@@ -33,10 +34,9 @@ export function drawing(programs, focus, { limit = FIRST_OPS, onChoose = () => {
       { viewBox: `0 0 ${extent.width} ${extent.height}`, role: 'group', 'aria-label': programs.labels[side] },
       graph.edges.map((edge) => edgeShape(edge, side)),
       foldedViews(programs, graph.edges, side),
-      [...graph.nodes].sort((a, b) => a.y - b.y || a.x - b.x).map((node) => nodeShape(node, side, choose)),
+      [...graph.nodes].sort((a, b) => a.y - b.y || a.x - b.x).map((node) => nodeShape(programs, node, side, choose)),
     );
     picture.style.maxWidth = `${extent.width}px`;
-    picture.style.minWidth = `${extent.width * SMALLEST_SCALE}px`;
     return h('div.canvas', picture);
   });
   for (const panel of panels) {
@@ -44,22 +44,26 @@ export function drawing(programs, focus, { limit = FIRST_OPS, onChoose = () => {
     new ResizeObserver(() => (panel.scrollLeft = (panel.scrollWidth - panel.clientWidth) / 2)).observe(panel);
   }
 
-  const wider = () => whole.replaceWith(drawing(programs, focus, { limit: limit * 2, onChoose }));
+  const { omitted, omittedNeighbours } = graph;
+  const wider = () => whole.replaceWith(drawing(programs, focus, { ...options, limit: limit * 2 }));
   const captions = programs.labels.map((label, side) => [h('b', ['Before', 'After'][side]), label]);
   const whole = h(
     'div.drawing',
+    { style: `--narrowest: ${extent.width * SMALLEST_SCALE}px` },
     h('div.panels', panels.map((panel, side) => h('figure', panels.length > 1 && h('figcaption', captions[side]), panel))),
     h(
       'p.quiet',
-      graph.omitted > 0 && `${plural(graph.omitted, 'more op')} at this place`,
-      graph.omitted > 0 && limit < MAX_OPS && h('button.link', { onclick: wider }, 'Draw more'),
+      omitted.length + omittedNeighbours.length > 0 && 'Not drawn:',
+      omitted.length > 0 && listButton(programs, `${plural(omitted.length, 'op')} of this place`, omitted),
+      omittedNeighbours.length > 0 && listButton(programs, plural(omittedNeighbours.length, 'neighbour'), omittedNeighbours),
+      omitted.length > 0 && limit < MAX_OPS && h('button', { onclick: wider }, 'Draw more'),
       h('button.link.dot', { onclick: () => saveDot(programs, graph) }, 'Save as DOT'),
     ),
   );
   return whole;
 }
 
-function nodeShape(node, side, choose) {
+function nodeShape(programs, node, side, choose) {
   const { width, height } = node;
   const item = node.items[side];
   const transform = `translate(${node.x - width / 2} ${node.y - height / 2})`;
@@ -69,17 +73,15 @@ function nodeShape(node, side, choose) {
   const top = (height - lines.length * LINE_HEIGHT) / 2 + 10.5;
   const state = stateOf(node, side);
   const label = [state in SIGNS && state, item.type, item.name].filter(Boolean).join(' ');
-  const shape = svg(
+  return svg(
     `g.node.${isOp(item) ? 'op' : 'source'}.${state}.${node.focused && isOp(item) ? '' : 'context'}`,
-    { transform, ...buttonProperties(label, () => choose(node, side)) },
+    { transform, 'data-op': isOp(item) && opKey(programs, side, item), ...buttonProperties(label, () => choose(item, side)) },
     svg('title', label),
     box,
-    lines.map(({ text, differs }, at) =>
-      svg(`text.${at ? '' : 'title'}.${differs ? 'differs' : ''}`, { x: width / 2, y: top + at * LINE_HEIGHT }, text),
+    lines.map(({ text, title, differs }, at) =>
+      svg(`text.${title ? 'title' : ''}.${differs ? 'differs' : ''}`, { x: width / 2, y: top + at * LINE_HEIGHT }, text),
     ),
   );
-  node.shapes[side] = shape;
-  return shape;
 }
 
 /** Where an edge leaves and enters each layer. Ends lean towards where they are going. */
@@ -133,7 +135,7 @@ function foldedViews(programs, edges, side) {
       ]);
       taken.push(spots.find(clear) ?? spots[0]);
       const label = plural(views.length, 'view');
-      const open = () => inspectViews(programs, side, views);
+      const open = () => inspectList(programs, plural(views.length, 'view op'), views.map((op) => programs.across(side, op)));
       return svg(
         'g.views',
         { transform: `translate(${taken.at(-1)})`, ...buttonProperties(`${label}, folded`, open) },

@@ -1,11 +1,11 @@
-// Filters and folds for the tables that come ready in the page.
+// Filters and folds for the overview and the comparisons, which come ready in the page.
 
 import { $, $$ } from './dom.js';
 import { wordMatcher } from './text.js';
 
 const MAX_UNFOLDED_ROWS = 8;
 
-/** Rows have `data-name` and `data-state`; the view has a search box, and perhaps a menu of states. */
+/** A case's row has `data-name` and `data-state`. The view has a search box, and perhaps a menu of states. */
 export function enableFilters(view) {
   const [search, menu] = [$('input[type=search]', view), $('select.states', view)];
   const groups = $$('tbody[data-group]', view);
@@ -13,11 +13,11 @@ export function enableFilters(view) {
     const matches = wordMatcher(search.value);
     const wanted = menu?.value.split(' ').filter(Boolean) ?? [];
     const filtering = search.value.trim() !== '' || wanted.length > 0;
-    const rows = $$('[data-name]', view);
-    for (const row of rows) {
-      const states = row.dataset.state?.split(' ');
-      const inState = !wanted.length || !states || states.some((state) => wanted.includes(state));
-      row.hidden = !(inState && matches(row.dataset.name));
+    const withFinding = filterFindings(view, matches, search.value.trim() !== '');
+    for (const row of $$('[data-name]', view)) {
+      const { name, state } = row.dataset;
+      const inState = !wanted.length || state.split(' ').some((one) => wanted.includes(one));
+      row.hidden = !(inState && (matches(name) || withFinding.has(name)));
     }
     for (const group of groups) {
       group.hidden = !$('[data-name]:not([hidden])', group);
@@ -32,6 +32,24 @@ export function enableFilters(view) {
     setFolded(group, at > 0 && group.rows.length > MAX_UNFOLDED_ROWS);
     $('button', group).onclick = () => setFolded(group, !group.classList.contains('folded'));
   }
+}
+
+/** Hides the findings and other causes that do not match, and gives the cases in which the rest do. */
+function filterFindings(view, matches, unfold) {
+  const parts = (link) => new URLSearchParams(link.hash.slice(1));
+  const found = new Set();
+  for (const item of $$('.cause:has(a), .shared tbody tr', view)) {
+    const links = $$('a', item);
+    const text = `${links[0].textContent} ${parts(links[0]).get('finding') ?? ''}`;
+    const cases = links.map((link) => parts(link).get('case')).filter((name) => matches(`${text} ${name}`));
+    for (const name of cases) found.add(name);
+    item.hidden = !cases.length;
+    if (unfold && cases.length) item.closest('details')?.setAttribute('open', '');
+  }
+  for (const section of $$('section:has(.cause, .shared)', view)) {
+    section.hidden = !$(':is(.cause, .shared tbody tr):not([hidden])', section);
+  }
+  return found;
 }
 
 function setFolded(group, folded) {

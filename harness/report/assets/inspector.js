@@ -1,102 +1,105 @@
-// The side panel that shows one op, a tensor or a folded run of views, before and after.
+// The side panel that shows one op, a tensor or a list of them, before and after.
 
+import { updateAddress } from './address.js';
 import { $, $$, fill, h } from './dom.js';
-import { plural } from './text.js';
+import { groupBy } from './math.js';
+import { SIGNS, briefLayout, isOp } from './ops.js';
+import { isRewired, isView } from './pairing.js';
+import { number } from './text.js';
+import { comparedRows, fold, paged, sideBySide } from './widgets.js';
 
+const MAX_NEIGHBOURS = 6;
 const inspector = $('#inspector');
-let inspectorOpener = null;
+let opener = null;
 
-function openInspector(title, subtitle, ...body) {
+export function openInspector(title, subtitle, ...body) {
   const within = inspector.contains(document.activeElement);
-  if (!within) inspectorOpener = document.activeElement;
+  if (!within) opener = document.activeElement;
   const close = h('button', { onclick: closeInspector, 'aria-label': 'Close' }, 'Esc');
   fill(inspector, h('header', h('h2', title), close), subtitle && h('p.quiet', subtitle), body);
+  forgetOp();
   inspector.hidden = false;
   inspector.scrollTop = 0;
   if (within) inspector.focus();
 }
 
 export function closeInspector() {
-  if (inspector.contains(document.activeElement)) inspectorOpener?.focus();
+  if (inspector.contains(document.activeElement)) opener?.focus();
+  if (!inspector.hidden) forgetOp();
   inspector.hidden = true;
-  for (const node of $$('.chosen')) node.classList.remove('chosen');
 }
 
+function forgetOp() {
+  for (const element of $$('.chosen')) element.classList.remove('chosen');
+  updateAddress({ op: null, was: null });
+}
+
+/** The value of `data-op` on whatever stands for this op, to be highlighted while it is inspected. */
+export const opKey = (programs, side, op) => `${programs.addressKeys[side]}-${op.index}`;
+
+/** `ops` has the op, or nothing, for each side. */
 export function inspectOp(programs, ops) {
-  const shown = ops.findLast(Boolean);
-  const only = ops.includes(undefined) && `Only in ${programs.labels[ops.indexOf(shown)]}`;
-  const operands = (pick) => (op, side) =>
-    pick(op).map(([slot, tensor, neighbours]) => [
-      String(slot),
-      tensor.layout,
-      tensorCell(programs, side, tensor, neighbours),
-    ]);
-  const entries = (table) => Object.entries(table).map(([key, value]) => [key, value, value]);
+  const side = ops.findLastIndex(Boolean);
+  const paired = ops.length > 1 && ops.every(Boolean);
+  const unmarked = (table) => Object.entries(table).flatMap(([key, text]) => (text ? [[key, undefined, text]] : []));
+  // A view that comes or goes changes what an op reads too.
+  const skips = (op) => isView(op) && programs.sides.some((own, at) => own[op.index] === op && programs.across(at, op).every(Boolean));
   const groups = {
     Op: (op) => [
-      ...entries({ type: op.type, ...op.facts }),
+      ...comparedRows({ type: op.type, ...op.facts }),
+      ...(op.calls ? [['called graph', true, op.calls]] : []),
       // Names and positions drift without meaning, so they are never marked as changed.
-      ...[['name', op.name], ['module', op.scope], ['position', `#${op.index}`]]
-        .filter(([, text]) => text)
-        .map(([key, text]) => [key, undefined, text]),
+      ...unmarked({ name: op.name, module: op.scope, position: `#${op.index}` }),
     ],
-    Inputs: operands((op) => op.inputs.map((t, at) => [op.slots[at], t, [t.producer ?? []].flat()])),
-    Outputs: operands((op) => op.outputs.map((t, at) => [at, t, [...new Set(t.consumers)]])),
-    Attributes: (op) => entries(op.attributes),
+    Inputs: (op, at) =>
+      op.inputs.map((tensor, nth) => {
+        const rewired = paired && isRewired(programs, ops, op.slots[nth], skips);
+        return [String(op.slots[nth]), rewired ? at : tensor.layout, tensorCell(programs, at, tensor, [tensor.producer ?? []].flat())];
+      }),
+    Outputs: (op, at) => op.outputs.map((tensor, nth) => [String(nth), tensor.layout, tensorCell(programs, at, tensor, tensor.consumers)]),
+    Attributes: (op) => comparedRows(op.attributes),
   };
-  openInspector(shown.type, only, sideBySide(programs, ops, groups));
+  const only = ops.includes(undefined) && `Only in ${programs.labels[side]}`;
+  openInspector(ops[side].type, only, sideBySide(programs.labels, ops, groups));
+  updateAddress({ ...programs.pair, [programs.addressKeys[side]]: ops[side].index });
+  const keys = ops.map((op, at) => op && opKey(programs, at, op));
+  for (const element of $$('[data-op]')) element.classList.toggle('chosen', keys.includes(element.dataset.op));
 }
 
 export function inspectTensor(programs, tensors) {
-  const rows = (tensor, side) => [
-    ['tensor', tensor.layout, tensorCell(programs, side, tensor, [...new Set(tensor.consumers)])],
-  ];
+  const rows = (tensor, side) => [['tensor', tensor.layout, tensorCell(programs, side, tensor, tensor.consumers)]];
   const subtitle = 'No op produces it: a weight, a constant or an input.';
-  openInspector('Tensor', subtitle, sideBySide(programs, tensors, { 'Read by': rows }));
+  openInspector('Tensor', subtitle, sideBySide(programs.labels, tensors, { 'Read by': rows }));
 }
 
-export function inspectViews(programs, side, ops) {
-  const rows = ops.map((op) => h('li', opButton(programs, side, op), ' ', h('code', op.outputs[0]?.layout)));
-  openInspector(plural(ops.length, 'view op'), `Folded in ${programs.labels[side]}`, h('ol', rows));
+/** `list` has ops or sources, each with its partner. Many are folded by type. */
+export function inspectList(programs, title, list) {
+  const row = (items) => {
+    const side = items.findLastIndex(Boolean);
+    const item = items[side];
+    const sign = items.includes(undefined) && `${[SIGNS.removed, SIGNS.added][side]} `;
+    if (!isOp(item)) return h('li', sign, h('button.link', { onclick: () => inspectTensor(programs, items) }, item.name));
+    return h('li', sign, opButton(programs, side, item), ' ', h('code', briefLayout(item.outputs[0])), h('div.quiet', item.name));
+  };
+  const types = groupBy(list, (items) => items.findLast(Boolean).type ?? 'tensors');
+  const group = ([type, members]) => fold('', `${number(members.length)} ${type}`, () => paged(members, row), types.length === 1);
+  openInspector(title, null, h('div.items', list.length > 12 ? types.map(group) : list.map(row)));
 }
 
-/** Each group gives rows of [key, what is compared, what is shown] for one side. */
-export function sideBySide(programs, items, groups) {
-  const present = items.flatMap((item, side) => (item ? [side] : []));
-  const bodies = Object.entries(groups).map(([title, rowsOf]) => {
-    const tables = present.map(
-      (side) => new Map(rowsOf(items[side], side).map(([key, ...cell]) => [key, cell])),
-    );
-    const rows = [...new Set(tables.flatMap((table) => [...table.keys()]))].map((key) => {
-      const cells = tables.map((table) => table.get(key) ?? []);
-      const differs = cells.some(([compared]) => compared !== cells[0][0]);
-      const values = cells.map(([, shown]) => h('td', shown ?? h('span.quiet', 'none')));
-      return h(`tr.${differs ? 'differs' : ''}`, h('th', differs && '≠ ', key), values);
-    });
-    const heading = h('tr.group', h('th', { colspan: present.length + 1 }, title));
-    return rows.length > 0 && h('tbody', heading, title === 'Attributes' ? differentFirst(rows) : rows);
-  });
-  const ordered = differentFirst(bodies.filter(Boolean));
-  const labels = present.length > 1 && present.map((side) => h('th', programs.labels[side]));
-  return h('table.facts', h('colgroup', h('col')), labels && h('thead', h('tr', h('td'), labels)), ordered);
-}
-
-function differentFirst(elements) {
-  const differs = (element) => element.matches('.differs, :has(.differs)');
-  return elements.sort((a, b) => differs(b) - differs(a));
-}
+export const listButton = (programs, title, list) => h('button.link', { onclick: () => inspectList(programs, title, list) }, title);
 
 function tensorCell(programs, side, tensor, neighbours) {
-  const MAX_NEIGHBOURS = 6;
+  const buttons = [...new Set(neighbours)].map((op) => [opButton(programs, side, op), ' ']);
+  const rest = buttons.splice(MAX_NEIGHBOURS);
   return [
     h('b', tensor.layout || 'shape not written'),
     h('div.quiet', tensor.name, tensor.notes && ` (${tensor.notes})`),
-    neighbours.slice(0, MAX_NEIGHBOURS).map((op) => [opButton(programs, side, op), ' ']),
-    neighbours.length > MAX_NEIGHBOURS && `and ${neighbours.length - MAX_NEIGHBOURS} more`,
+    buttons,
+    rest.length > 0 && fold('.rest', `and ${rest.length} more`, () => h('div', rest)),
   ];
 }
 
-function opButton(programs, side, op) {
+export function opButton(programs, side, op) {
   const onclick = () => inspectOp(programs, programs.across(side, op));
   return h('button.link', { onclick }, `${op.type} #${op.index}`);
 }

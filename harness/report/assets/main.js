@@ -5,7 +5,7 @@ import { $, $$ } from './dom.js';
 import { enableFilters } from './filters.js';
 import { onKey } from './keyboard.js';
 import { navigate } from './navigation.js';
-import { switchTheme } from './theme.js';
+import { restoreTheme, switchTheme } from './theme.js';
 
 for (const view of $$('#overview, .comparison')) {
   enableFilters(view);
@@ -20,4 +20,5 @@ $('#help').onclick = () => $('#keys').showModal();
 addEventListener('keydown', onKey);
 addEventListener('hashchange', navigate);
 history.scrollRestoration = 'manual';
+restoreTheme();
 navigate();

@@ -6,7 +6,6 @@ export const size = (bytes) => scaled(bytes, 1024, [' B', ' KiB', ' MiB', ' GiB'
 export const quantity = (count) => scaled(count, 1000, ['', 'k', 'M', 'G', 'T', 'P']);
 export const signed = (value, format) => (value < 0 ? '−' : '+') + format(Math.abs(value));
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
-export const clipStart = (text, length) => (text.length > length ? `…${text.slice(1 - length)}` : text);
 
 function scaled(value, step, units) {
   let power = 0;
@@ -25,7 +24,7 @@ export function significant(value) {
   if (typeof value !== 'number') return value ?? '';
   const magnitude = Math.abs(value);
   if (magnitude >= 1000) return number(Math.round(value));
-  return magnitude && magnitude < 0.001 ? value.toExponential(1) : String(+value.toPrecision(3));
+  return magnitude && magnitude < 0.001 ? value.toExponential(2) : String(+value.toPrecision(3));
 }
 
 /** Control characters are spelt out as Python does, so that a name can neither hide nor reorder other text. */
@@ -38,8 +37,7 @@ export function printable(text, multiline = false) {
   });
 }
 
-/** Every word of the query is somewhere in the text. */
-export function wordMatcher(query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  return (text) => words.every((word) => text.toLowerCase().includes(word));
-}
+export const words = (query) => query.toLowerCase().split(/\s+/).filter(Boolean);
+
+/** A test for texts that have every word of the query. */
+export const wordMatcher = (query) => (text) => words(query).every((word) => text.toLowerCase().includes(word));

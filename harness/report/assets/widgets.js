@@ -59,3 +59,39 @@ export function logView(text) {
   const line = (words) => h(`span.${marked && !/^[E>]( |$)/.test(words) ? 'quiet' : ''}`, words.replaceAll('\t', '    '));
   return h('div.transcript', h('pre', marked ? text.split('\n').map((words) => [line(words), '\n']) : text));
 }
+
+export const warning = (text) => h('p.notice.problem', mark('warning'), ' ', text);
+
+/** For a link to something that is not there. */
+export const missingNotice = (text) => h('p.notice.missing', { role: 'alert' }, text);
+
+export const searchBox = (label, oninput) => h('input', { type: 'search', placeholder: label, 'aria-label': label, oninput });
+
+/** A table's entries as rows for `sideBySide`. */
+export const comparedRows = (table) => Object.entries(table).map(([key, value]) => [key, value, value]);
+
+/**
+ * A column for each of `items` that is there, with the rows that differ marked and first.
+ * `groups` maps a title to a function of (item, side) that gives rows of [key, compared, shown].
+ */
+export function sideBySide(labels, items, groups) {
+  const present = items.flatMap((item, side) => (item ? [side] : []));
+  const bodies = Object.entries(groups).map(([title, rowsOf]) => {
+    const tables = present.map((side) => new Map(rowsOf(items[side], side).map(([key, ...cell]) => [key, cell])));
+    const rows = [...new Set(tables.flatMap((table) => [...table.keys()]))].map((key) => {
+      const cells = tables.map((table) => table.get(key) ?? []);
+      const differs = cells.some(([compared]) => compared !== cells[0][0]);
+      const values = cells.map(([, shown]) => h('td', shown ?? h('span.quiet', 'none')));
+      return h(`tr.${differs ? 'differs' : ''}`, h('th', differs && '≠ ', key), values);
+    });
+    const heading = h('tr.group', h('th', { colspan: present.length + 1 }, title));
+    return rows.length > 0 && h('tbody', heading, title === 'Attributes' ? differentFirst(rows) : rows);
+  });
+  const titles = present.length > 1 && h('thead', h('tr', h('td'), present.map((side) => h('th', labels[side]))));
+  return h('table.facts', h('colgroup', h('col')), titles, differentFirst(bodies.filter(Boolean)));
+}
+
+function differentFirst(elements) {
+  const differs = (element) => element.matches('.differs, :has(.differs)');
+  return elements.sort((a, b) => differs(b) - differs(a));
+}

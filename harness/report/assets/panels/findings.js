@@ -1,70 +1,97 @@
 // A case's findings, each opening into a drawing of one place at a time.
 
-import { addressOf, currentAddress } from '../address.js';
+import { addressOf, currentAddress, updateAddress } from '../address.js';
 import { INDEX, SIDES } from '../data.js';
-import { fill, h } from '../dom.js';
+import { $, fill, h } from '../dom.js';
 import { drawing } from '../drawing.js';
-import { closeInspector } from '../inspector.js';
-import { SIGNS } from '../ops.js';
-import { plural } from '../text.js';
-import { command, fold, paged } from '../widgets.js';
+import { closeInspector, listButton } from '../inspector.js';
+import { groupBy } from '../math.js';
+import { SIGNS, typeCounts } from '../ops.js';
+import { distinct, opsByPlace } from '../pairing.js';
+import { plural, wordMatcher } from '../text.js';
+import { command, fold, paged, searchBox } from '../widgets.js';
 
-export function findingsPanel({ diff, paired: programs, address }) {
-  if (!programs) return diff && h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`);
-  const linked = diff.findings.find((finding) => finding.id === address.finding);
-  const opened = linked ?? diff.findings[0];
-  return diff.findings.map((finding) => {
-    const heading = [
-      h(`span.severity.${finding.severity}`, finding.severity),
-      h('span.says', finding.summary),
-      h('span.quiet', plural(finding.places.length, 'place')),
-    ];
-    const first = finding === linked ? Number(address.place) - 1 || 0 : 0;
-    const body = () => findingBody(finding, diff, programs, first);
-    const details = fold(`.finding.${finding === linked ? 'linked' : ''}`, heading, body, finding === opened);
-    details.firstChild.dataset.step = '';
-    return details;
-  });
+/** For the kinds of finding that an op's type, shape and attributes do not show: what does. */
+const DESCRIPTIONS = {
+  outlining: (op) => `in ${op.calls || 'the main graph'}`,
+  schedule: (op) => `at position ${op.index}`,
+};
+
+export function findingsPanel({ diff, paired, address }) {
+  if (!paired) return diff && h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`);
+  const opened = address.finding ?? diff.findings[0].id;
+  const items = diff.findings.map((finding) => findingItem(finding, diff, paired, address, finding.id === opened));
+  const none = h('p.empty', { hidden: true }, 'No finding matches.');
+  const oninput = ({ target }) => {
+    const matches = wordMatcher(target.value);
+    diff.findings.forEach((finding, at) => (items[at].hidden = !matches(searchText(finding, paired))));
+    none.hidden = items.some((item) => !item.hidden);
+  };
+  return [items.length > 1 && h('div.toolbar', searchBox('Search findings: words, ids, ops', oninput)), items, none];
 }
 
-function findingBody(finding, diff, programs, first) {
-  const { places } = finding;
+function searchText({ id, kind, severity, summary, consequences, places }, programs) {
+  const types = ({ before, after }) => [before, after].map((indices, side) => indices.map((at) => programs.sides[side][at].type));
+  return [id, kind, severity, summary, consequences, places.map((place) => [place.where, types(place)])].flat(Infinity).join(' ');
+}
+
+/** The `current` finding is the one that the address names, and that `n` and `p` step through. */
+function findingItem(finding, diff, programs, address, open) {
+  const linked = finding.id === address.finding;
+  const state = { place: linked ? Number(address.place ?? 1) - 1 : 0 };
+  const makeCurrent = () => {
+    $('.finding.current')?.classList.remove('current');
+    details.classList.add('current');
+    updateAddress({ ...programs.pair, finding: finding.id, place: state.place + 1, show: null });
+  };
+  const heading = [
+    h(`span.severity.${finding.severity}`, finding.severity),
+    h('span.says', finding.summary),
+    h('code.id', finding.id),
+    h('span.quiet', plural(finding.places.length, 'place')),
+  ];
+  const body = () => findingBody(finding, diff, programs, state, makeCurrent);
+  const details = fold(`.finding.${linked ? 'linked.current' : ''}`, heading, body, open);
+  details.firstChild.dataset.step = '';
+  details.firstChild.onclick = () => {
+    if (!details.open) makeCurrent();
+    else if (details.matches('.current')) updateAddress({ finding: null, place: null });
+  };
+  return details;
+}
+
+function findingBody(finding, diff, programs, state, makeCurrent) {
+  const places = opsByPlace(programs, finding);
   const canvas = h('div');
   const permalink = h('a', 'Link');
-  const chooser = h(
-    'select',
-    { 'aria-label': 'Place', onchange: () => go(chooser.selectedIndex) },
-    places.map((place, at) => h('option', `${at + 1} of ${places.length}`, place.where && `: ${place.where}`)),
-  );
-  const show = (wanted) => {
-    const at = ((Math.trunc(wanted) % places.length) + places.length) % places.length || 0;
-    chooser.selectedIndex = at;
-    fill(canvas, drawing(programs, [places[at].before, places[at].after]));
-    const place = { case: currentAddress().case, on: diff.after, from: diff.before };
-    permalink.href = addressOf({ ...place, finding: finding.id, place: at + 1 });
+  const option = (ops, at) => {
+    const op = ops.map((pair) => pair.findLast(Boolean)).sort((a, b) => a.view - b.view)[0];
+    return h('option', [`${at + 1} of ${places.length}`, finding.places[at].where, op && `${op.type} #${op.index}`].filter(Boolean).join(' · '));
+  };
+  const chooser = h('select', { 'aria-label': 'Place', onchange: () => go(chooser.selectedIndex) }, places.map(option));
+  const show = () => {
+    const ops = places[state.place];
+    chooser.selectedIndex = state.place;
+    fill(canvas, finding.kind === 'outlining' && calledGraphs(programs, ops), drawing(programs, ops, { describe: DESCRIPTIONS[finding.kind] }));
+    permalink.href = addressOf({ case: currentAddress().case, ...programs.pair, finding: finding.id, place: state.place + 1 });
   };
   const go = (wanted) => {
     closeInspector();
-    show(wanted);
-    history.replaceState(null, '', permalink.hash);
+    if (canvas.contains(document.activeElement)) body.focus({ preventScroll: true });
+    state.place = (wanted + places.length) % places.length;
+    show();
+    makeCurrent();
   };
-  const stepper = (key, name, glyph, step) =>
-    h(
-      'button',
-      {
-        'data-key': key,
-        'aria-label': name,
-        title: `${name} (${key})`,
-        disabled: places.length < 2,
-        onclick: () => go(chooser.selectedIndex + step),
-      },
-      glyph,
-    );
+  const stepper = (key, name, glyph, step) => {
+    const onclick = () => go(state.place + step);
+    return h('button', { 'data-key': key, 'aria-label': name, title: `${name} (${key})`, disabled: places.length < 2, onclick }, glyph);
+  };
+  const all = distinct(places.flat());
   const occurrences = INDEX.findings[finding.id].filter(([, before, after]) => before === diff.before && after === diff.after);
   const alone = occurrences.filter(([, , , only]) => only).length;
-  if (places.length) show(first);
-  return h(
+  const body = h(
     'div.body',
+    { tabindex: -1, onfocusin: makeCurrent },
     finding.waived && h('p', h('b', 'Waived: '), finding.waived),
     finding.costs.length > 0 && h('p.costs', finding.costs.map((cost) => h('span.chip', cost))),
     finding.consequences.length > 0 && h('ul.consequences', finding.consequences.map((text) => h('li', text))),
@@ -74,20 +101,32 @@ function findingBody(finding, diff, programs, first) {
         stepper('p', 'Previous place', '←', -1),
         stepper('n', 'Next place', '→', 1),
         chooser,
-        h('span.key', Object.entries(SIGNS).map(([state, sign]) => h(`span.${state}`, `${sign} ${state}`))),
+        all.length > 1 && listButton(programs, `All ${plural(all.length, 'op')}`, all),
+        h('span.key', Object.entries(SIGNS).map(([name, sign]) => h(`span.${name}`, `${sign} ${name}`))),
         permalink,
       ),
     canvas,
-    elsewhere(finding, occurrences),
+    otherCases(finding, occurrences),
     finding.accept && alone > 0 && command(`Accept in the ${plural(alone, 'case')} with no other change`, finding.accept),
   );
+  if (places.length) show();
+  return body;
 }
 
-function elsewhere(finding, occurrences) {
+/** A row for each way that ops went from one graph to another. */
+function calledGraphs(programs, pairs) {
+  const sizes = programs.sides.map((ops) => new Map(groupBy(ops, (op) => op.calls)));
+  const graph = ({ calls }, side) =>
+    h('td', calls ? [h('code', calls), h('span.quiet', ` runs ${plural(sizes[side].get(calls).length, 'op')} over its calls`)] : 'the main graph');
+  const row = ([, members]) => h('tr', members[0].map(graph), h('td', listButton(programs, typeCounts(members.map(([, op]) => op)), members)));
+  const rows = groupBy(pairs, (ops) => JSON.stringify(ops.map((op) => op.calls))).map(row);
+  return h('table.graphs', h('thead', h('tr', ['Were in', 'Are in', 'Ops'].map((title) => h('th', title)))), h('tbody', rows));
+}
+
+function otherCases(finding, occurrences) {
   const here = currentAddress().case;
   const others = occurrences.filter(([name]) => name !== here);
-  const chip = ([name, from, on]) =>
-    h('a.chip', { href: addressOf({ case: name, on, from, finding: finding.id }) }, name);
+  const chip = ([name, from, on]) => h('a.chip', { href: addressOf({ case: name, on, from, finding: finding.id }) }, name);
   const heading = `The same finding is in ${plural(others.length, 'other case')}`;
   return others.length > 0 && fold('.elsewhere', heading, () => paged(others, chip), others.length <= 8);
 }

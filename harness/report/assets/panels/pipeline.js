@@ -1,129 +1,127 @@
 // The pipeline picture: IPUs down, stages across. Bars and arrows are sized by FLOPs and bytes.
-// The figures come from `pipeline.py`.
+// All text is inside the boxes and all arrows run between them. The figures come from `pipeline.py`.
 
-import { h, svg } from '../dom.js';
+import { fill, h, svg } from '../dom.js';
+import { opButton, openInspector } from '../inspector.js';
 import { largest } from '../math.js';
-import { number, plural, quantity, signed, size } from '../text.js';
+import { clip, number, plural, quantity, signed, size } from '../text.js';
+import { paged } from '../widgets.js';
 
-const CELL = { width: 152, height: 96, gapX: 40, gapY: 24, left: 52, top: 24 };
-const WIDEST_ARROW = 9;
+const GAP = 22;
+const WIDEST_ARROW = 5;
 
-export function pipelinePanel(view) {
-  const [before, after] = [view.before?.pipeline, view.after?.pipeline];
-  if (![before, after].some((pipeline) => pipeline?.cells.length > 1)) return null;
-  const cells = joined(before?.cells, after.cells, (cell) => [cell.ipu, cell.column]);
-  const copies = joined(before?.copies, after.copies, (copy) => [copy.from, copy.to]);
-  const axis = (at) => {
-    const used = [...cells.map(({ key }) => key), ...copies.flatMap(({ key }) => key)].map((key) => key[at]);
-    const order = (value) => (typeof value === 'number' ? value : 1e9 + (value?.length ?? 0));
-    return [...new Set(used)].sort((a, b) => order(a) - order(b));
+export function pipelinePanel({ before, after, program, paired }) {
+  if (!program) return null;
+  const pipelines = paired ? [before.pipeline, after.pipeline] : [after.pipeline];
+  if (pipelines.every(({ cells }) => cells.length < 2)) return null;
+  const programs = paired ?? program;
+  const cells = joined(pipelines.map((one) => one.cells), (cell) => [cell.ipu, cell.column]);
+  const copies = joined(pipelines.map((one) => one.copies), (copy) => [copy.from, copy.to]);
+  const order = (value) => (typeof value === 'number' ? value : 1e9 + (value?.length ?? 0));
+  const [ipus, columns] = [0, 1].map((at) => [...new Set(cells.map(({ key }) => key[at]))].sort((a, b) => order(a) - order(b)));
+  const ipuName = (ipu) => (ipu === null ? 'All' : `IPU ${ipu}`);
+  const columnName = (column) => (typeof column === 'number' ? `${after.pipeline.columns} ${column}` : column);
+  const placeName = ([ipu, column]) => `${ipuName(ipu)}, ${columnName(column)}`;
+  const at = (element, row, column) => {
+    element.style.gridArea = `${row + 2} / ${column + 2}`;
+    return element;
   };
-  const [ipus, columns] = [axis(0), axis(1)];
-  const corner = ([ipu, column]) => [
-    CELL.left + columns.indexOf(column) * (CELL.width + CELL.gapX),
-    CELL.top + ipus.indexOf(ipu) * (CELL.height + CELL.gapY),
-  ];
-  const most = (items, field) =>
-    largest([1, ...items.flatMap(({ was, now }) => [was?.[field] ?? 0, now?.[field] ?? 0])]);
-  const scales = { flops: most(cells, 'flops'), stash: most(cells, 'stash') };
-  const width = CELL.left + columns.length * (CELL.width + CELL.gapX) - CELL.gapX / 2;
-  const height = CELL.top + ipus.length * (CELL.height + CELL.gapY) - CELL.gapY + 2;
 
-  const picture = svg(
-    'svg.pipeline',
-    { viewBox: `0 0 ${width} ${height}`, role: 'group', 'aria-label': 'IPUs by stages' },
-    ipus.map((ipu) => {
-      const y = corner([ipu])[1];
-      return [
-        svg('rect.lane', { y, width, height: CELL.height, rx: 6 }),
-        svg('text.axis', { x: 8, y: y + CELL.height / 2 + 4 }, ipu === null ? 'All' : `IPU ${ipu}`),
-      ];
-    }),
-    columns.map((column) => {
-      const title = typeof column === 'number' ? `${after.columns} ${column}` : column;
-      return svg('text.axis', { x: corner([null, column])[0], y: 14 }, title);
-    }),
-    cells.map((cell) => pipelineCell(cell, corner(cell.key), scales, Boolean(before))),
-    copies.map((copy) => pipelineCopy(copy, copy.key.map(corner), most(copies, 'bytes'), Boolean(before))),
+  const most = (items, field) => largest([1, ...items.flatMap((item) => figures(item, field))]);
+  const bar = (cell, field) => {
+    const shares = figures(cell, field).map((value) => `${(100 * value) / most(cells, field)}%`);
+    const tick = shares[0] !== shares.at(-1) && h('i.was', { style: `left: ${shares[0]}` });
+    return h('div.meter', h(`i.${field}`, { style: `width: ${shares.at(-1)}` }), tick);
+  };
+  const copyButton = (copy) => {
+    const text = [`→ ${ipuName(copy.key[1][0])}: `, copy.sides.at(-1) ? figure(copy, 'bytes', size) : ['gone', change(copy, 'bytes', size)]];
+    return tensorsButton(`.copy.${presence(copy)}`, text, programs, copy, `Copied from ${copy.key.map(placeName).join(' to ')}`);
+  };
+  const boxOf = (cell) => {
+    const stashes = [figure(cell, 'count', (count) => plural(count, 'stash', 'stashes'), number), h('div', figure(cell, 'stash', size))];
+    return h(
+      `div.cell.${presence(cell)}`,
+      h('b', figure(cell, 'ops', (count) => plural(count, 'op'), number)),
+      figures(cell, 'flops').some(Boolean) && h('div', figure(cell, 'flops', (flops) => `${quantity(flops)} FLOPs`, quantity), bar(cell, 'flops')),
+      figures(cell, 'count').some(Boolean) && tensorsButton('.stashes', [stashes, bar(cell, 'stash')], programs, cell, `Stashed on ${placeName(cell.key)}`),
+      copies.filter(({ key }) => String(key[0]) === String(cell.key)).map(copyButton),
+    );
+  };
+  const boxes = new Map(cells.map((cell) => [String(cell.key), at(boxOf(cell), ipus.indexOf(cell.key[0]), columns.indexOf(cell.key[1]))]));
+
+  const arrows = svg('svg', { 'aria-hidden': true });
+  const grid = h(
+    'div.stages',
+    { style: `grid-template-columns: auto repeat(${columns.length}, minmax(104px, 190px)); gap: ${GAP}px` },
+    columns.map((column, nth) => at(h('b.axis', columnName(column)), -1, nth)),
+    ipus.map((ipu, nth) => at(h('b.axis', ipuName(ipu)), nth, -1)),
+    [...boxes.values()],
+    arrows,
   );
-  picture.style.maxWidth = `${width}px`;
-  picture.style.minWidth = `${width * 0.7}px`;
+  const drawArrow = (copy) => {
+    const neighbours = copies.filter(({ key }) => key[0][1] === copy.key[0][1]);
+    const lane = (neighbours.indexOf(copy) + 1) / (neighbours.length + 1) - 0.5;
+    const thickness = 1.25 + ((WIDEST_ARROW - 1.25) * figures(copy, 'bytes').at(-1)) / most(copies, 'bytes');
+    return arrow(...copy.key.map((key) => boxes.get(String(key))), lane, thickness, presence(copy));
+  };
+  new ResizeObserver(() => fill(arrows, copies.map(drawArrow))).observe(grid);
   const key = [
     [h('i.swatch.flops'), 'FLOPs, ', h('i.swatch.stash'), 'stashed bytes and ', h('i.swatch'), 'bytes copied,'],
-    ' for one micro batch or update.',
-    before && ' Signed figures are the change; a tick on a bar is where it ended before.',
+    ' for one micro batch or update. Click a stash or a copy for its tensors.',
+    paired && ' Signed figures are the change; a tick on a bar is where it ended before.',
   ];
-  return h('div.canvas', picture, h('p.quiet', key));
+  return h('div.canvas', grid, h('p.quiet', key));
 }
 
-function joined(before = [], after, keyOf) {
+/** Each key of the lists, with its item or nothing on each side. */
+function joined(lists, keyOf) {
   const items = new Map();
-  for (const [when, list] of Object.entries({ was: before, now: after })) {
+  lists.forEach((list, side) => {
     for (const item of list) {
       const id = JSON.stringify(keyOf(item));
-      items.set(id, { ...items.get(id), key: keyOf(item), [when]: item });
+      if (!items.has(id)) items.set(id, { key: keyOf(item), sides: lists.map(() => undefined) });
+      items.get(id).sides[side] = item;
     }
-  }
+  });
   return [...items.values()];
 }
 
-function change({ was, now }, field, format, compared) {
-  const difference = (now?.[field] ?? 0) - (was?.[field] ?? 0);
-  return compared && difference !== 0 && svg('tspan.differs', ` ${signed(difference, format)}`);
+const figures = ({ sides }, field) => sides.map((side) => side?.[field] ?? 0);
+const presence = ({ sides }) => (sides.every(Boolean) ? '' : sides[0] ? 'removed' : 'added');
+const figure = (item, field, format, formatChange = format) => [format(figures(item, field).at(-1)), change(item, field, formatChange)];
+
+function change(item, field, format) {
+  const values = figures(item, field);
+  const difference = values.at(-1) - values[0];
+  return difference !== 0 && [' ', h('span.differs', signed(difference, format))];
 }
 
-function pipelineCell(cell, [x, y], scales, compared) {
-  const { was, now } = cell;
-  const room = CELL.width - 20;
-  const bar = (field, describe, format, top) => {
-    const length = (side) => (room * (side?.[field] ?? 0)) / scales[field];
-    if (!length(was) && !length(now)) return null;
-    return [
-      svg('text', { x: 10, y: top }, describe(now?.[field] ?? 0)),
-      svg('text.value', { x: room + 10, y: top }, change(cell, field, format, compared)),
-      svg('rect.track', { x: 10, y: top + 4, width: room, height: 5 }),
-      length(now) > 0 && svg(`rect.${field}`, { x: 10, y: top + 4, width: Math.max(2, length(now)), height: 5 }),
-      was && length(was) !== length(now) && svg('rect.was', { x: 9 + length(was), y: top + 2, width: 2, height: 9 }),
-    ];
+/** Opens the tensors that a cell stashes, or that a copy carries, on each side. */
+function tensorsButton(classes, text, programs, { sides }, title) {
+  const list = (item, side) => {
+    const row = ([name, bytes, index]) =>
+      h('li', h('b', name), h('div', size(bytes), ' ', index !== null && opButton(programs, side, programs.sides[side][index])));
+    const tensors = item?.tensors ?? [];
+    return h('div.items', h('h3', `${plural(tensors.length, 'tensor')} in ${programs.labels[side]}`), paged(tensors, row));
   };
-  const state = compared && !(was && now) ? (was ? 'removed' : 'added') : '';
-  const stashes = (now?.stashes > 0 || was?.stashes > 0) && plural(now?.stashes ?? 0, 'stash', 'stashes');
-  return svg(
-    `g.cell.${state}`,
-    { transform: `translate(${x} ${y})` },
-    svg('rect.box', { width: CELL.width, height: CELL.height, rx: 6 }),
-    svg('text.title', { x: 10, y: 18 }, plural(now?.ops ?? 0, 'op'), change(cell, 'ops', number, compared)),
-    bar('flops', (flops) => `${quantity(flops)} FLOPs`, quantity, 38),
-    bar('stash', size, size, 63),
-    svg('text', { x: 10, y: 87 }, stashes, change(cell, 'stashes', number, compared)),
-  );
+  const names = sides.findLast(Boolean).tensors.map(([name]) => name);
+  const onclick = () => openInspector(title, null, sides.map(list).reverse());
+  return h(`button.link${classes}`, { onclick, title: clip(names.join('\n'), 400) }, text);
 }
 
-function pipelineCopy(copy, [[fromX, fromY], [toX, toY]], mostBytes, compared) {
-  const bytes = copy.now?.bytes ?? 0;
-  const thickness = 1.25 + ((WIDEST_ARROW - 1.25) * bytes) / mostBytes;
+/** Out of the right side of one box and along the gaps. `lane`, from -0.5 to 0.5, keeps arrows apart. */
+function arrow(from, to, lane, thickness, state) {
+  const right = (box) => box.offsetLeft + box.offsetWidth;
+  const level = (box) => box.offsetTop + box.offsetHeight * (0.5 + lane / 2);
+  const offset = GAP * (0.4 + lane / 2);
   const tip = 4 + thickness / 2;
-  const state = compared && !(copy.was && copy.now) ? (copy.was ? 'removed' : 'added') : '';
-  // An arrow leaves by the side that faces its IPU, and turns into the next column if it must.
-  const down = toY > fromY ? 1 : -1;
-  const straight = fromX === toX;
-  const x = fromX + CELL.width * (straight ? 0.5 - 0.25 * down : 0.85);
-  const y = fromY + (down > 0 ? CELL.height : 0);
-  const [endX, endY] = straight ? [x, toY + (down > 0 ? 0 : CELL.height)] : [toX, toY + CELL.height / 2];
-  const onward = toX > fromX ? 1 : -1;
-  const tipX = onward > 0 || straight ? endX : endX + CELL.width;
-  const shaft = straight ? `V${endY - down * tip}` : `Q${x} ${endY} ${tipX - onward * tip} ${endY}`;
-  const head = straight ? `l${-tip} ${-down * tip}h${2 * tip}` : `l${-onward * tip} ${-tip}v${2 * tip}`;
+  const sameColumn = from.offsetLeft === to.offsetLeft;
+  const adjacent = sameColumn || Math.abs(to.offsetLeft - right(from) - GAP) < 2;
+  const detour = adjacent ? '' : `V${to.offsetTop - offset}H${to.offsetLeft - GAP + offset}`;
+  const [endX, back] = sameColumn ? [right(to), tip] : [to.offsetLeft, -tip];
   return svg(
-    `g.copy.${state}`,
-    svg('title', `${plural(copy.now?.tensors ?? 0, 'tensor')} copied, ${number(bytes)} bytes`),
-    svg('path', { d: `M${x} ${y}${shaft}`, 'stroke-width': thickness }),
-    svg('path.tip', { d: `M${tipX} ${endY}${head}z` }),
-    svg(
-      'text',
-      { x: x - tip - 3, y: y + (down * CELL.gapY) / 2 + 4 },
-      size(bytes),
-      change(copy, 'bytes', size, compared),
-    ),
+    `g.arrow.${state}`,
+    svg('path', { d: `M${right(from)} ${level(from)}h${offset}${detour}V${level(to)}H${endX + back}`, 'stroke-width': thickness }),
+    svg('path.tip', { d: `M${endX} ${level(to)}l${back} ${-tip}v${2 * tip}z` }),
   );
 }

@@ -1,37 +1,39 @@
 // The whole program: folded by module, searchable, with one op's neighbourhood drawn beside it.
 
-import { addressOf, currentAddress } from '../address.js';
-import { $, $$, fill, h } from '../dom.js';
+import { updateAddress } from '../address.js';
+import { $, fill, h } from '../dom.js';
 import { drawing } from '../drawing.js';
-import { inspectOp } from '../inspector.js';
-import { SIGNS, briefLayout, briefPlacement } from '../ops.js';
-import { number, plural, wordMatcher } from '../text.js';
-import { fold, paged } from '../widgets.js';
+import { inspectOp, opKey } from '../inspector.js';
+import { SIGNS, briefLayout, briefPlacement, typeCounts } from '../ops.js';
+import { linkedOps, opsByPlace } from '../pairing.js';
+import { opMatcher } from '../search.js';
+import { number, plural } from '../text.js';
+import { fold, paged, searchBox } from '../widgets.js';
 
 const MAX_TOP_LEVEL_OPS = 10;
 
-export function programPanel({ program: programs, diff, paired, address }) {
-  if (!programs) return null;
+export function programPanel({ program, paired, diff, address }) {
+  if (!program) return null;
+  const programs = paired ?? program;
+  const ops = programs.sides.at(-1);
   const marks = changeMarks(diff, paired);
-  const [ops] = programs.sides;
+  const removed = [...marks.keys()].filter((op) => marks.get(op) === 'removed').sort((a, b) => a.index - b.index);
+  const sideOf = (op) => programs.sides.findIndex((own) => own[op.index] === op);
+
   const canvas = h('div.preview', h('p.empty', 'Choose an op to draw it with its neighbours.'));
-  const centre = (op) => {
-    fill(canvas, drawing(programs, [[op.index]], { onChoose: ([next]) => next !== op && choose(next) }));
-    for (const row of $$('.oprow', list)) row.ariaCurrent = row.value === String(op.index);
-  };
+  const draw = (op) => fill(canvas, drawing(programs.only(sideOf(op)), [[op]], { onChoose: ([next]) => choose(next) }));
   const choose = (op) => {
     const inDrawing = canvas.contains(document.activeElement);
-    centre(op);
+    draw(op);
     if (inDrawing) $('.centre', canvas).focus();
-    inspectOp(programs, [op]);
-    const { finding, place, ...rest } = currentAddress();
-    history.replaceState(null, '', addressOf({ ...rest, op: op.index }));
+    inspectOp(programs, programs.across(sideOf(op), op));
+    updateAddress({ show: 'program' });
   };
   const row = (op) => {
-    const state = marks.get(op.index) ?? '';
+    const state = marks.get(op) ?? '';
     return h(
       `button.oprow.${state}`,
-      { value: op.index, title: op.name, onclick: () => choose(op) },
+      { 'data-op': opKey(programs, sideOf(op), op), 'data-step': '', onclick: () => choose(op) },
       h('span.quiet', op.index),
       h('b', state && `${SIGNS[state]} `, op.type),
       h('span', briefLayout(op.outputs[0])),
@@ -42,41 +44,25 @@ export function programPanel({ program: programs, diff, paired, address }) {
 
   const list = h('div.listing');
   const count = h('span.quiet', { role: 'status' });
-  const search = h('input', {
-    type: 'search',
-    placeholder: 'Search types, names, shapes, attributes',
-    'aria-label': 'Search the program',
-    oninput: () => refresh(),
-  });
+  const search = searchBox('Search ops: matmul ipu=1, type=Add, #72', () => refresh());
   const onlyChanged = h('input', { type: 'checkbox', onchange: () => refresh() });
   const refresh = () => {
-    const matches = wordMatcher(search.value);
-    const searching = search.value.trim() !== '';
-    const found = ops.filter(
-      (op) => (!onlyChanged.checked || marks.has(op.index)) && (!searching || matches(searchText(op))),
-    );
-    fill(count, found.length < ops.length && `${number(found.length)} of `, plural(ops.length, 'op'));
+    const listed = onlyChanged.checked ? [...removed, ...ops.filter((op) => marks.has(op))] : ops;
+    const found = listed.filter(opMatcher(search.value, programs.sides.flat()));
+    const gone = found.filter((op) => marks.get(op) === 'removed').length;
+    const kept = found.length - gone;
+    fill(count, kept < ops.length && `${number(kept)} of `, plural(ops.length, 'op'), gone > 0 && `, and ${number(gone)} removed`);
     if (!found.length) fill(list, h('p.empty', 'No op matches.'));
-    else fill(list, searching ? paged(found, row) : moduleView(modulesOf(found), row, marks));
+    else fill(list, search.value.trim() ? paged(found, row) : moduleView(modulesOf(found), row, marks));
   };
   refresh();
-  const linked = ops[address.op];
-  if (linked?.type) centre(linked);
+  // An op that a link names beside a finding is in that finding's drawing.
+  const linked = (address.show === 'program' || !address.finding) && linkedOps(programs, address)?.findLast(Boolean);
+  if (linked) draw(linked);
   return [
     h('div.toolbar', search, marks.size > 0 && h('label', onlyChanged, ' Changed only'), count),
-    h(`div.browser.${linked?.type ? 'linked' : ''}`, list, canvas),
+    h(`div.browser.${linked ? 'linked' : ''}`, list, canvas),
   ];
-}
-
-function searchText(op) {
-  op.text ??= [
-    op.type,
-    op.name,
-    op.scope,
-    ...Object.entries({ ...op.facts, ...op.attributes }).map(([key, value]) => `${key}=${value}`),
-    ...[...op.inputs, ...op.outputs].map((t) => `${t.name} ${t.layout} ${briefLayout(t)}`),
-  ].join(' ');
-  return op.text;
 }
 
 function modulesOf(ops) {
@@ -105,12 +91,12 @@ function moduleView(module, row, marks) {
       const [[part, only]] = inner.children;
       [name, inner] = [`${name}/${part}`, only];
     }
-    const changed = inner.all.filter((op) => marks.has(op.index)).length;
+    const changed = inner.all.filter((op) => marks.has(op)).length;
     const heading = [
       h('b', name),
       h('span.quiet', plural(inner.all.length, 'op')),
       changed > 0 && h('span.differs', `${number(changed)} changed`),
-      h('span.quiet.types', commonestTypes(inner.all)),
+      h('span.quiet.types', typeCounts(inner.all.filter((op) => !op.view), 3)),
     ];
     return fold('.module', heading, () => moduleView(inner, row, marks), module.children.size === 1);
   };
@@ -125,20 +111,8 @@ function inOrder(children) {
   return children.sort((a, b) => stems.indexOf(stem(a)) - stems.indexOf(stem(b)) || compare(a[0], b[0]));
 }
 
-function commonestTypes(ops) {
-  const counts = new Map();
-  for (const op of ops) if (!op.view) counts.set(op.type, (counts.get(op.type) ?? 0) + 1);
-  return [...counts]
-    .sort((a, b) => b[1] - a[1])
-    .slice(0, 3)
-    .map(([type, count]) => `${count} ${type}`)
-    .join(', ');
-}
-
+/** Maps each op of a finding to "added", "removed" or "changed". */
 function changeMarks(diff, programs) {
-  const marks = new Map();
-  for (const index of diff?.findings.flatMap((finding) => finding.places.flatMap((place) => place.after)) ?? []) {
-    marks.set(index, programs.across(1, programs.sides[1][index])[0] ? 'changed' : 'added');
-  }
-  return marks;
+  const pairs = diff?.findings.flatMap((finding) => opsByPlace(programs, finding).flat()) ?? [];
+  return new Map(pairs.map(([was, now]) => [now ?? was, was && now ? 'changed' : now ? 'added' : 'removed']));
 }

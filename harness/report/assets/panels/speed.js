@@ -1,44 +1,57 @@
-// Timings beside their baseline's.
+// Timings: the change against the threshold, and the rounds that it was estimated from.
 
 import { h, svg } from '../dom.js';
-import { largest, linear, median, smallest } from '../math.js';
-import { clip, percent, signed, significant } from '../text.js';
+import { largest, linear, smallest } from '../math.js';
+import { clip, percent, plural, signed, significant } from '../text.js';
 import { measurementsView } from './checks.js';
 
-function timingChart({ samples = [], baseline_samples: baseline = [], unit, change, interval, detectable, threshold, rival }) {
-  const strips = [[clip(rival || 'Baseline', 13), baseline], ['This run', samples]].filter(([, values]) => values?.length);
+const [LEFT, RIGHT, WIDTH] = [130, 560, 680];
+
+export const speedPanel = ({ tests }) => measurementsView(tests, 'timing', (details) => [changeChart(details), roundsChart(details)]);
+
+function changeChart({ change, interval, threshold = 0 }) {
+  const [low, high] = interval ?? [];
+  if (![change, low, high].every(Number.isFinite)) return null;
+  const x = linear([low, high, -1.5 * threshold, 1.5 * threshold], LEFT, RIGHT);
+  const caption = 'The dot is the change and the line its 95% interval.';
+  return h(
+    'figure.change',
+    svg(
+      'svg.chart.timing',
+      { viewBox: `0 0 ${WIDTH} 32`, role: 'img', 'aria-label': 'The change, against the threshold' },
+      svg('text', { y: 20 }, 'Change'),
+      svg('rect.threshold', { x: x(-threshold), y: 2, width: x(threshold) - x(-threshold), height: 28 }),
+      svg('path.rule', { d: `M${x(0)} 2v28` }),
+      svg('path.interval', { d: `M${x(low)} 11v10m0 -5H${x(high)}m0 -5v10` }),
+      svg('circle', { cx: x(change), cy: 16, r: 4.5 }),
+      svg('text', { x: RIGHT + 20, y: 20 }, signed(change, percent)),
+    ),
+    h('figcaption.quiet', caption, threshold > 0 && ` The band is the threshold, ±${percent(threshold)} about no change.`),
+  );
+}
+
+/** It gives no average of its own: the check's summary has the one that was judged. */
+function roundsChart({ samples = [], baseline_samples: baseline = [], unit, rival }) {
+  const strips = [[rival || 'Baseline', baseline], ['This run', samples]].filter(([, values]) => values?.length);
   if (!strips.length) return null;
   const all = strips.flatMap(([, values]) => values);
-  const x = linear(all, 90, 490);
+  const x = linear(all, LEFT, RIGHT);
   const bottom = strips.length * 32 + 4;
   const strip = ([name, values], at) =>
     svg(
       `g.${values === samples ? 'now' : 'then'}`,
       { transform: `translate(0 ${at * 32 + 18})` },
-      svg('text', { y: 4 }, name),
+      svg('text', { y: 4 }, clip(name, 20)),
       values.map((value, nth) => svg('circle', { cx: x(value), cy: ((nth % 3) - 1) * 4, r: 3.5 }, svg('title', significant(value)))),
-      svg('rect.limit', { x: x(median(values)) - 1, y: -11, width: 2, height: 22 }),
-      svg('text', { x: 510, y: 4 }, `median ${significant(median(values))} of ${values.length}`),
+      svg('text', { x: RIGHT + 20, y: 4 }, plural(values.length, 'round')),
     );
-  const share = (value) => (typeof value === 'number' ? signed(value, percent) : value);
-  return [
-    h(
-      'p.costs',
-      change != null && h('span.chip', `change ${share(change)}`),
-      interval?.length === 2 && h('span.chip', `interval ${interval.map(share).join(' to ')}`),
-      typeof threshold === 'number' && h('span.chip', `threshold ${percent(threshold)}`),
-      typeof detectable === 'number' && h('span.chip', `could detect ${percent(detectable)}`),
-    ),
-    svg(
-      'svg.chart.timing',
-      { viewBox: `0 0 680 ${bottom + 20}`, role: 'img', 'aria-label': 'Timing samples' },
-      strips.map(strip),
-      svg('path.rule', { d: `M90 ${bottom}H490` }),
-      svg('text', { x: 90, y: bottom + 15 }, significant(smallest(all))),
-      svg('text.middle', { x: 290, y: bottom + 15 }, unit),
-      svg('text.end', { x: 490, y: bottom + 15 }, significant(largest(all))),
-    ),
-  ];
+  return svg(
+    'svg.chart.timing',
+    { viewBox: `0 0 ${WIDTH} ${bottom + 20}`, role: 'img', 'aria-label': 'Each timed round' },
+    strips.map(strip),
+    svg('path.rule', { d: `M${LEFT} ${bottom}H${RIGHT}` }),
+    svg('text', { x: LEFT, y: bottom + 15 }, significant(smallest(all))),
+    svg('text.middle', { x: (LEFT + RIGHT) / 2, y: bottom + 15 }, unit),
+    svg('text.end', { x: RIGHT, y: bottom + 15 }, significant(largest(all))),
+  );
 }
-
-export const speedPanel = ({ tests }) => measurementsView(tests, 'timing', timingChart);

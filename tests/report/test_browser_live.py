@@ -1,0 +1,60 @@
+"""Real measurements on a live target, accepted with the command that the page gives."""
+
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.report.browsing import texts
+
+pytestmark = [pytest.mark.browser, pytest.mark.live_torch]
+
+TESTS = """
+import numpy as np
+
+def test_sum(benchmark, throughput, numerics):
+    expected = {"near": np.ones(4), "far": np.ones(4)}
+    actual = {"near": np.ones(4) + 0.098, "far": np.ones(4) + 0.06}
+    numerics.tensors(expected, actual, rtol=0, atol=0.1)
+    work = lambda: sum(range(1000))
+    benchmark.pedantic(work, rounds=9, iterations=20)
+    throughput.check_benchmark(benchmark, work, name="sum")
+"""
+
+
+def test_errors_and_timings_are_drawn_against_their_limits(visit, tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("pytest_benchmark")
+    (tmp_path / "pyproject.toml").write_text("[tool.ir-harness]\n")
+    (tmp_path / "cases").mkdir()
+    (tmp_path / "cases" / "test_sum.py").write_text(TESTS)
+
+    def harness(*words):
+        command = [sys.executable, "-m", "harness", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    def run_and_open(name):
+        harness("run", "--target", "torch", "--out", name)
+        return visit(tmp_path / name / "index.html", "#case=benchmark.sum")
+
+    page = run_and_open("first")
+    assert texts(page, ".tensor b") == ["98.0%", "60.0%"]
+    near, far = (bar.bounding_box()["width"] for bar in page.locator(".within").all())
+    assert far / near == pytest.approx(60 / 98, abs=0.01)
+
+    page.click(".command:has-text('Accept the timing') button")
+    words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    accepted = harness(*words[1:-1], "the first timing")
+    assert accepted.returncode == 0, accepted.stderr
+
+    page = run_and_open("second")
+    band, zero = (
+        page.locator(f".change {part}").bounding_box() for part in (".threshold", ".rule")
+    )
+    assert band["x"] + band["width"] / 2 == pytest.approx(zero["x"], abs=2)
+    assert "±10.0%" in page.inner_text(".change figcaption")
+    change = texts(page, ".change text")[-1].replace("\N{MINUS SIGN}", "-")
+    said = page.inner_text(".speed .says").partition(": ")[2].partition("%")[0]
+    assert float(change[:-1]) == pytest.approx(float(said), abs=0.1)
+    assert page.locator(".then circle").count() == 9
