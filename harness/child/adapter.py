@@ -6,6 +6,30 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Mapping
 
+from harness.enums import StrEnum
+from harness.errors import HarnessError
+
+#: Names packages that failed to load, so that the child refuses to import them.
+BLOCKED_VARIABLE = "IR_HARNESS_BLOCKED"
+
+
+class FailureKind(StrEnum):
+    # These fail the test.
+    MODEL = "model"
+    COMPILE = "compile"  # An error, a crash or a hang.
+    OUT_OF_MEMORY = "out_of_memory"
+    # This skips it.
+    UNSUPPORTED = "unsupported"
+    # This makes it broken. The runner turns those after it into this, after any retries.
+    MACHINE = "machine"
+    UNUSABLE = "unusable"
+    BUSY = "busy"
+    RECOVERABLE = "recoverable"
+
+
+class ModelError(HarnessError):
+    """The model or its description is wrong, and the compiler is not to blame."""
+
 
 class Unsupported(Exception):
     """This target cannot do what was asked. The check is skipped, with this reason."""
@@ -65,5 +89,5 @@ class Adapter(ABC):
         """Free the device and keep the executable. The next step attaches again."""
 
     def failure_kind(self, error: BaseException) -> str | None:
-        """Name an error "out_of_memory", "busy", "recoverable" or "machine", if it is one."""
+        """The `FailureKind` of an error of this compiler's that has one of its own."""
         return None

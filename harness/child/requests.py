@@ -11,10 +11,9 @@ from time import perf_counter
 from typing import Any, Callable, Mapping, Sequence
 
 from harness.child import wire
-from harness.child.adapter import Adapter, Device, Unsupported
-from harness.child.collector import collector_paused
+from harness.child.adapter import Adapter, Device, ModelError, Unsupported
 from harness.child.description import PopartModel, TorchModel, compiler
-from harness.child.failures import NotAModel
+from harness.collector import collector_paused
 
 _ADAPTERS = {
     ("poplar", PopartModel): "harness.child.popart_adapter:PopartAdapter",
@@ -119,7 +118,7 @@ class Requests:
             return self.adapter
         if isinstance(self._returned, str):
             raise Unsupported(f"{self._function} gives IR text, which cannot be run")
-        raise NotAModel(
+        raise ModelError(
             f"{self._function} returned {type(self._returned).__name__}. A model function "
             "returns a harness.TorchModel, a harness.PopartModel, or IR text."
         )

@@ -9,6 +9,7 @@ import socket
 import sys
 
 from harness.child import wire
+from harness.child.adapter import BLOCKED_VARIABLE
 from harness.child.failures import describe_failure
 from harness.child.requests import Requests
 
@@ -17,6 +18,8 @@ _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "POPDIST_LOCAL_INSTANCE_INDEX
 
 def serve(address: str) -> None:
     faulthandler.enable()
+    for package in os.environ.get(BLOCKED_VARIABLE, "").split():
+        sys.modules[package] = None  # type: ignore[assignment]
     pid, requests = os.getpid(), Requests()
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(address)

@@ -12,7 +12,7 @@ from itertools import islice
 from time import perf_counter
 from typing import Any, Iterable, Iterator, Mapping
 
-from harness.child.collector import collector_paused
+from harness.collector import collector_paused
 
 
 def time_steps(

@@ -17,7 +17,7 @@ from harness import __version__
 from harness.diff.policy import Policy
 from harness.errors import HarnessError
 from harness.query.health import ignored_rules
-from harness.runner import Runner, Target, resolve_targets
+from harness.runner import CaptureFailed, Runner, Target, resolve_targets
 from harness.runner.leases import BUDGET_VARIABLE, Leases, ipu_budget
 from harness.runner.targets import default_names, known_targets
 from harness.settings import Settings, find_settings
@@ -142,9 +142,11 @@ def _targets(settings: Settings, names: Sequence[str]) -> Iterator[Line]:
                     if target not in seen:
                         seen.add(target)
                         yield from _target(target, runner, settings)
+            except CaptureFailed as failure:
+                yield Verdict.WRONG, failure.message  # Without its log, which is temporary.
             except HarnessError as error:
-                yield Verdict.WRONG, str(error).rpartition("\nLog: ")[0] or str(error)
-    if any(target.device == "hardware" for target in seen):
+                yield Verdict.WRONG, str(error)
+    if any(target.device_kind.leased for target in seen):
         if budget is None:
             cure = f"Set `ipus` or {BUDGET_VARIABLE}"
             yield Verdict.NOTE, f"IPU budget: unknown, so one worker at a time has the IPUs. {cure}"
@@ -164,6 +166,8 @@ def _target(target: Target, runner: Runner, settings: Settings) -> Iterator[Line
     lines = [f"{name}: {value}" for name, value in facts.items() if value]
     headline = f"{origin.compiler} {origin.version}, {origin.architecture}, device {origin.device}"
     yield Verdict.OK, "\n".join([f"{label}: {headline}", *lines])
+    for package, why in runner.blocked[target.name].items():
+        yield Verdict.WRONG, f"{label}: cases that import {package} cannot run. With it, {why}"
     yield from ((Verdict.NOTE, f"{label}: {note}") for note in _notes(target, origin, settings))
     if target.launcher:
         with runner.open(target):
@@ -176,11 +180,4 @@ def _target(target: Target, runner: Runner, settings: Settings) -> Iterator[Line
 def _notes(target: Target, origin: Origin, settings: Settings) -> Iterator[str]:
     if origin.baseline_set not in Baselines(settings.baselines_folder).sets():
         yield f"{origin.baseline_set} has no baselines yet; `harness record` makes them"
-    if target.compiler == "poplar" and "poptorch" not in origin.details:
-        yield "its python has no poptorch, so only PopART cases compile. Install the SDK's wheel"
-    if target.device == "offline":
-        yield "an offline target compiles, but outputs and timings are skipped"
-    if target.device == "hardware" and not any(name[:3] == "IPU" for name in origin.hardware):
-        yield "no IPU could be seen through gcipuinfo; `gc-monitor` says whether there are any"
-    if origin.hardware.get("c++") == "none":
-        yield "there is no C++ compiler, so outputs and timings are skipped"
+    yield from target.backend.limitations(origin)

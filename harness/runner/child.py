@@ -10,10 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping
 
+import psutil
+
+from harness.child.adapter import BLOCKED_VARIABLE, FailureKind
 from harness.child.failures import PACKAGE
 from harness.runner.failures import CaptureFailed, DeviceUnavailable
 from harness.runner.leases import Leases
-from harness.runner.process import Ended, Exit, Process
+from harness.runner.process import ChildEnded, Exit, Process
 from harness.runner.progress import Ticker
 from harness.runner.targets import Target
 from harness.settings import Settings
@@ -35,11 +38,22 @@ _STARTING_SECONDS = 300.0
 #: Requests that never touch a device. A full compile does: both libraries attach for it.
 _ON_HOST = {"origin", "build", "structure", "weights", "load_weights", "load_state", "detach"}
 #: Time for a child past its limit to write its stack to the log.
-_LAST_WORDS_SECONDS = 0.5
-#: Time for a child that has been dismissed to run its exit handlers.
-_LEAVING_SECONDS = 10.0
-#: A scheduler or a person sends these; no compile earns them.
+_STACK_DUMP_SECONDS = 0.5
+#: Time for a child whose socket was closed to run its exit handlers.
+_EXIT_SECONDS = 10.0
+#: A scheduler or a person sends these; a compile never causes them.
 _SENT_BY_OTHERS = (signal.SIGINT, signal.SIGTERM)
+#: Less than importing a framework takes, so a process of this size did not use up the memory.
+_SMALL_BYTES = 256 << 20
+_HEADLINES = {
+    FailureKind.MODEL: "raised an error",
+    FailureKind.COMPILE: "failed in the compiler",
+    FailureKind.OUT_OF_MEMORY: "does not fit in the device's memory",
+    FailureKind.MACHINE: "was stopped by a fault of the machine",
+    FailureKind.UNUSABLE: "cannot load the compiler",
+    FailureKind.BUSY: "found the device busy",
+    FailureKind.RECOVERABLE: "met a recoverable device error",
+}
 _TAIL_LINES = 15
 _LONGEST_MESSAGE = 12_000
 
@@ -58,26 +72,26 @@ class Child:
         progress: Callable[[str], None],
         ipus: int = 1,
         env: Mapping[str, str] | None = None,
+        blocked: Mapping[str, str] | None = None,
     ) -> None:
-        self.target, self.log = target, log
+        """`blocked` has the packages that it must not import, each with how it failed to load."""
+        self.target, self.log, self._blocked = target, log, blocked or {}
+        env = {BLOCKED_VARIABLE: " ".join(self._blocked), **(env or {})}
         self._label = f"{label} on {target.name}"
         self._settings, self._leases, self._progress = settings, leases, progress
-        self._ipus = ipus if target.device == "hardware" else 0
+        self._ipus = ipus if target.device_kind.leased else 0
         self._attached = self._closed = False
         with leases.share():
-            self._process = Process(target, settings.root, log, env or {})
-            with self._watch("starting Python") as patience:
-                self._process.connect(patience)
+            self._process = Process(target, settings.root, log, env)
+            with self._watch("starting Python") as watchdog:
+                self._process.connect(watchdog)
 
     def __enter__(self) -> Child:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._closed = True
-        self._process.end(0 if kind else _LEAVING_SECONDS)
-
-    def close(self) -> None:
-        self.__exit__(None)
+        self._process.end(0 if kind else _EXIT_SECONDS)
 
     @property
     def device(self) -> dict[str, Any]:
@@ -127,11 +141,13 @@ class Child:
 
     def _ask(self, name: str, arguments: dict[str, Any]) -> list[Any]:
         if self._closed:
-            raise CaptureFailed("machine", f"{self._label}: its process has already ended")
+            raise CaptureFailed(
+                FailureKind.MACHINE, f"{self._label}: its process has already ended"
+            )
         activity = _ACTIVITIES.get(name, "running")
         message = pack([name, arguments, self._limit(activity)])
-        with self._watch(activity) as patience:
-            answers = self._process.exchange(message, patience)
+        with self._watch(activity) as watchdog:
+            answers = self._process.exchange(message, watchdog)
             if "failure" in answers[0]:
                 raise self._reported(**answers[0]["failure"])
         return [answer["value"] for answer in answers]
@@ -146,56 +162,56 @@ class Child:
         ticker = Ticker(self._progress, f"{self._label}: {activity}", self._last_line)
         limit = self._limit(activity)
 
-        def patience() -> float:
-            left = limit + _LAST_WORDS_SECONDS - ticker.elapsed
+        def watchdog() -> float:
+            left = limit + _STACK_DUMP_SECONDS - ticker.elapsed
             if left <= 0:
                 self._process.end()
                 what = f"passed the time limit of {limit:g} s while {activity}, and was stopped"
-                raise self._died(what, activity)
+                raise self._died(what, activity, machines_fault=False)
             return min(left, ticker.tick())
 
         try:
-            yield patience
-        except Ended:
+            yield watchdog
+        except ChildEnded:
             self._closed = True
-            ending = self._process.end(_LEAVING_SECONDS)
-            raise self._died(f"{_cause(ending)} while {activity}", activity, ending) from None
+            ending = self._process.end(_EXIT_SECONDS)
+            what, machines_fault = describe_exit(ending, activity)
+            raise self._died(what, activity, machines_fault=machines_fault) from None
         except BaseException:
             self._closed = True
             self._process.end()
             raise
 
-    def _reported(self, kind: str, text: str) -> CaptureFailed:
-        if kind == "unsupported":
-            return CaptureFailed(kind, f"{self._label}: {printable(text)}")
-        headline = {
-            "model": "raised an error",
-            "compile": "failed in the compiler",
-            "out_of_memory": "does not fit in the device's memory",
-            "unusable": "cannot load the compiler",
-            "busy": "found the device busy",
-            "recoverable": "met a recoverable device error",
-        }.get(kind, "was stopped by a fault of the machine")
-        if kind in ("busy", "recoverable"):
-            return DeviceUnavailable("machine", self._message(headline, text))
-        return CaptureFailed(kind.replace("unusable", "machine"), self._message(headline, text))
+    def _reported(self, kind: str, cause: str, text: str) -> CaptureFailed:
+        """The failure that the child described."""
+        kind = FailureKind(kind)
+        if kind is FailureKind.UNSUPPORTED:
+            return CaptureFailed(kind, f"{self._label}: {printable(text)}", printable(cause))
+        if kind in (FailureKind.BUSY, FailureKind.RECOVERABLE):
+            details = self._details(_HEADLINES[kind], cause, text)
+            return DeviceUnavailable(FailureKind.MACHINE, *details)
+        if kind is FailureKind.UNUSABLE:
+            for package, why in self._blocked.items():
+                cause, text = f"{package} fails to load", f"{text}\nWith {package}, {why}"
+            return CaptureFailed(FailureKind.MACHINE, *self._details(_HEADLINES[kind], cause, text))
+        return CaptureFailed(kind, *self._details(_HEADLINES[kind], cause, text))
 
-    def _died(self, what: str, activity: str, ending: Exit | None = None) -> CaptureFailed:
+    def _died(self, what: str, activity: str, *, machines_fault: bool) -> CaptureFailed:
+        """The failure of a child that gave no answer."""
         tail = "\n".join(self._tail()[-_TAIL_LINES:])
-        disk_full = os.strerror(errno.ENOSPC) in tail
-        if ending and ending.log_errno:
-            what += f"; its log could not be written ({os.strerror(ending.log_errno)})"
-            disk_full = True
-        from_outside = ending and -ending.status in _SENT_BY_OTHERS
-        kind = "machine" if disk_full or from_outside or activity in _STARTING else "compile"
-        return CaptureFailed(kind, self._message(what, tail))
+        machines_fault |= activity in _STARTING or os.strerror(errno.ENOSPC) in tail
+        kind = FailureKind.MACHINE if machines_fault else FailureKind.COMPILE
+        cause = self._last_line() if activity in _STARTING else ""
+        return CaptureFailed(kind, *self._details(what, cause, tail))
 
-    def _message(self, headline: str, text: str) -> str:
+    def _details(self, headline: str, cause: str, text: str) -> tuple[str, str, str]:
+        """A failure's message, summary and log."""
         if len(text) > _LONGEST_MESSAGE:
             half = _LONGEST_MESSAGE // 2
             text = f"{text[:half]}\n[the rest is in the log]\n{text[-half:]}"
         body = [printable(line.expandtabs()) for line in text.splitlines()]
-        return "\n".join([f"{self._label} {headline}.", *body, f"Log: {self.log}"])
+        summary = printable(f"{headline}: {cause[:300]}" if cause else headline)
+        return "\n".join([f"{self._label} {headline}.", *body]), summary, str(self.log)
 
     def _tail(self) -> list[str]:
         try:
@@ -212,12 +228,28 @@ class Child:
         return printable("".join(self._tail()[-1:]))[:100]
 
 
-def _cause(ending: Exit) -> str:
+def describe_exit(ending: Exit, activity: str) -> tuple[str, bool]:
+    """What ended a process, and whether that is the machine's fault and not the compile's."""
+    peak, machines_fault = ending.peak_bytes, False
     if ending.status >= 0:
-        return f"exited with status {ending.status}"
-    if ending.status == -signal.SIGKILL:
-        peak = f" (it had reached {size(ending.peak_bytes)})" if ending.peak_bytes else ""
-        return f"was killed, most likely for want of host memory{peak},"
-    if -ending.status in _SENT_BY_OTHERS:
-        return f"was stopped from outside ({signal.strsignal(-ending.status)})"
-    return f"crashed ({signal.strsignal(-ending.status)})"
+        what = f"exited with status {ending.status}"
+    elif -ending.status in _SENT_BY_OTHERS:
+        what, machines_fault = (
+            f"was stopped from outside ({signal.strsignal(-ending.status)})",
+            True,
+        )
+    elif -ending.status != signal.SIGKILL:
+        what = f"crashed ({signal.strsignal(-ending.status)})"
+    elif ending.memory_ran_out and peak < _SMALL_BYTES:
+        what = f"was killed when the host ran out of memory, of which it had only {size(peak)},"
+        machines_fault = True
+    # Daemons and schedulers also kill for memory, and the kernel does not count those.
+    elif ending.memory_ran_out or peak > psutil.virtual_memory().total / 2:
+        what = f"was killed, most likely for want of host memory (it had reached {size(peak)}),"
+    else:
+        reached = f", at a peak of {size(peak)}" if peak else ""
+        what, machines_fault = f"was killed from outside (SIGKILL{reached})", True
+    what += f" while {activity}"
+    if ending.log_errno:
+        return f"{what}; its log could not be written ({os.strerror(ending.log_errno)})", True
+    return what, machines_fault

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Callable, Iterator
 
+from harness.child.adapter import FailureKind
 from harness.errors import HarnessError
 from harness.runner.failures import CaptureFailed
 from harness.runner.progress import Ticker
@@ -90,7 +91,7 @@ class Leases:
         needed = 1 << (ipus - 1).bit_length()  # Devices come in powers of two.
         if needed > self.budget:
             raise CaptureFailed(
-                "unsupported",
+                FailureKind.UNSUPPORTED,
                 f"this needs {plural(needed, 'IPU')}, and the machine's budget is {self.budget}",
             )
         return needed

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import selectors
+import shlex
 import signal
 import socket
 import subprocess
@@ -16,24 +18,23 @@ from typing import Any, Callable, Mapping, Sequence
 
 from harness.child import wire
 from harness.child.description import COMPILER_VARIABLE
-from harness.runner import sdks
-from harness.runner.targets import Target
+from harness.runner.targets import Target, enable_scripts
 from harness.store.arrays import unpack
 
-_WARDEN = Path(__file__).with_name("warden.py")
+_REAPER = Path(__file__).with_name("reaper.py")
 _MAIN = Path(wire.__file__).with_name("main.py")
-#: Longer than the warden waits for a process that will not die.
-_WARDEN_PATIENCE = 10.0
+#: Longer than the reaper waits for a process that will not die.
+_REAPER_SECONDS = 10.0
 #: A child that is waiting for a request reads it at once.
-_SEND_PATIENCE = 120.0
+_SEND_SECONDS = 120.0
 #: A Unix socket's path holds about 100 bytes.
 _LONGEST_FOLDER = 70
 
 #: Called while waiting. It raises to give up, else says how long to wait before asking again.
-Patience = Callable[[], float]
+Watchdog = Callable[[], float]
 
 
-class Ended(Exception):
+class ChildEnded(Exception):
     """The child is gone, or has hung up."""
 
 
@@ -42,21 +43,24 @@ class Exit:
     status: int  # Negative for a signal.
     peak_bytes: int = 0
     log_errno: int = 0
+    #: The kernel killed some process for want of memory while this one ran.
+    memory_ran_out: bool = False
 
 
 class Process:
-    """One command under a warden, with a connection to each instance that it starts."""
+    """One command under a reaper, with a connection to each instance that it starts."""
 
     def __init__(self, target: Target, root: Path, log: Path, env: Mapping[str, str]) -> None:
         variables = _variables(target, env)
         self._instances = target.instances
         self._connections: list[socket.socket] = []
         self._exit: Exit | None = None
+        self._oom_kills = _oom_kills()
         # A named socket, because launchers do not pass file descriptors on.
         short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
         self._folder = tempfile.TemporaryDirectory(prefix="harness-", dir=None if short else "/tmp")
         self._listener = socket.socket(socket.AF_UNIX)
-        self._lifeline, far_end = socket.socketpair()
+        self._control, far_end = socket.socketpair()
         try:
             address = os.path.join(self._folder.name, "requests")
             self._listener.bind(address)
@@ -65,9 +69,9 @@ class Process:
             log.touch()
             with log.open("r+b") as file:
                 passed = (far_end.fileno(), file.fileno())
-                warden = [sys.executable, "-I", "-S", str(_WARDEN), *map(str, passed)]
-                self._warden = subprocess.Popen(
-                    warden + _command(target, [str(_MAIN), address, str(root)]),
+                reaper = [sys.executable, "-I", "-S", str(_REAPER), *map(str, passed)]
+                self._reaper = subprocess.Popen(
+                    reaper + _command(target, [str(_MAIN), address, str(root)]),
                     cwd=root,
                     env={**_inherited(target), **variables},
                     stdin=subprocess.DEVNULL,
@@ -82,27 +86,27 @@ class Process:
         finally:
             far_end.close()
 
-    def connect(self, patience: Patience) -> None:
+    def connect(self, watchdog: Watchdog) -> None:
         while len(self._connections) < self._instances:
-            self._readable([self._listener], patience)
+            self._readable([self._listener], watchdog)
             self._connections.append(self._listener.accept()[0])
         self._folder.cleanup()
-        ranks = {c: self._receive(c, patience)["rank"] for c in self._connections}
+        ranks = {c: self._receive(c, watchdog)["rank"] for c in self._connections}
         self._connections.sort(key=ranks.__getitem__)
 
-    def exchange(self, message: bytes, patience: Patience) -> list[Any]:
+    def exchange(self, message: bytes, watchdog: Watchdog) -> list[Any]:
         """Every instance's answer, or only the first failure: the others may wait for that one."""
         for connection in self._connections:
-            connection.settimeout(_SEND_PATIENCE)
+            connection.settimeout(_SEND_SECONDS)
             try:
                 connection.sendall(wire.LENGTH.pack(len(message)))
                 connection.sendall(message)
             except OSError:
-                raise Ended from None
+                raise ChildEnded from None
         answers: dict[socket.socket, Any] = {}
         while waiting := [c for c in self._connections if c not in answers]:
-            connection = self._readable(waiting, patience)
-            answers[connection] = answer = self._receive(connection, patience)
+            connection = self._readable(waiting, watchdog)
+            answers[connection] = answer = self._receive(connection, watchdog)
             if "failure" in answer:
                 return [answer]
         return [answers[connection] for connection in self._connections]
@@ -116,64 +120,80 @@ class Process:
                     connection.close()
                 report = self._report(grace)
                 if not report:
-                    self._lifeline.shutdown(socket.SHUT_WR)
-                    report = self._report(_WARDEN_PATIENCE)
+                    self._control.shutdown(socket.SHUT_WR)
+                    report = self._report(_REAPER_SECONDS)
                 if report:
-                    self._exit = Exit(*map(int, report.split()))
-                # Before the warden is reaped, its group's number cannot be anyone else's.
+                    status, peak, log_errno = map(int, report.split())
+                    self._exit = Exit(status, peak, log_errno, _oom_kills() > self._oom_kills)
+                # Before the reaper is reaped, its group's number cannot be anyone else's.
                 with suppress(OSError):
-                    os.killpg(self._warden.pid, signal.SIGKILL)
-                self._warden.wait()
+                    os.killpg(self._reaper.pid, signal.SIGKILL)
+                self._reaper.wait()
             finally:
                 self._close_sockets()
         return self._exit
 
     def _report(self, seconds: float) -> bytes:
-        self._lifeline.settimeout(seconds)
+        self._control.settimeout(seconds)
         try:
-            return self._lifeline.recv(256)
+            return self._control.recv(256)
         except OSError:
             return b""
 
-    def _receive(self, connection: socket.socket, patience: Patience) -> Any:
-        (length,) = wire.LENGTH.unpack(self._read(connection, wire.LENGTH.size, patience))
-        return unpack(self._read(connection, length, patience))
+    def _receive(self, connection: socket.socket, watchdog: Watchdog) -> Any:
+        (length,) = wire.LENGTH.unpack(self._read(connection, wire.LENGTH.size, watchdog))
+        return unpack(self._read(connection, length, watchdog))
 
-    def _read(self, connection: socket.socket, count: int, patience: Patience) -> bytearray:
+    def _read(self, connection: socket.socket, count: int, watchdog: Watchdog) -> bytearray:
         data = bytearray()
         while len(data) < count:
-            self._readable([connection], patience)
+            self._readable([connection], watchdog)
             try:
                 chunk = connection.recv(min(count - len(data), 1 << 20))
             except OSError:
                 chunk = b""
             if not chunk:
-                raise Ended
+                raise ChildEnded
             data += chunk
         return data
 
-    def _readable(self, sockets: Sequence[socket.socket], patience: Patience) -> socket.socket:
+    def _readable(self, sockets: Sequence[socket.socket], watchdog: Watchdog) -> socket.socket:
         with selectors.PollSelector() as selector:
-            for each in (*sockets, self._lifeline):
+            for each in (*sockets, self._control):
                 selector.register(each, selectors.EVENT_READ)
             ready: list[Any] = []
             while not ready:
-                ready = [key.fileobj for key, _ in selector.select(patience())]
+                ready = [key.fileobj for key, _ in selector.select(watchdog())]
         for each in sockets:
             if each in ready:
                 return each
-        raise Ended
+        raise ChildEnded
 
     def _close_sockets(self) -> None:
-        for each in (self._listener, self._lifeline, *self._connections):
+        for each in (self._listener, self._control, *self._connections):
             each.close()
         self._folder.cleanup()
+
+
+def _oom_kills() -> int:
+    """Since the machine started, for its own limit or a container's. Only Linux counts them."""
+    with suppress(OSError):
+        return sum(map(int, re.findall(r"oom_kill (\d+)", Path("/proc/vmstat").read_text())))
+    return 0
 
 
 def _command(target: Target, arguments: list[str]) -> list[str]:
     launcher = [word.replace("{instances}", str(target.instances)) for word in target.launcher]
     command = [*launcher, target.python or sys.executable, *arguments]
-    return sdks.inside(Path(target.sdk), command) if target.sdk else command
+    if not target.sdk:
+        return command
+    lines = [
+        f"source {shlex.quote(str(script))} || {{ echo 'the enable script failed'; exit 126; }}"
+        for script in enable_scripts(target)
+    ]
+    # A script may change folder.
+    lines = ["_harness_folder=$PWD", *lines, 'cd "$_harness_folder"', f"exec {shlex.join(command)}"]
+    return ["bash", "-c", "\n".join(lines)]
 
 
 def _variables(target: Target, extra: Mapping[str, str]) -> dict[str, str]:
@@ -185,5 +205,5 @@ def _variables(target: Target, extra: Mapping[str, str]) -> dict[str, str]:
 
 
 def _inherited(target: Target) -> dict[str, str]:
-    inherited = sdks.without_enabled_sdk(os.environ) if target.sdk else os.environ
+    inherited = target.backend.before_enabling(os.environ) if target.sdk else os.environ
     return {"PYTHONHASHSEED": "0", **inherited}  # The order of a set can reach the IR.

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Mapping, Sequence
 
 from harness.errors import HarnessError
-from harness.store.arrays import pack
+from harness.store.arrays import pack, unpack
 from harness.store.records import Case, Origin
 
 
@@ -57,3 +57,28 @@ class Execution:
     state: bytes | None = field(default=None, repr=False)
     #: Those of the weights that no gradient changes, such as a batch norm's running mean.
     buffers: Sequence[str] = field(default=(), repr=False)
+    #: A line for each supplied weight whose values changed when it took the model's dtype.
+    casts: Sequence[str] = field(default=(), repr=False)
+
+
+def lossy_casts(given: Mapping[str, Any], loaded: Mapping[str, Any]) -> list[str]:
+    """Describe each given weight that the model holds in another dtype, with other values."""
+    import numpy as np
+
+    lines = []
+    for name in filter(loaded.__contains__, given):
+        before, after = np.asarray(unpack(pack(given[name]))), np.asarray(loaded[name])
+        if before.dtype == after.dtype:
+            continue
+        with np.errstate(all="ignore"):
+            wide = complex if "c" in (before.dtype.kind, after.dtype.kind) else float
+            old, new = before.astype(wide).ravel(), after.astype(wide).ravel()
+            changed = (old != new) & ~(np.isnan(old) & np.isnan(new))
+            if changed.any():
+                worst = np.argmax(np.abs(new[changed] - old[changed]))
+                lines.append(
+                    f"{name}: {before.dtype} to {after.dtype} changed {changed.sum():,} of "
+                    f"{old.size:,} values, at most {old[changed][worst]:.9g} to "
+                    f"{new[changed][worst]:.9g}"
+                )
+    return lines

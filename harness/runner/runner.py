@@ -11,27 +11,28 @@ import json
 import os
 import re
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, TypeVar
 from weakref import WeakSet
 
 import msgspec
 
+from harness.child.adapter import BLOCKED_VARIABLE, FailureKind
 from harness.errors import HarnessError
 from harness.runner.child import Child
 from harness.runner.failures import CaptureFailed, DeviceUnavailable
 from harness.runner.leases import Leases, ipu_budget
-from harness.runner.recipes import Execution, Recipe
+from harness.runner.recipes import Execution, Recipe, lossy_casts
 from harness.runner.targets import Target
 from harness.settings import Settings
 from harness.store import Baselines, Run
 from harness.store.arrays import pack, unpack
-from harness.store.entries import file_name
+from harness.store.entries import EntryStore, file_name
 from harness.store.files import write_atomically
 from harness.store.locks import locked
 from harness.store.records import FORMAT, Case, Entry, Origin
-from harness.text import plural
+from harness.text import plural, printable
 
 T = TypeVar("T")
 
@@ -39,7 +40,8 @@ T = TypeVar("T")
 WORK = "work"
 KERNELS, EXECUTIONS = "kernels", "executions"
 #: What a resumed run finds out anew: origins, and failures, whose cause may have been mended.
-SITTING = "sitting"
+SESSION = "sitting"
+SITTING = SESSION  # Its former name.
 
 
 class Runner:
@@ -51,7 +53,9 @@ class Runner:
         self._run, self._settings, self._progress = run, settings, progress
         self._leases = Leases(ipu_budget(settings), progress)
         self._origins: dict[Target, Origin] = {}
-        self._unusable: dict[Target, str] = {}
+        self._unusable: dict[Target, CaptureFailed] = {}
+        #: By target's name: its optional packages that fail to load, each with how.
+        self.blocked: dict[str, dict[str, str]] = {}
         self._children: WeakSet[Child] = WeakSet()
 
     def origin(self, target: Target) -> Origin:
@@ -59,19 +63,20 @@ class Runner:
         if target.replayed:
             return Origin(target.compiler, target.version, target.architecture, "offline")
         if target in self._unusable:  # An import that hangs must not cost its limit in each test.
-            raise CaptureFailed("machine", self._unusable[target])
+            raise CaptureFailed(*self._unusable[target].args)
         if target not in self._origins:
             try:
                 found = self._once(target, ["origin"], lambda: self._probe(target))
             except CaptureFailed as failure:
-                self._unusable[target] = failure.message
+                self._unusable[target] = CaptureFailed(*failure.args)
                 raise
+            self.blocked[target.name] = found.pop("blocked", {})
             self._origins[target] = msgspec.convert(found, Origin)
         return self._origins[target]
 
     def capture(self, target: Target, case: Case) -> Entry:
         """The case's IR, kept in `run.captures(target.name)`. No IPU is leased for it."""
-        with _blaming_the_machine():
+        with _os_errors_as_machine_faults():
             if target.replayed:
                 return self._replay(target, case)
             # First, or a compiler that cannot load would look like an error in the model's imports.
@@ -81,14 +86,17 @@ class Runner:
 
     def execute(self, target: Target, case: Case, recipe: Recipe, *, ipus: int = 1) -> Execution:
         """With no steps this is a full compile, which shows even offline that the model fits."""
-        if target.replayed or (target.device == "offline" and recipe.steps):
-            raise CaptureFailed("unsupported", f"{target.name} has no device to run {case.id} on")
+        if target.replayed or (recipe.steps and not target.device_kind.runs):
+            raise CaptureFailed(
+                FailureKind.UNSUPPORTED, f"{target.name} has no device to run {case.id} on"
+            )
         origin = self.origin(target)
         key = ["execution", case, recipe.digest, recipe.save_state]
         made = self._once(
             target, key, lambda: self._execute(target, case, recipe, ipus), EXECUTIONS
         )
-        return Execution(case, origin, recipe.digest, **made)
+        casts = lossy_casts(recipe.weights or {}, made["initial_weights"])
+        return Execution(case, origin, recipe.digest, casts=casts, **made)
 
     def call(
         self,
@@ -104,7 +112,7 @@ class Runner:
             raise HarnessError(f"name a function as 'package.module:function', not {function!r}")
         self.origin(target)
         log = self._log(target, function)
-        leased = ipus if target.device == "hardware" else 0
+        leased = ipus if target.device_kind.leased else 0
 
         def attempt() -> Any:
             # The function may attach by itself, so the lease lasts until its process is gone.
@@ -124,7 +132,7 @@ class Runner:
     ) -> Child:
         """A child that stays alive, under the target's launcher, with the case's model built."""
         label = case.id if case else "python"
-        with _blaming_the_machine(), ExitStack() as on_failure:
+        with _os_errors_as_machine_faults(), ExitStack() as on_failure:
             log = self._log(target, label)
             child = self._start(target, label, log, ipus=ipus, env=env, launch=True)
             on_failure.enter_context(child)
@@ -150,7 +158,7 @@ class Runner:
         tried = 0
         while True:
             try:
-                with _blaming_the_machine():
+                with _os_errors_as_machine_faults():
                     return attempt()
             except DeviceUnavailable as failure:
                 headline, _, rest = failure.message.partition("\n")
@@ -158,17 +166,20 @@ class Runner:
                 tried += 1
                 if tried > retries:
                     verdict = f"Gave up after {plural(tried, 'attempt')}: the machine is at fault."
-                    raise CaptureFailed("machine", f"{headline} {verdict}\n{rest}") from None
+                    message = f"{headline} {verdict}\n{rest}"
+                    raise CaptureFailed(
+                        failure.kind, message, failure.summary, failure.log
+                    ) from None
                 self._progress(f"{headline} Retry {tried} of {retries} in {pause:g} s.")
                 time.sleep(pause)
 
     def _once(
-        self, target: Target, key: list[Any], make: Callable[[], Any], group: str = SITTING
+        self, target: Target, key: list[Any], make: Callable[[], Any], group: str = SESSION
     ) -> Any:
         """A failure is shared too, unless it was the machine's, which may pass."""
         name, work = _digest([target, *key]), self._run.folder / WORK
-        value, failure = work / group / name, work / SITTING / f"{name}.failed"
-        with _blaming_the_machine():
+        value, failure = work / group / name, work / SESSION / f"{name}.failed"
+        with _os_errors_as_machine_faults():
             if not (value.exists() or failure.exists()):
                 # The machine's lock comes first, or timed work could wait on a worker it blocks.
                 with self._leases.share(), locked(value.with_suffix(".lock")):
@@ -182,15 +193,31 @@ class Runner:
         try:
             write_atomically(value, pack(self.retrying(make)))
         except CaptureFailed as error:
-            if error.kind == "machine":
+            if error.kind is FailureKind.MACHINE:
                 raise
-            write_atomically(failure, pack([error.kind, error.message]))
+            write_atomically(failure, pack(error.args))
 
     def _probe(self, target: Target) -> dict[str, Any]:
-        with self._start(target, "python", self._log(target, "origin")) as child:
+        """An origin's fields, and as "blocked" any optional packages that had to be left out."""
+        try:
+            return self._ask_origin(target)
+        except CaptureFailed as failure:
+            # In a new process, since a broken import can crash, or leave half a package behind.
+            blocked = dict.fromkeys(target.backend.optional_packages, failure.message)
+            if blocked:
+                with suppress(CaptureFailed):
+                    env = {BLOCKED_VARIABLE: " ".join(blocked)}
+                    return {**self._ask_origin(target, env), "blocked": blocked}
+            raise
+
+    def _ask_origin(self, target: Target, env: Mapping[str, str] | None = None) -> dict[str, Any]:
+        with self._start(target, "python", self._log(target, "origin"), env=env) as child:
             found = child.request("origin", device=child.device)
-        fixed = {"compiler": target.compiler, "device": target.device}
-        return {"architecture": target.architecture, **found, **fixed}
+        found = {"architecture": target.architecture, **found}
+        if not found["architecture"]:
+            message = f"target {target.name!r}: its python found no {target.device} device"
+            raise CaptureFailed(FailureKind.MACHINE, message)
+        return {**found, "compiler": target.compiler, "device": target.device}
 
     def _replay(self, target: Target, case: Case) -> Entry:
         name = self.origin(target).baseline_set
@@ -198,7 +225,7 @@ class Runner:
         entry = recordings.get(case.id)
         if entry is None:
             raise CaptureFailed(
-                "unsupported",
+                FailureKind.UNSUPPORTED,
                 f"{name} has no recording of {case.id}; `harness record` makes one on a live SDK",
             )
         captures = self._run.captures(target.name)
@@ -220,12 +247,11 @@ class Runner:
             made = child.request("structure")
         data = {"compile_seconds": round(made["seconds"], 3)}
         entry = Entry(format=FORMAT, part="ir", case=case, origin=origin, data=data)
-        return msgspec.to_builtins(captures.put(entry, made["ir"]))
+        return msgspec.to_builtins(_keep_ir(captures, entry, made["ir"], target))
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
-        # Inductor's kernels serve many models. A Poplar executable is large, and serves one.
         kernels = self._run.folder.absolute() / WORK / KERNELS / file_name(target.name)
-        cache = kernels if target.compiler == "torch" else None
+        cache = kernels if target.backend.shares_cache else None
         with self._start(target, case.id, self._log(target, case.id), ipus=ipus) as child:
             child.build(case, recipe.seed)
             if recipe.weights is not None:
@@ -255,7 +281,9 @@ class Runner:
         launch: bool = False,
     ) -> Child:
         if target.replayed:
-            raise CaptureFailed("unsupported", f"{target.name} is a recording, and runs nothing")
+            raise CaptureFailed(
+                FailureKind.UNSUPPORTED, f"{target.name} is a recording, and runs nothing"
+            )
         child = Child(
             target if launch else msgspec.structs.replace(target, launcher=(), instances=1),
             label,
@@ -265,6 +293,7 @@ class Runner:
             progress=self._progress,
             ipus=ipus,
             env=env,
+            blocked=self.blocked.get(target.name),
         )
         self._children.add(child)
         return child
@@ -274,6 +303,21 @@ class Runner:
         return self._run.folder.absolute() / "logs" / file_name(target.name) / f"{name}.txt"
 
 
+def _keep_ir(captures: EntryStore, entry: Entry, text: bytes, target: Target) -> Entry:
+    """Store IR as a capture only if it can be read: a model function may return any text."""
+    entry = captures.put(entry, text)
+    try:
+        captures.program(entry)
+    except HarnessError as error:
+        captures.remove(captures.path_of(entry))
+        kept = captures.log(entry.case.id).with_name("unreadable.txt")
+        write_atomically(kept, text)
+        summary = printable(f"gave IR that cannot be read: {error.__cause__ or error}")
+        message = f"{entry.case.id} on {target.name} {summary}\nIts text is in {kept}"
+        raise CaptureFailed(FailureKind.COMPILE, message, summary) from None
+    return entry
+
+
 def _digest(key: Any) -> str:
     """The same before and after a trip through JSON, which turns tuples into lists."""
     text = json.dumps(msgspec.to_builtins(key, str_keys=True), sort_keys=True)
@@ -281,13 +325,11 @@ def _digest(key: Any) -> str:
 
 
 @contextmanager
-def _blaming_the_machine() -> Iterator[None]:
+def _os_errors_as_machine_faults() -> Iterator[None]:
     """A full disk, or no more processes or files, is no fault of the model's."""
     try:
         yield
-    except OSError as error:
-        raise CaptureFailed("machine", f"the machine is at fault: {error}") from None
-    except HarnessError as error:
-        if not isinstance(error.__cause__, OSError):
+    except (OSError, HarnessError) as error:
+        if not (isinstance(error, OSError) or isinstance(error.__cause__, OSError)):
             raise
-        raise CaptureFailed("machine", f"the machine is at fault: {error}") from None
+        raise CaptureFailed(FailureKind.MACHINE, f"the machine is at fault: {error}") from None

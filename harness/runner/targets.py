@@ -6,34 +6,30 @@ import os
 import re
 import shlex
 import sys
-from importlib.util import find_spec
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from contextlib import suppress
 from pathlib import Path
-from typing import Dict, Optional, Sequence, Tuple, Union
+from typing import Dict, Iterator, Optional, Sequence, Tuple, Union
 
 import msgspec
 
+from harness.backends import BACKENDS, Backend, DeviceKind
 from harness.errors import HarnessError
-from harness.runner import sdks
 from harness.settings import Settings, convert_table
 from harness.store import Baselines
 from harness.text import suggestion
 
 #: A name is also a folder, and part of a test's id.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-#: What each compiler can be given. The first is the default.
-_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
-    "poplar": {
-        "device": ("hardware", "model", "offline"),
-        "architecture": ("ipu2", "ipu21", "ipu1"),
-    },
-    "torch": {"device": ("cpu",), "architecture": ("cpu",)},
-}
+_RECORDED = "recorded"
+_BUILTINS = {backend.builtin_name: backend for backend in BACKENDS.values()}
 
 
 class Target(msgspec.Struct, frozen=True):
     name: str
     compiler: str
-    device: str  # "hardware", "model", "offline", "cpu" or "recorded"
+    device: str  # One of its backend's, or "recorded".
+    #: Empty where the device itself is asked.
     architecture: str
     #: Of a recording. A live target is asked for its version.
     version: str = ""
@@ -46,14 +42,22 @@ class Target(msgspec.Struct, frozen=True):
 
     @property
     def replayed(self) -> bool:
-        return self.device == "recorded"
+        return self.device == _RECORDED
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.compiler]
+
+    @property
+    def device_kind(self) -> DeviceKind:
+        return DeviceKind(runs=False) if self.replayed else self.backend.devices[self.device]
 
     def __hash__(self) -> int:
         return hash(self.name)
 
 
 class _Declaration(msgspec.Struct, forbid_unknown_fields=True):
-    compiler: str = "poplar"
+    compiler: str = ""
     device: str = ""
     architecture: str = ""
     sdk: str = ""
@@ -69,7 +73,7 @@ def resolve_targets(settings: Settings, names: Sequence[str] = ()) -> list[Targe
     known = known_targets(settings)
     chosen: dict[str, Target] = {}
     for name in names or default_names(settings, known):
-        if name == "recorded" and name not in known:
+        if name == _RECORDED and name not in known:
             found = [target for target in known.values() if target.replayed]
         else:
             found = [known[name]] if name in known else []
@@ -78,39 +82,38 @@ def resolve_targets(settings: Settings, names: Sequence[str] = ()) -> list[Targe
         chosen.update((target.name, target) for target in found)
     if not chosen:
         raise HarnessError(
-            "there is nothing to run on: no target is declared in pyproject.toml, no Poplar SDK "
-            f"is enabled, torch is not installed, and {settings.baselines_folder} has no recording"
+            "there is nothing to run on: no target is declared in pyproject.toml; "
+            + "; ".join(_why_missing(name, settings, known) for name in (*_BUILTINS, _RECORDED))
         )
     for target in chosen.values():
-        check_installed(target)
+        _check_installed(target)
     return list(chosen.values())
 
 
 def known_targets(settings: Settings) -> dict[str, Target]:
     """Declared targets, and the built-in ones that this machine has."""
     known = {target.name: target for target in _recordings(settings)}
-    if find_spec("torch"):
-        known["torch"] = Target("torch", "torch", "cpu", "cpu", python=sys.executable)
-    if sdks.is_enabled():
-        known["sdk"] = Target("sdk", "poplar", sdks.device(), "ipu2", python=sdks.python())
+    for name in _BUILTINS:
+        with suppress(HarnessError):
+            known[name] = _builtin(name)
     known.update((name, _declared(name, settings)) for name in settings.targets)
     return known
 
 
 def default_names(settings: Settings, known: dict[str, Target]) -> list[str]:
-    enabled = ["sdk"] if "sdk" in known else []
+    preferred = [each.builtin_name for each in BACKENDS.values() if each.builtin_is_preferred]
+    enabled = [name for name in preferred if name in known]
     return settings.default_targets or list(settings.targets) or enabled or list(known)
 
 
-def check_installed(target: Target) -> None:
+def _check_installed(target: Target) -> None:
     """What can be known without starting the target's Python."""
     try:
         for path in (target.sdk, target.python):
             unset = re.search(r"\$\{?(\w+)", path)
             if unset and not os.path.exists(path):
                 raise HarnessError(f"it needs the variable {unset[1]}, which is not set")
-        if target.sdk:
-            sdks.enable_scripts(Path(target.sdk))
+        enable_scripts(target)
         if os.sep in target.python and not (
             os.path.isfile(target.python) and os.access(target.python, os.X_OK)
         ):
@@ -119,14 +122,38 @@ def check_installed(target: Target) -> None:
         raise HarnessError(f"target {target.name!r}: {error}") from None
 
 
-def _recordings(settings: Settings) -> list[Target]:
-    targets = []
-    for name in Baselines(settings.baselines_folder).sets():
-        compiler, version, architecture = name.split("-")
-        label = f"recorded-{version}" + ("" if architecture == "ipu2" else f"-{architecture}")
-        if compiler == "poplar":
-            targets.append(Target(label, compiler, "recorded", architecture, version))
-    return targets
+def enable_scripts(target: Target) -> list[Path]:
+    """The bash scripts to source before its Python starts."""
+    if not target.sdk:
+        return []
+    sdk = Path(target.sdk)
+    if not sdk.exists():
+        raise HarnessError(f"its sdk, {sdk}, does not exist")
+    scripts = [sdk] if sdk.is_file() else target.backend.enable_scripts(sdk)
+    for script in scripts:
+        # bash would go on, with a stray character in each path that the script sets.
+        text = script.read_bytes()
+        if b"\r" in text or text.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise HarnessError(
+                f"{script} has Windows line ends or a byte order mark, which bash misreads. "
+                "Save it as plain UTF-8 with Unix line ends"
+            )
+    return scripts
+
+
+def _builtin(name: str) -> Target:
+    backend = _BUILTINS[name]
+    device, python = backend.find_builtin()
+    return Target(
+        name, backend.name, device, backend.devices[device].architectures[0], python=python
+    )
+
+
+def _recordings(settings: Settings) -> Iterator[Target]:
+    for compiler, version, architecture in Baselines(settings.baselines_folder).set_names():
+        backend = BACKENDS.get(compiler)
+        if backend and (name := backend.recording_name(version, architecture)):
+            yield Target(name, compiler, _RECORDED, architecture, version)
 
 
 def _declared(name: str, settings: Settings) -> Target:
@@ -141,13 +168,17 @@ def _declared(name: str, settings: Settings) -> Target:
     table = convert_table(settings.targets[name], _Declaration, f"targets.{name}")
     try:
         _check(name, table)
-        choices = _CHOICES[_one_of(tuple(_CHOICES), "compiler", table.compiler)]
+        backend = BACKENDS[_one_of(tuple(BACKENDS), "compiler", table.compiler)]
+        device = _one_of(tuple(backend.devices), "device", table.device)
+        architectures = backend.devices[device].architectures
+        if table.architecture and not architectures:
+            raise ValueError(f"leave out architecture: a {device} device is asked for its own")
         launcher = table.launcher
         return Target(
             name,
-            table.compiler or "poplar",
-            _one_of(choices["device"], "device", table.device),
-            _one_of(choices["architecture"], "architecture", table.architecture),
+            backend.name,
+            device,
+            _one_of(architectures or ("",), "architecture", table.architecture),
             sdk=table.sdk and _path(table.sdk, settings),
             python=_python(table.python, settings),
             env={variable: str(value) for variable, value in table.env.items()},
@@ -162,7 +193,7 @@ def _declared(name: str, settings: Settings) -> Target:
 def _check(name: str, table: _Declaration) -> None:
     rules = {
         "a name is made of letters, digits, '.', '_' and '-'": _NAME.fullmatch(name),
-        "'recorded' names are kept for recordings": name.partition("-")[0] != "recorded",
+        "'recorded' names are kept for recordings": name.partition("-")[0] != _RECORDED,
         "'in-process' is kept for tests that compile by themselves": name != "in-process",
         "instances must be 1 or more": table.instances >= 1,
         "threads must be 1 or more": table.threads is None or table.threads >= 1,
@@ -197,11 +228,12 @@ def _path(given: str, settings: Settings) -> str:
 
 
 def _why_missing(name: str, settings: Settings, known: dict[str, Target]) -> str:
-    if name == "torch":
-        return f"target 'torch' needs PyTorch, which {sys.executable} cannot import"
-    if name == "sdk":
-        return "target 'sdk' needs a Poplar SDK, and none is enabled: source its enable script"
-    if name == "recorded":
+    if name in _BUILTINS:
+        try:
+            _builtin(name)
+        except HarnessError as needed:
+            return f"target {name!r} needs {needed}"
+    if name == _RECORDED:
         return f"target 'recorded' needs recordings, and {settings.baselines_folder} has none"
     choices = ", ".join(known) or "none"
     return f"there is no target {name!r}.{suggestion(name, known)} Targets here: {choices}."

@@ -49,19 +49,18 @@ class Baselines:
     shelf = open_set  # Its former name.
 
     def sets(self) -> list[str]:
-        """Those that hold any IR, oldest version first."""
-        return list(map(str, self._names()))
+        return list(map(str, self.set_names()))
 
     def nearest(self, origin: Origin) -> str | None:
         """The set to show a version that has none: the latest before it, else the first after."""
-        names = [name for name in self._names() if name.compiler == origin.compiler]
+        names = [name for name in self.set_names() if name.compiler == origin.compiler]
         names = [name for name in names if name.architecture == origin.architecture] or names
         earlier = [n for n in names if version_key(n.version) <= version_key(origin.version)]
         return str(earlier[-1] if earlier else names[0]) if names else None
 
     def against(self, origin: Origin, wanted: str) -> str | None:
         """The set that a version or a set's name means. None if it is another compiler's."""
-        names = [name for name in self._names() if wanted in (str(name), name.version)]
+        names = [name for name in self.set_names() if wanted in (str(name), name.version)]
         if not names:
             known = self.sets()
             raise HarnessError(
@@ -101,7 +100,8 @@ class Baselines:
             if SetName.parse(folder.name):
                 yield from EntryStore(folder).leftovers()
 
-    def _names(self) -> list[SetName]:
+    def set_names(self) -> list[SetName]:
+        """Of the sets that hold any IR, oldest version first."""
         folders = [folder for folder in self.folder.glob("*") if any(folder.glob("*/ir.json"))]
         names = filter(None, (SetName.parse(folder.name) for folder in folders))
         return sorted(names, key=lambda n: (n.compiler, version_key(n.version), n.architecture))

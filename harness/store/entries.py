@@ -167,4 +167,4 @@ def _read_program(path: Path, sha256: str) -> Program:
     try:
         return queryable(load(data, scheduled=True))
     except HarnessError as error:
-        raise HarnessError(f"{path}: {error}") from None
+        raise HarnessError(f"{path}: {error}") from error

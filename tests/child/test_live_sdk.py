@@ -8,13 +8,14 @@ import pytest
 from msgspec.structs import replace
 
 import harness
-from harness.runner import CaptureFailed, Recipe, Runner, resolve_targets, sdks
+from harness.backends.poplar import sdk
+from harness.runner import CaptureFailed, Recipe, Runner, resolve_targets
 from harness.settings import Settings
 from harness.store import Case, Manifest, Run
 from tests.conftest import ROOT
 from tests.recordings import recording_text
 
-pytestmark = pytest.mark.skipif(not sdks.is_enabled(), reason="needs an enabled Poplar SDK")
+pytestmark = pytest.mark.skipif(not sdk.is_enabled(), reason="needs an enabled Poplar SDK")
 
 MODELS = "tests.child.sdk_models"
 SMALL = [f"{MODELS}:popart_product", f"{MODELS}:poptorch_linear"]
@@ -165,7 +166,7 @@ def test_samples_count_micro_batch_replicas_and_iterations(runner, offline):
 
 @pytest.mark.parametrize("function", SMALL)
 def test_missing_ipus_are_the_machines_fault(runner, offline, function):
-    if sdks.device() == "hardware":
+    if sdk.device() == "hardware":
         pytest.skip("this machine has IPUs")
     with pytest.raises(CaptureFailed, match="Failed to acquire") as failure:
         runner.execute(replace(offline, device="hardware"), case(function), Recipe())

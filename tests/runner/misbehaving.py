@@ -67,7 +67,7 @@ def crash(descendants=False):
 def killed():
     print("about to be killed")
     ballast = b"x" * (64 << 20)
-    os.kill(os.getpid(), signal.SIGKILL)  # All that the kernel's OOM killer does.
+    os.kill(os.getpid(), signal.SIGKILL)
     return ballast
 
 

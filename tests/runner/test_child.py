@@ -6,12 +6,14 @@ import sys
 import venv
 from importlib.util import find_spec
 
+import ml_dtypes
 import msgspec
 import numpy as np
 import pytest
 
 from harness.errors import HarnessError
 from harness.runner import CaptureFailed, Recipe, Runner, Target
+from harness.runner.recipes import lossy_casts
 from harness.store import Baselines, Case
 from tests.runner.projects import HARDWARE, OFFLINE, case
 
@@ -67,6 +69,7 @@ def test_an_error_shows_the_users_frames_and_none_of_ours(project):
     text = str(caught.value)
     frames = [line.rpartition(" ")[2] for line in text.splitlines() if line.startswith('  File "')]
     assert caught.value.kind == "model"
+    assert caught.value.summary == r"raised an error: ValueError: no \x1b[31mwidth"
     assert frames == ["mistake", "_layer", "mistake"]
     assert "KeyError: 'width'" in text and r"ValueError: no \x1b[31mwidth" in text
 
@@ -212,3 +215,37 @@ def test_a_recipes_digest_follows_what_decides_the_numbers():
 def test_a_recipe_that_makes_no_sense_is_refused(fields):
     with pytest.raises(HarnessError):
         Recipe(**fields)
+
+
+@pytest.mark.parametrize(
+    "poptorch", ["raise ImportError('undefined symbol')", "import os; os._exit(9)"]
+)
+def test_a_poptorch_that_cannot_load_stops_only_the_cases_that_import_it(project, poptorch):
+    """These modules only give a version, or fail. Nothing is compiled."""
+    (project.root / "popart.py").write_text("versionString = packageHash = lambda: '3.4.0'")
+    (project.root / "poptorch.py").write_text(poptorch)
+    (project.root / "needing.py").write_text("import poptorch.optim")
+    runner = project.runner(Runner)
+    assert runner.capture(OFFLINE, case("recorded")).origin.version == "3.4"
+    with pytest.raises(CaptureFailed, match=r"undefined symbol|status 9") as caught:
+        project.runner(Runner).capture(OFFLINE, Case("x", "needing:model"))
+    assert caught.value.kind == "machine" and "poptorch fails to load" in caught.value.summary
+
+
+@pytest.mark.parametrize(
+    "given, dtype, said",
+    [
+        (np.float32([1, 0.1]), np.float16, "float32 to float16 changed 1 of 2 values"),
+        (np.float32([0.1, 7e4]), np.float16, "at most 70000 to inf"),
+        ([2.0, 2.5], np.int32, "at most 2.5 to 2"),
+        (np.int32(-1), np.uint32, "-1 to 4.29"),
+        (np.float32([257]), ml_dtypes.bfloat16, "to bfloat16 changed 1 of 1"),
+        (np.float64([1, 0.5, np.nan, np.inf]), np.float16, None),
+        (np.float16([0.1]), np.float32, None),
+        (np.float64([]), np.float32, None),
+    ],
+)
+def test_a_cast_of_supplied_weights_is_told_only_if_it_changes_values(given, dtype, said):
+    with np.errstate(over="ignore"):
+        lines = lossy_casts({"w": given}, {"w": np.asarray(given).astype(dtype)})
+    assert [said in line for line in lines] == ([True] if said else [])

@@ -4,11 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness.runner import CaptureFailed, progress
-from harness.runner.warden import KEPT_BYTES
+from harness.runner.child import describe_exit
+from harness.runner.process import Exit
+from harness.runner.reaper import KEPT_BYTES
 from tests.runner.projects import OFFLINE, case, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these faults are made for Linux")
@@ -55,11 +58,27 @@ def test_a_grandchild_that_holds_the_pipe_does_not_hold_up_a_good_capture(projec
     assert project.runner().capture(OFFLINE, case("recorded_with_descendants")).blob
 
 
-def test_a_kill_for_memory_is_named(project):
+@pytest.mark.parametrize("oom_kills, cause", [((4, 4), "from outside"), ((4, 5), "had only")])
+def test_a_small_child_that_is_killed_is_not_blamed(project, monkeypatch, oom_kills, cause):
+    monkeypatch.setattr("harness.runner.process._oom_kills", iter(oom_kills).__next__)
     error = failure(project, "killed")
-    assert error.kind == "compile"
-    assert "for want of host memory (it had reached" in str(error)
+    assert error.kind == "machine" and cause in error.summary
     assert b"about to be killed" in log(project, "killed")
+
+
+@pytest.mark.parametrize("peak, counted", [(1 << 30, True), (1 << 60, False)])
+def test_a_large_child_that_is_killed_for_memory_is_blamed(peak, counted):
+    what, machines_fault = describe_exit(Exit(-signal.SIGKILL, peak, 0, counted), "compiling")
+    assert "for want of host memory (it had reached" in what and not machines_fault
+
+
+def test_truncated_ir_fails_its_case_and_is_kept_but_not_as_a_capture(project, ir):
+    (project.root / "recorded.json").write_text(ir[:5000])
+    error = failure(project, "recorded", tag=1)
+    assert error.kind == "compile" and "cannot be read" in error.summary
+    assert "truncated" in error.summary
+    assert Path(str(error).rpartition(" is in ")[2]).read_text() == ir[:5000]
+    assert not project.run.captures(OFFLINE.name).get("recorded-tag=1")
 
 
 def test_the_kernel_is_told_to_kill_the_compile_first(project):
@@ -184,5 +203,5 @@ def test_a_device_that_stays_busy_is_a_broken_machine_and_is_not_remembered(proj
 @pytest.mark.parametrize("name", ["crash", "mistake"])
 def test_a_models_failure_is_neither_retried_nor_repeated(project, name):
     first, second = failure(project, name), failure(project, name)
-    assert (first.kind, str(first)) == (second.kind, str(second))
+    assert first.args == second.args
     assert project.events().count(name) == 1

@@ -4,17 +4,17 @@ import sys
 import pytest
 
 from harness.errors import HarnessError
-from harness.runner import CaptureFailed, resolve_targets, sdks, targets
+from harness.runner import CaptureFailed, resolve_targets
 from harness.settings import find_settings
 
 
 @pytest.fixture
 def resolve(project, monkeypatch):
     """On a machine with no SDK, and with torch only if the test says so."""
-    monkeypatch.setattr(sdks, "find_spec", lambda name: None)
+    monkeypatch.setattr("harness.backends.poplar.sdk.find_spec", lambda name: None)
 
     def resolve(text="", *names, torch=False):
-        monkeypatch.setattr(targets, "find_spec", lambda name: torch)
+        monkeypatch.setattr("harness.backends.torch.find_spec", lambda name: torch)
         (project.root / "pyproject.toml").write_text(f"[tool.ir-harness]\n{text}")
         return resolve_targets(find_settings(project.root), names)
 

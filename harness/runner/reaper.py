@@ -1,9 +1,9 @@
 """Runs one command, keeps its log, and sees that nothing it started outlives it or the harness.
 
-Started by path: `python -I -S warden.py LIFELINE LOG COMMAND...`. It is a process of its own
+Started by path: `python -I -S reaper.py CONTROL LOG COMMAND...`. It is a process of its own
 because a harness that has been killed can clean up nothing. When the command exits, or the
-harness lets go of the lifeline socket, every descendant is killed. The warden then writes
-`STATUS PEAK_BYTES LOG_ERRNO` to the lifeline.
+harness closes the control socket, every descendant is killed. The reaper then writes
+`STATUS PEAK_BYTES LOG_ERRNO` to that socket.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ import sys
 import time
 from contextlib import suppress
 
-#: A log keeps this much of a flood's start, and between this much and twice it of the end.
+#: A log keeps this much of its start, and between this much and twice it of its end.
 KEPT_BYTES = 1 << 20
 _PR_SET_CHILD_SUBREAPER = 36
 #: A process stuck in a driver ignores SIGKILL; waiting longer would hang the run too.
-_PATIENCE = 5.0
+_KILL_SECONDS = 5.0
 
 
 class Log:
@@ -54,7 +54,7 @@ class Log:
         os.ftruncate(self._descriptor, self._end)
 
 
-def main(lifeline: int, log: Log, command: list[str]) -> None:
+def main(control: int, log: Log, command: list[str]) -> None:
     harness = os.getppid()
     _adopt_orphans()
     signals, wake = os.pipe()
@@ -66,12 +66,12 @@ def main(lifeline: int, log: Log, command: list[str]) -> None:
     pid = _start(command, writing)
 
     status = None
-    # A fork of the harness may hold the lifeline open, so its parent is watched too.
+    # A fork of the harness may hold the socket open, so its parent is watched too.
     while status is None and os.getppid() == harness:
-        ready = select.select([lifeline, signals, output], [], [], 1.0)[0]
+        ready = select.select([control, signals, output], [], [], 1.0)[0]
         if output in ready:
             log.write(os.read(output, 1 << 16))
-        if lifeline in ready:
+        if control in ready:
             break
         if signals in ready:
             if set(os.read(signals, 1 << 12)) != {signal.SIGCHLD}:
@@ -86,7 +86,7 @@ def main(lifeline: int, log: Log, command: list[str]) -> None:
     peak *= 1 if sys.platform == "darwin" else 1024
     status = -signal.SIGTERM if status is None else status
     with suppress(OSError):
-        os.write(lifeline, f"{status} {peak} {log.errno}".encode())
+        os.write(control, f"{status} {peak} {log.errno}".encode())
     os.killpg(0, signal.SIGKILL)  # Without /proc, this is what ends the grandchildren.
 
 
@@ -128,7 +128,7 @@ def _reap() -> dict[int, int]:
 
 def _end_descendants(command: int | None) -> None:
     """Killing a child makes its children ours, so go round until there are none."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _KILL_SECONDS
     children = _children() or ([command] if command else [])
     while children and time.monotonic() < deadline:
         for pid in children:
