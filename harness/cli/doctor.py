@@ -6,7 +6,6 @@ import shutil
 import sys
 import tempfile
 from contextlib import nullcontext
-from enum import Enum
 from itertools import chain
 from pathlib import Path
 from typing import Iterator, Sequence, Tuple
@@ -15,6 +14,7 @@ import click
 
 from harness import __version__
 from harness.diff.policy import Policy
+from harness.enums import StrEnum
 from harness.errors import HarnessError
 from harness.query.health import ignored_rules
 from harness.runner import CaptureFailed, Runner, Target, resolve_targets
@@ -27,7 +27,7 @@ from harness.store.transaction import PENDING, transaction
 from harness.text import plural, printable, size
 
 
-class Verdict(Enum):
+class Verdict(StrEnum):
     """The value is its colour."""
 
     OK = "green"

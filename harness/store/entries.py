@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Iterator
 
 import msgspec
 
+from harness.dialects import load
+from harness.dialects.sources import MAX_BYTES
 from harness.errors import CorruptFile, HarnessError
-from harness.ir.sources import MAX_BYTES
 from harness.store.files import TEMPORARY, corrupt_file, read_record, write_atomically, write_record
 from harness.store.records import Entry
 from harness.text import size
@@ -160,7 +161,6 @@ def _read_blob(path: Path, sha256: str, limit: int) -> bytes:
 
 @lru_cache(maxsize=16)
 def _read_program(path: Path, sha256: str) -> Program:
-    from harness.ir import load
     from harness.query import queryable
 
     data = _read_blob(path, sha256, MAX_BYTES)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterable, Iterator
 
+from harness.enums import StrEnum
 from harness.errors import CorruptFile, HarnessError
 from harness.store.baselines import Baselines, summary_is_stale, write_summary
 from harness.store.entries import EntryStore
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _ON_IR = ("ir", "timing")
 
 
-class Effect(Enum):
+class Effect(StrEnum):
     NEW = "new"
     CHANGED = "changed"
     #: The same IR, newly confirmed for the case's source or the compiler's build.
