@@ -56,16 +56,18 @@ def command(
         prune_baselines(run, baselines, parts or PARTS, targets, cases, dry_run=dry_run)
         return
 
-    def choose(say: Callable[[str], object]) -> list[Proposal]:
+    def choose(say: Callable[[str], object], finished: Sequence[Path] = ()) -> list[Proposal]:
         chosen = _choose(list(proposals(run, baselines, parts or ("ir",))), targets, cases)
-        chosen = _with_only(chosen, set(findings), say) if findings else chosen
+        if findings:
+            rerun = not {proposal.path for proposal in chosen}.isdisjoint(finished)
+            chosen = _with_only(chosen, set(findings), say, must_exist=not rerun)
         require_acceptable(chosen)
         return chosen
 
     # Asked before the lock is taken, so that a prompt left open holds up nobody.
     reviewed = _review(choose(lambda _: None), reason, dry_run) if review else None
     with nullcontext() if dry_run else transaction(baselines, click.echo) as change:
-        chosen = choose(click.echo)
+        chosen = choose(click.echo, change.finished if change else ())
         if reviewed is not None:
             chosen = [p for p in chosen if p.path in reviewed or not p.effect.needs_reason]
         elif not (reason.strip() or dry_run) and any(p.effect.needs_reason for p in chosen):
@@ -77,17 +79,17 @@ def command(
 
 
 def list_changes(chosen: Sequence[Proposal]) -> Counter[str]:
-    """Print a line for each change, and count the proposals by effect, the unchanged last."""
+    """Print a line for each change, and count the proposals by effect."""
     for proposal in chosen:
         if proposal.effect is not Effect.UNCHANGED:
             click.echo(describe(proposal))
-    return Counter(sorted((p.effect.value for p in chosen), key=Effect.UNCHANGED.value.__eq__))
+    return Counter(sorted((p.effect for p in chosen), key=list(Effect).index))
 
 
 def describe(proposal: Proposal) -> str:
     entry = proposal.entry
     place = f"{entry.origin.baseline_set}/{entry.case.id}"
-    return printable(f"{proposal.effect.value:8} {entry.part:8} {place}")
+    return printable(f"{proposal.effect:8} {entry.part:8} {place}")
 
 
 def tally(counts: Counter[str]) -> str:
@@ -113,11 +115,11 @@ def _choose(found: list[Proposal], targets: Sequence[str], cases: Sequence[str])
 
 
 def _with_only(
-    found: list[Proposal], findings: set[str], say: Callable[[str], object]
+    found: list[Proposal], findings: set[str], say: Callable[[str], object], *, must_exist: bool
 ) -> list[Proposal]:
     changes = [(p, {f.id for f in p.diff.findings}) for p in found if p.diff]
     seen = {finding for _, ids in changes for finding in ids}
-    for finding in sorted(findings - seen):
+    for finding in sorted(findings - seen) if must_exist else ():
         raise HarnessError(f"no case has the finding {finding!r}.{suggestion(finding, seen)}")
     for proposal, ids in changes:
         if ids & findings and (others := sorted(ids - findings)):

@@ -39,7 +39,8 @@ def prune_baselines(
             and unused.entry.part in parts
             and unused.target in (targets or names)
         ]
-        ids = matching({unused.entry.case.id for unused in chosen}, cases, "unused baseline")
+        gone = {record.parent.name for record in change.finished} if change else set()
+        ids = matching({unused.entry.case.id for unused in chosen} | gone, cases, "unused baseline")
         chosen = [unused for unused in chosen if unused.entry.case.id in ids]
         if change:
             if not cases:

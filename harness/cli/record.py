@@ -55,7 +55,7 @@ def _record(run: Run, baselines: Baselines, reason: str) -> int:
         for proposal in chosen:
             proposal.stage(change.staged, reason.strip() or "First recording")
     done = list_changes(chosen)
-    done["changed and left: replace with --reason"] = list_changes(left)[Effect.CHANGED.value]
+    done["changed and left: replace with --reason"] = list_changes(left)[Effect.CHANGED]
     captured = {(proposal.target.name, proposal.entry.case.id) for proposal in found}
     troubled = [result for result in run.results() if result.outcome in ("failed", "broken")]
     missing = {(result.target, case) for result in troubled for case in result.cases} - captured

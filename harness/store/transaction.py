@@ -42,6 +42,8 @@ class _Journal(msgspec.Struct):
 class Transaction:
     #: Accept and renew into these, in place of the real ones.
     staged: Baselines
+    #: The records of an interrupted change that was finished first. A rerun finds them done.
+    finished: list[Path]
     #: The records of the entries to remove.
     removed: list[Path] = field(default_factory=list)
 
@@ -52,8 +54,8 @@ def transaction(baselines: Baselines, say: Callable[[str], object]) -> Iterator[
     folder = baselines.folder
     with temporary_lock(folder / _LOCK, lambda: say(f"Waiting for another change to {folder}")):
         if finished := _finish(baselines):
-            say(f"Finished an interrupted change to {plural(finished, 'baseline')}")
-        change = Transaction(Baselines(folder / PENDING))
+            say(f"Finished an interrupted change to {plural(len(finished), 'baseline')}")
+        change = Transaction(Baselines(folder / PENDING), finished)
         try:
             yield change
             _commit(change, folder)
@@ -77,12 +79,12 @@ def _commit(change: Transaction, folder: Path) -> None:
         write_record(pending / _JOURNAL, journal)
 
 
-def _finish(baselines: Baselines) -> int:
-    """Apply the committed change, if any, and clear up. Returns how many entries it has."""
-    pending, count = baselines.folder / PENDING, 0
+def _finish(baselines: Baselines) -> list[Path]:
+    """Apply the committed change, if any, and clear up. Returns its records."""
+    pending, records = baselines.folder / PENDING, []
     if (pending / _JOURNAL).exists():
         journal = read_record(pending / _JOURNAL, _Journal)
-        count = len(journal.written) + len(journal.removed)
+        records = [baselines.folder / name for name in (*journal.written, *journal.removed)]
         try:
             _apply(journal, pending, baselines.folder)
         except OSError as error:
@@ -95,7 +97,7 @@ def _finish(baselines: Baselines) -> int:
     if pending.exists():
         (pending / _JOURNAL).unlink(missing_ok=True)
         shutil.rmtree(pending)
-    return count
+    return records
 
 
 def _apply(journal: _Journal, pending: Path, folder: Path) -> None:

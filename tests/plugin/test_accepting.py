@@ -281,13 +281,25 @@ def test_a_removal_that_is_killed_at_any_step_lands_whole_or_not_at_all(project,
     assert not list(project.baselines.folder.glob("poplar-3.1-ipu2/*"))
 
 
-def test_finishing_a_killed_accept_keeps_a_baseline_that_has_changed_since(project, make_run):
-    def die_before_moving():
-        shutil.move = lambda *_: os._exit(9)
-        main(["accept", "run", *WHY])
+def die_before_moving(*arguments):
+    shutil.move = lambda *_: os._exit(9)
+    main(arguments)
 
+
+def test_the_rerun_of_a_killed_accept_does_not_miss_its_finding(project, make_run, cli):
     make_run(SMALL)
-    assert status(start(die_before_moving)) == 9
+    diff = harness.compare(recording("3.4", "mlp-sgd"), recording("3.4", "mlp-sgd-gelu"))
+    accept = ["accept", "run", *WHY, *(f"--finding={finding.id}" for finding in diff.findings)]
+    assert status(start(die_before_moving, *accept)) == 9
+    result = cli(*accept)
+    assert result.exit_code == 0 and "Finished an interrupted change to 1 " in result.output
+    assert stored(project, "mlp-sgd") == recording_text("3.4", "mlp-sgd-gelu")
+    assert "no case has the finding" in cli(*accept).output
+
+
+def test_finishing_a_killed_accept_keeps_a_baseline_that_has_changed_since(project, make_run):
+    make_run(SMALL)
+    assert status(start(die_before_moving, "accept", "run", *WHY)) == 9
     other = Run(project.root / "run").captures("other")
     pulled = other.put(project.entry("3.4", "mlp-sgd"), recording_text("3.4", "vit-infer").encode())
     project.baselines.accept(pulled, other, "from another branch")
