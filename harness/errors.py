@@ -11,3 +11,7 @@ class CorruptFile(HarnessError):
 
 class QueryError(HarnessError):
     """A question that could only be answered by accident, such as one with a misspelt op type."""
+
+
+class NotIr(HarnessError):
+    """The text as a whole is not IR, though it may hold some."""

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PACKAGE = Path(__file__).resolve().parents[1] / "harness"
 LAYERS = [
     {"errors", "enums", "collector", "text", "settings"},
@@ -29,7 +31,7 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@__import__("pytest").mark.skip("SHIM")
+@pytest.mark.skip("SHIM")
 def test_no_package_imports_one_above_it():
     edges = {
         (path.relative_to(PACKAGE).as_posix(), name.split(".")[1])

@@ -8,11 +8,15 @@ from msgspec.structs import asdict
 
 from harness.collector import collector_paused
 from harness.dialects.registry import DIALECTS
-from harness.dialects.sources import ir_text, label
-from harness.errors import HarnessError
+from harness.dialects.sources import Text, embedded_ir, ir_text, label
+from harness.errors import HarnessError, NotIr
 from harness.ir import Program
 from harness.ir.dialect import Dialect
+from harness.ir.limits import MAX_VALUES, check_limit
 from harness.ir.linking import link
+from harness.text import clipped
+
+_LONGEST_ERROR = 400
 
 
 def load(source: Any, *, scheduled: bool = False) -> Program:
@@ -23,12 +27,23 @@ def load(source: Any, *, scheduled: bool = False) -> Program:
     if isinstance(source, Program):
         return source
     try:
-        text = ir_text(source)
         with collector_paused():
-            dialect = next(d for d in DIALECTS.values() if d.recognises(text.utf8))
-            return _read(dialect, text.utf8, scheduled or text.scheduled)
+            return _read_text(ir_text(source), scheduled)
     except HarnessError as error:
-        raise HarnessError(f"{label(source)}: {error}") from error.__cause__
+        cause = clipped(str(error), _LONGEST_ERROR)
+        raise HarnessError(f"{label(source)}: {cause}") from error.__cause__
+
+
+def _read_text(text: Text, scheduled: bool) -> Program:
+    check_limit(text.utf8.count(b","), MAX_VALUES, "values")
+    dialect = next(dialect for dialect in DIALECTS.values() if dialect.recognises(text.utf8))
+    try:
+        return _read(dialect, text.utf8, scheduled or text.scheduled)
+    except NotIr:
+        embedded = embedded_ir(text)
+        if embedded is None:
+            raise
+    return _read_text(embedded, scheduled)
 
 
 def _read(dialect: Dialect, text: bytes, scheduled: bool) -> Program:

@@ -42,7 +42,7 @@ class _Table(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def examine(program: Program, *, ignore: Iterable[str] = ()) -> tuple[Problem, ...]:
-    """Errors first. `ignore` names rules to leave out."""
+    """Errors first. `ignore` names rules to leave out. Nothing that rests on a guess is given."""
     ignored = _known_rules(ignore)
     rules = {**program.dialect.rules, **_FOR_EVERY_DIALECT}
     problems = [
@@ -50,6 +50,7 @@ def examine(program: Program, *, ignore: Iterable[str] = ()) -> tuple[Problem, .
         for name, rule in rules.items()
         if name not in ignored
         for fault in rule.find(program)
+        if not any(tensor.guessed for tensor in fault.tensors)
     ]
     return tuple(sorted(problems, key=lambda problem: problem.severity != RuleSeverity.ERROR))
 

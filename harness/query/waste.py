@@ -6,7 +6,7 @@ from typing import Iterator
 
 from harness.ir import Op, Program, Tensor
 from harness.ir.costs import Copy, find_copies, runs
-from harness.ir.flow import VIEWS, VIEWS_AND_COPIES, earlier_forms, users
+from harness.ir.flow import VIEWS, VIEWS_AND_COPIES, earlier_forms, later_forms, users
 from harness.ir.model import Cadence
 from harness.ir.printing import form, mention, place
 from harness.ir.rules import Fault
@@ -40,7 +40,7 @@ def pipelined_constants(program: Program) -> Iterator[Fault]:
             f"{constant.name} {form(constant)} looks like a constant, "
             f"yet takes {' and '.join(costs)}",
             sorted((op for _, op, _ in uses), key=lambda op: op.index),
-            [constant],
+            later_forms(constant, VIEWS_AND_COPIES),
             sum(stashed) + sum(copied),
         )
 
@@ -59,7 +59,7 @@ def relayed_copies(program: Program) -> Iterator[Fault]:
             f"{tensor.name} {form(tensor)} is copied to {which.format(ipus)} it on "
             f"({size(cost)} a micro batch)",
             [copy.op for copy in copies],
-            [tensor, *(arrived for copy in copies for arrived in copy.op.outputs)],
+            later_forms(tensor, VIEWS_AND_COPIES),
             cost,
         )
 
@@ -80,7 +80,7 @@ def undone_casts(program: Program) -> Iterator[Fault]:
                 f"{mention(op)} undoes {mention(first)}: {start} to {middle} and back "
                 f"({size(cost)} written)",
                 [first, op],
-                [between],
+                later_forms(between),
                 cost,
             )
 

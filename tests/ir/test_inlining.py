@@ -39,10 +39,10 @@ def test_joins_agree_with_the_compilers_own_boundaries(shared):
                     for index, tensor in enumerate(expected.get((graph, side), ())):
                         edges[found.get(index) == tensor] += len(sites)
             else:
-                # Into a region, a wrong join must at least be marked as a guess.
+                assert not boundary.guessed
                 for index, tensor in boundary.inputs.items():
                     right = expected[graph, "in"][index - (kind == "If")]
-                    assert tensor == right or tensor in boundary.guessed
+                    assert tensor == right
     print(f"{edges[True]:,} of {sum(edges.values()):,} edges through calls agree")
     assert edges[True] > 5000
     assert edges[False] == 0

@@ -3,14 +3,14 @@
 import gc
 import gzip
 import json
+from pathlib import Path
 
 import pytest
 
 import harness
-from harness.dialects import load, sources
-from harness.dialects.popart import call_graph
+from harness.dialects import load
 from harness.errors import HarnessError
-from harness.ir import Op
+from harness.ir import Op, limits
 from tests.recordings import BASELINES, recording, recording_text
 
 LOG = "[04:50:39.077] [poptorch:cpp] [debug] "
@@ -155,6 +155,19 @@ def edited(old, new):
 
 
 REAL = recording_text("3.4", "mlp-sgd").encode()
+
+
+def nested(depth):
+    graphs = {
+        f"g{n}": [op("Call", [f"g{n}/x"], [f"g{n}/y"], callee=f"g{n + 1}")]
+        for n in range(depth - 1)
+    }
+    last = f"g{depth - 1}"
+    graphs[last] = [op("Sin", [f"{last}/x"], [f"{last}/y"])]
+    graphs["maingraph"] = [op("Init", "", "x"), op("Call", "x", "y", callee="g0"), op("Cos", "y")]
+    return graphs
+
+
 BAD_INPUT = [
     (b"unavailable (Cached executable)\n", "enableExecutableCaching(None)"),
     (b"popart_runtime_error: There is no executatable", "enableEngineCaching = False"),
@@ -181,7 +194,13 @@ BAD_INPUT = [
     ({"a": [op("Call", callee="b")], "b": [op("Call", callee="a")]}, "recursion"),
     ({"maingraph": [op("Sin", "a", "b"), op("Sin", "b", "a"), op("Cos", "a")]}, "cycle, through"),
     ({"maingraph": [op("Sin", "a", "b"), op("Cos", "a", "b")]}, "two ops produce the tensor 'b'"),
-    (doubling(60), f"limit of {call_graph.MAX_OPS:,} ops"),
+    (doubling(60), f"limit of {limits.MAX_OPS:,} ops"),
+    (doubling(20), "ops with calls inlined"),
+    (edited("[4 4]", f"[{'9 ' * 400}]"), "limit of 64 dimensions"),
+    (edited("[4 4]", f"[{'9' * 5000} 4]"), "elements in a tensor"),
+    (edited("[4 4]", "x" * 10**6), "is not a shape"),
+    (edited('"none"', "[" * 100 + "]" * 100), "limit of 64 levels of nesting"),
+    (nested(65), "limit of 64 levels of nested calls"),
 ]
 
 
@@ -194,7 +213,7 @@ def test_bad_input_gets_one_line_that_names_the_file_and_the_cause(cli, tmp_path
     (line,) = result.output.splitlines()
     assert result.exit_code == 2
     assert line.startswith(f"harness: {path}: ")
-    assert cause in line
+    assert cause in line and len(line) < 600
 
 
 def test_a_missing_file_and_a_folder_are_named(cli, tmp_path):
@@ -203,18 +222,55 @@ def test_a_missing_file_and_a_folder_are_named(cli, tmp_path):
 
 
 def test_the_size_limit_holds_after_gunzip(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 10_000)
     with pytest.raises(HarnessError, match="limit of 10,000 bytes after gunzip"):
         load(gzip.compress(REAL))
 
 
-def test_calls_nest_deeper_than_pythons_stack():
-    graphs = {
-        f"g{n}": [op("Call", [f"g{n}/x"], [f"g{n}/y"], callee=f"g{n + 1}")] for n in range(3000)
-    }
-    graphs["g3000"] = [op("Sin", ["g3000/x"], ["g3000/y"])]
-    graphs["maingraph"] = [op("Init", "", "x"), op("Call", "x", "y", callee="g0"), op("Cos", "y")]
-    assert list(harness.load(graphs).to_networkx().edges()) == [(0, 1), (1, 2)]
+@pytest.mark.parametrize(
+    "limit, cause", [("MAX_OPERANDS", "operands"), ("MAX_BYTES", "bytes"), ("MAX_OPS", "ops")]
+)
+@pytest.mark.parametrize("name", ["mlp-sgd", "torch-bert-checkpoint"])
+def test_limits_hold_in_every_dialect(monkeypatch, limit, cause, name):
+    text = REAL if name == "mlp-sgd" else Path(__file__).with_name(f"{name}.json.gz")
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(HarnessError, match=f"over the limit of 1 {cause}"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    "rewrite", [bytes, lambda ir: json.dumps(json.loads(ir), indent=1, sort_keys=True).encode()]
+)
+@pytest.mark.parametrize(
+    "layout",
+    [
+        b"{'lr': 0.1}\n[debug] Popart IR: @\n",
+        b'{"lr": 0.1}\n[debug] Popart IR: @ \n[debug] done\n',
+        b"[debug] Popart IR: @ and more",
+        b"@\nDone\n",
+        b"caf\xe9 compiling\n@\n@\n{}",
+    ],
+)
+def test_ir_is_found_among_other_text(layout, rewrite):
+    program = load(layout.replace(b"@", rewrite(REAL)))
+    assert str(program) == str(load(REAL))
+    assert program.scheduled == (b"Popart IR" in layout)
+
+
+def test_a_second_program_after_the_first_is_not_ignored():
+    with pytest.raises(HarnessError, match="2 different programs"):
+        load(REAL + b"\n" + recording_text("3.4", "mlp-lamb").encode())
+
+
+@pytest.mark.parametrize("name", ["mlp-sgd", "named-quote", "named-backslash"])
+def test_ir_that_was_dumped_as_a_json_string(tmp_path, name):
+    text, path = recording_text("3.4", name), tmp_path / "ir.json"
+    path.write_text(json.dumps(text))
+    assert str(load(path)) == str(load(text))
+
+
+def test_calls_nest_as_deep_as_the_limit():
+    assert list(harness.load(nested(64)).to_networkx().edges()) == [(0, 1), (1, 2)]
 
 
 def test_an_unusual_execution_context_is_not_lost():

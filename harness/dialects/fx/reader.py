@@ -8,6 +8,7 @@ from typing import Any, Dict, List, Optional, Tuple
 import msgspec
 
 from harness.errors import HarnessError
+from harness.ir import limits
 from harness.ir.model import EMPTY, Op, OpGraph, Region, RegionKind, Tensor
 
 FORMAT = 2
@@ -94,6 +95,7 @@ class _Builder:
         self.saved = saved
         self.tensors: dict[str, Tensor] = {}
         self.ops: list[Op] = []
+        self.operands = 0
 
     def define(self, written: _Tensor) -> Tensor:
         name = written.name
@@ -101,12 +103,17 @@ class _Builder:
             raise HarnessError(f"the tensor {name!r} is defined twice")
         if min(written.shape or (0,)) < 0:
             raise HarnessError(f"the tensor {name!r} has a negative size")
+        limits.check_shape(written.shape or ())
         tensor = Tensor(name, written.shape, written.dtype, written.role, name in self.saved)
         self.tensors[name] = tensor
         return tensor
 
-    def add(self, ops: list[_Op], backward: bool, region: Region | None) -> None:
+    def add(self, ops: list[_Op], backward: bool, region: Region | None, depth: int = 0) -> None:
+        limits.check_limit(depth, limits.MAX_NESTING, "levels of nested bodies")
         for written in ops:
+            self.operands += len(written.inputs) + len(written.outputs)
+            limits.check_limit(len(self.ops) + 1, limits.MAX_OPS, "ops")
+            limits.check_limit(self.operands, limits.MAX_OPERANDS, "operands")
             inputs, outputs = sorted(written.inputs), sorted(written.outputs)
             attributes = {key: _frozen(value) for key, value in sorted(written.attributes.items())}
             op = Op(
@@ -126,7 +133,7 @@ class _Builder:
             self.ops.append(op)
             kind = RegionKind.BRANCH if op.type == "higher_order.cond" else RegionKind.LOOP
             for body in written.bodies:
-                self.add(body.ops, backward, Region(kind, body.name, op))
+                self.add(body.ops, backward, Region(kind, body.name, op), depth + 1)
 
     def _operand(self, op: _Op, index: int) -> Tensor:
         name = op.inputs[index]
@@ -135,7 +142,9 @@ class _Builder:
         return self.tensors[name]
 
 
-def _frozen(value: Any) -> Any:
-    if isinstance(value, dict):
-        return tuple((key, _frozen(item)) for key, item in sorted(value.items()))
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def _frozen(value: Any, depth: int = 0) -> Any:
+    if not isinstance(value, (list, dict)):
+        return value
+    limits.check_limit(depth, limits.MAX_NESTING, "levels of nesting in an attribute")
+    items = value if isinstance(value, list) else map(list, sorted(value.items()))
+    return tuple(_frozen(item, depth + 1) for item in items)

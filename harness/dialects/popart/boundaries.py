@@ -1,18 +1,20 @@
 """Works out which operand of a call is which tensor of its body: the JSON does not say.
 
 A body keeps the tensor names of the one call site that it was cut from, so names decide nearly
-every join. What they leave is decided by shape where only one tensor fits. The rest is paired in
-order, and marked as guessed.
+every join. An explicit pipeline's loop is joined by the serial numbers in its names. What
+is left is decided by shape where only one tensor fits. The rest is paired in order,
+and marked as guessed.
 """
 
 from __future__ import annotations
 
 import re
+from itertools import groupby
 from typing import Callable, Hashable, Mapping, NamedTuple, Sequence
 
 from harness.dialects.popart.schema import RawInput, RawOp, RawOutput
 
-_LAST_SUFFIX = re.compile(r"__t\d+$")
+_LAST_SUFFIX = re.compile(r"__t(\d{1,18})$")
 _ALL_SUFFIXES = re.compile(r"(__t\d+)+$")
 
 
@@ -80,6 +82,11 @@ def find_boundary(
         for index in chosen
         if other.get(index, chosen[index]) != chosen[index]
     }
+    if sites[0].op.type == "Loop":
+        carried = _pipelined_operands(graph, sites[0].op, free, body_forms)
+        kept = {n: t for n, t in inputs.items() if n not in carried and t not in carried.values()}
+        inputs, guessed = {**kept, **carried}, guessed - set(carried.values())
+        _join_last_of_a_name(graph, inputs, operands(sites[0]), free, body_forms)
     wanted = {int(i.index): (i.shape, i.type) for i in operands(sites[0])}
     guessed |= _fill_by_form(inputs, wanted, [free], body_forms)
     if is_call:
@@ -92,6 +99,42 @@ def find_boundary(
         read = [name for name in reversed(produced) if name in body_forms]
         guessed |= _fill_by_form(outputs, results, [unread, read], body_forms)
     return Boundary(inputs, outputs, guessed)
+
+
+def _pipelined_operands(
+    graph: str, loop: RawOp, free: Sequence[str], forms: Forms
+) -> dict[int, str]:
+    """The operands that unrolling a pipeline threads through its loop, as several of one name.
+
+    PopART numbers temporaries as it makes them. For a value that it keeps for several iterations,
+    those are two inputs of the body, an output of the loop, another input, another output, and so
+    on. For one iteration they are an input, then an output. Output n goes with operand n + 2.
+    """
+    operands = {int(i.index): i for i in loop.inputs}
+    in_body = {local_name(tensor, graph): tensor for tensor in free}
+    numbered = [(int(o.index), m) for o in loop.outputs if (m := _LAST_SUFFIX.search(o.name))]
+    joined = {}
+    for name, outputs in groupby(numbered, key=lambda each: each[1].string[: each[1].start()]):
+        indices, serials = zip(*((index + 2, int(match[1])) for index, match in outputs))
+        first = [serials[0] - 2, serials[0] - 1] if len(serials) > 1 else [serials[0] - 1]
+        for index, serial in zip(indices, [*first, *(serial + 1 for serial in serials)]):
+            tensor, operand = in_body.get(f"{name}__t{serial}"), operands.get(index)
+            if tensor and operand and forms[tensor] == (operand.shape, operand.type):
+                joined[index] = tensor
+    return joined
+
+
+def _join_last_of_a_name(
+    graph: str,
+    joined: dict[int, str],
+    operands: Sequence[RawInput],
+    free: Sequence[str],
+    forms: Forms,
+) -> None:
+    left = [operand for operand in operands if int(operand.index) not in joined]
+    given = {operand.name: (operand.shape, operand.type) for operand in left}
+    spare = _Names(graph, [tensor for tensor in free if tensor not in joined.values()])
+    joined.update(spare.match(left, "", given, forms)[0])
 
 
 Form = Hashable

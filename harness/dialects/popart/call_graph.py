@@ -7,15 +7,21 @@ from typing import NamedTuple
 from harness.dialects.popart.boundaries import CallSite, free_inputs, local_name
 from harness.dialects.popart.schema import Graphs, RawOp
 from harness.errors import HarnessError
+from harness.ir import limits
 
-#: Counting each call as an op. Loading takes about 1 GB for each million.
-MAX_OPS = 5_000_000
 CALLERS = frozenset({"Call", "Loop", "Scan", "If"})
 
 
 class Branch(NamedTuple):
     graph: str
     guessed: bool
+
+
+class _Size(NamedTuple):
+    ops: int
+    operands: int
+    names: int
+    depth: int
 
 
 class CallGraph:
@@ -36,7 +42,7 @@ class CallGraph:
         self.root = self._root()
         self._branches: dict[int, list[Branch]] = {id(site.op): [] for site in conditionals}
         self._assign_branches(conditionals)
-        self._refuse_runaway()
+        self._check_limits()
 
     def branches(self, op: RawOp) -> list[Branch]:
         return self._branches[id(op)]
@@ -96,20 +102,25 @@ class CallGraph:
             pending.extend(fresh)
         return seen
 
-    def _refuse_runaway(self) -> None:
-        sizes: dict[str, int] = {}
-        path = {self.root: iter(self.callees[self.root])}
-        while path:
-            graph = next(reversed(path))
-            callee = next((name for name in path[graph] if name not in sizes), None)
-            if callee in path:
-                raise HarnessError(f"recursion: {callee!r} calls itself, by way of {graph!r}")
-            if callee is not None:
-                path[callee] = iter(self.callees[callee])
-                continue
-            del path[graph]
-            sizes[graph] = len(self.graphs[graph]) + sum(
-                map(sizes.__getitem__, self.callees[graph])
-            )
-            if sizes[graph] > MAX_OPS:
-                raise HarnessError(f"inlining gives more than the limit of {MAX_OPS:,} ops")
+    def _check_limits(self) -> None:
+        size = self._inlined_size(self.root, {}, ())
+        limits.check_limit(size.depth, limits.MAX_NESTING, "levels of nested calls")
+        limits.check_limit(size.ops, limits.MAX_OPS, "ops with calls inlined")
+        limits.check_limit(size.operands, limits.MAX_OPERANDS, "operands with calls inlined")
+        limits.check_limit(size.names, limits.MAX_BYTES, "bytes of names with calls inlined")
+
+    def _inlined_size(self, graph: str, sizes: dict[str, _Size], path: tuple[str, ...]) -> _Size:
+        if graph in path:
+            raise HarnessError(f"recursion: {graph!r} calls itself, by way of {path[-1]!r}")
+        limits.check_limit(len(path), limits.MAX_NESTING, "levels of nested calls")
+        if graph not in sizes:
+            ops = self.graphs[graph]
+            names = [len(i.name) for op in ops for i in op.inputs]
+            names += [len(o.name) for op in ops for o in op.outputs]
+            own = _Size(len(ops), len(names), sum(names) + sum([len(op.name) for op in ops]), -1)
+            called = [
+                self._inlined_size(name, sizes, (*path, graph)) for name in self.callees[graph]
+            ]
+            counts, operands, lengths, depths = zip(own, *called)
+            sizes[graph] = _Size(sum(counts), sum(operands), sum(lengths), max(depths) + 1)
+        return sizes[graph]

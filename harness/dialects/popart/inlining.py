@@ -36,14 +36,7 @@ _Step = Tuple[RawOp, bytes, List[_Numbers], _Numbers, _Numbers, str]
 def inline(graphs: Graphs) -> OpGraph:
     inliner = _Inliner(graphs)
     root = inliner.call_graph.root
-    # An explicit stack: calls can nest deeper than Python's own.
-    stack = [inliner.expand(_Frame(root))]
-    while stack:
-        body = next(stack[-1], None)
-        if body is None:
-            stack.pop()
-        else:
-            stack.append(inliner.expand(body))
+    inliner.expand(_Frame(root))
     root_first = MappingProxyType({root: graphs[root], **graphs})
     return OpGraph(tuple(inliner.ops), root_first)
 
@@ -94,8 +87,8 @@ class _Inliner:
         self.boundaries: dict[str, Boundary] = {}
         self.forms = lru_cache(maxsize=None)(lambda graph: forms_in(graphs[graph]))
 
-    def expand(self, frame: _Frame) -> Iterator[_Frame]:
-        """Emit the frame's ops, pausing to have each body that it runs expanded in place."""
+    def expand(self, frame: _Frame) -> None:
+        """Add the frame's ops to `ops`, with each body that it runs in its place."""
         in_stage = _STAGE_GRAPH.match(frame.graph)
         repeated_work = self._repeated_work(frame.graph)
         inherited = self.inherited.setdefault(frame.site, {})
@@ -121,7 +114,7 @@ class _Inliner:
                 inputs.append(tensor)
             first = len(self.ops)
             if written.type == "Call":
-                yield self._call(frame, written, notes, hidden)
+                self.expand(self._call(frame, written, notes, hidden))
             else:
                 op = Op(
                     written.type,
@@ -138,7 +131,7 @@ class _Inliner:
                 )
                 self.ops.append(op)
                 if written.type in CALLERS:
-                    yield from self._regions(frame, written, op, notes)
+                    self._regions(frame, written, op, notes)
             if in_stage:
                 copies = [o.name for o in written.outputs if _RECOMPUTED_TENSOR.search(o.name)]
                 _mark_recomputed(self.ops[first:], set(map(frame.tensor, copies)))
@@ -211,9 +204,7 @@ class _Inliner:
             body.translation = Translation(pairs[0], pairs[1], frame.translation)
         return body
 
-    def _regions(
-        self, frame: _Frame, written: RawOp, op: Op, notes: Annotations
-    ) -> Iterator[_Frame]:
+    def _regions(self, frame: _Frame, written: RawOp, op: Op, notes: Annotations) -> None:
         if written.type == "If":
             branches = self.call_graph.branches(written)
             regions = [Region(RegionKind.BRANCH, b.graph, op, guessed=b.guessed) for b in branches]
@@ -226,7 +217,7 @@ class _Inliner:
         for region in regions:
             body = self._enter(frame, written, region.graph, _site(notes, None))
             body.region = region
-            yield body
+            self.expand(body)
 
     def _enter(self, frame: _Frame, written: RawOp, callee: str, site: _Inherited) -> _Frame:
         if callee not in self.boundaries:

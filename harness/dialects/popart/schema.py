@@ -9,7 +9,7 @@ from typing import Any, Dict, List, Mapping, Tuple, Union
 import msgspec
 
 from harness.dialects.popart.unescaped import is_popart_layout, scan
-from harness.errors import HarnessError
+from harness.errors import HarnessError, NotIr
 
 
 class RawInput(msgspec.Struct, frozen=True, gc=False):
@@ -38,6 +38,8 @@ class RawOp(msgspec.Struct, frozen=True, gc=False):
             return _ATTRIBUTES.decode(self.attributes_json)
         except msgspec.ValidationError:
             raise HarnessError(f"the attributes of a {self.type} op are not an object") from None
+        except RecursionError:
+            raise HarnessError(f"the attributes of a {self.type} op nest too deeply") from None
 
     def shadowed(self) -> dict[str, Any]:
         """PopART writes some keys twice. Where the two disagree, the first must not be lost."""
@@ -57,11 +59,11 @@ def decode_graphs(data: bytes) -> Graphs:
     try:
         graphs = _decode(data)
     except msgspec.ValidationError as error:
-        raise HarnessError(f"this is JSON, but not PopART IR: {error}") from None
+        raise NotIr(f"this is JSON, but not PopART IR: {error}") from None
     except msgspec.DecodeError as error:
-        raise HarnessError(_syntax_problem(data, str(error))) from None
+        raise NotIr(_syntax_problem(data, str(error))) from None
     except UnicodeDecodeError:
-        raise HarnessError("the text is neither UTF-8 nor UTF-16") from None
+        raise NotIr("the text is neither UTF-8 nor UTF-16") from None
     except RecursionError:
         raise HarnessError("this is JSON, but nested too deeply to be PopART IR") from None
     if not any(graphs.values()):

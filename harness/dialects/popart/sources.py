@@ -1,7 +1,9 @@
-"""Asking a PopTorch model or a PopART session for its IR, and what they say when they have none."""
+"""Where PopART's IR comes from: a model, a session or a log, and what they say without any."""
 
 from __future__ import annotations
 
+import json
+import re
 import sys
 from typing import Any
 
@@ -18,6 +20,32 @@ NON_ANSWERS = {
     "unavailable (No IPUs used)": "PopTorch has no IR, as the model leaves no op on an IPU",
     "No built executable": "PopTorch has no IR: the model is not compiled, or was destroyed",
 }
+LOG_MARK = b"Popart IR: "
+# The space before the colon is PopART's own. A JSON library writes an op's keys in either order.
+_START = re.compile(
+    rb'\{(?:(?P<own>"[^{\n]{0,4096}?" :\[(?:\{"type":"|\]))'
+    rb'|\s*"[^"{]{0,4096}"\s*:\s*\[\s*\{\s*"(?:type|attributes)"\s*:)'
+)
+_SKIPPING = json.JSONDecoder(object_pairs_hook=len)
+_OWN_END = re.compile(rb"(?:\}\}|\[)\]\}|\Z")
+
+
+def find_in_text(text: bytes) -> dict[bytes, bool]:
+    """Each different program, in order, and whether PopTorch logged it."""
+    found: dict[bytes, bool] = {}
+    # One character for each byte, so that positions agree.
+    characters, position = text.decode("latin-1"), 0
+    while start := _START.search(text, position):
+        first = start.start()
+        if start["own"]:
+            position = next(_OWN_END.finditer(text, first)).end()
+        else:
+            try:
+                position = _SKIPPING.raw_decode(characters, first)[1]
+            except (ValueError, RecursionError):
+                position = len(text)
+        found.setdefault(text[first:position], text.endswith(LOG_MARK, 0, first))
+    return found
 
 
 def is_compiled_model(source: Any) -> bool:

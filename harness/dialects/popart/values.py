@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, Mapping, NamedTuple
 
 from harness.errors import HarnessError
+from harness.ir.limits import MAX_NESTING, MAX_RANK, check_limit, check_shape
 from harness.ir.model import Cadence
 
 _INTEGER = re.compile(r"-?[0-9]{1,30}")
@@ -47,12 +48,14 @@ def annotate(written: Mapping[str, Any]) -> Annotations:
     return Annotations(attributes, ipu, stage, phase, recomputed, cadence)
 
 
-def value_of(written: Any) -> Any:
+def value_of(written: Any, depth: int = 0) -> Any:
     """Numbers, booleans and flat lists. "nan" stays text, so that it equals itself."""
-    if isinstance(written, list):
-        return tuple(map(value_of, written))
+    if isinstance(written, (list, dict)):
+        check_limit(depth, MAX_NESTING, "levels of nesting in an attribute")
+        items = written if isinstance(written, list) else map(list, written.items())
+        return tuple(value_of(item, depth + 1) for item in items)
     if not isinstance(written, str):
-        return str(written) if isinstance(written, dict) else written
+        return written
     if _INTEGER.fullmatch(written):
         return int(written)
     if _FLOAT.fullmatch(written):
@@ -64,9 +67,12 @@ def value_of(written: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def shape_of(written: str) -> tuple[int, ...]:
-    shape = value_of(written)
-    if not isinstance(shape, tuple) or not all(isinstance(size, int) for size in shape):
+    sizes = written[1:-1].split(None, MAX_RANK + 1)[: MAX_RANK + 1]
+    if not (_LIST.fullmatch(written) and all(_INTEGER.fullmatch(size[:30]) for size in sizes)):
         raise HarnessError(f"{written!r} is not a shape, such as '[1 128 32]'")
+    # Any size that this shortens is over the limit still.
+    shape = tuple(int(size[:30]) for size in sizes)
+    check_shape(shape)
     return shape
 
 
