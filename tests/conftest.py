@@ -28,6 +28,19 @@ def shared():
     return folder
 
 
+@pytest.fixture(params=["ours", "upstream"])
+def real_files(request):
+    """Loose IR files: the repository's, then those that Graphcore's own tests made."""
+    if request.param == "ours":
+        data = ROOT / "tests/ir/data"
+        return [*sorted(data.glob("same_program/*")), data / "poptorch-debug.log"]
+    shared = request.getfixturevalue("shared")
+    return [
+        *sorted(shared.glob("ir/upstream/*")),
+        shared / "regressions/faults/guessed_joins.json.gz",
+    ]
+
+
 @pytest.fixture
 def cli():
     """Run the command in this process: `cli("stats", path)` has `.exit_code` and `.output`."""

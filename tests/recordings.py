@@ -1,5 +1,6 @@
 """The committed recordings, by short name."""
 
+import json
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
@@ -9,6 +10,7 @@ from harness.store import Baselines
 
 SDKS = ("2.6", "3.1", "3.4")
 BASELINES = Baselines(Path(__file__).resolve().parent.parent / "baselines")
+DATA = Path(__file__).resolve().parent / "ir" / "data"
 CASES = {
     "attention-fused_qkv": "attention.layers-split_qkv=false",
     "attention-split_qkv": "attention.layers-split_qkv=true",
@@ -52,9 +54,15 @@ for _mode, _splits in product(["infer", "sgd", "lamb"], [1, 4]):
 
 
 @lru_cache(maxsize=None)
+def bare_ir(baseline_set, case):
+    """PopART's own text, without the settings and values that were captured with it."""
+    store = BASELINES.open_set(baseline_set)
+    text = store.blob(store.get(case)).decode()
+    return json.loads(text)["ir"] if text.startswith('{"ir_harness_popart"') else text
+
+
 def recording_text(sdk, name):
-    shelf = BASELINES.shelf(f"poplar-{sdk}-ipu2")
-    return shelf.blob(shelf.get(CASES[name])).decode()
+    return bare_ir(f"poplar-{sdk}-ipu2", CASES[name])
 
 
 @lru_cache(maxsize=None)

@@ -10,14 +10,14 @@ from typing import Any
 
 import click
 
-from harness.cli.sides import Sides, pair_up
+from harness.cli.sides import PairedCases, pair_up
 from harness.diff import Diff, compare
 from harness.diff.listing import fold, paragraph
 from harness.diff.policy import Policy, Waiver
 from harness.errors import HarnessError
 from harness.report import diff_text
 from harness.settings import find_settings
-from harness.store.files import write_atomically
+from harness.store.files import write_text
 from harness.text import plural, printable
 
 
@@ -90,7 +90,7 @@ def command(
 
         lone = {"only_before": sides.only_before, "only_after": sides.only_after}
         page = diff_page(diffs, before=before, after=after, remarks=remarks, **lone)
-        write_atomically(html, page.encode())
+        write_text(html, page)
     if as_json or pairs:
         document = _document(diffs, sides, remarks, pairs)
         click.echo(json.dumps({**document, "unused_waivers": [w.label for w in unused]}, indent=2))
@@ -117,7 +117,7 @@ def _policy(fail_on: str | None, thresholds: tuple[str, ...]) -> Policy:
 
 
 def _document(
-    diffs: dict[str, Diff], sides: Sides, remarks: dict[tuple[str, str], str], pairs: bool
+    diffs: dict[str, Diff], sides: PairedCases, remarks: dict[tuple[str, str], str], pairs: bool
 ) -> dict[str, Any]:
     cases = {name: diff.to_json(pairs=pairs) for name, diff in diffs.items()}
     for name, case in cases.items():
@@ -148,7 +148,7 @@ def _document(
     }
 
 
-def _lone_cases(sides: Sides, before: str, after: str) -> list[str]:
+def _lone_cases(sides: PairedCases, before: str, after: str) -> list[str]:
     return [
         printable(f"{plural(len(names), 'case')} only in {folder}: {', '.join(names)}")
         for names, folder in ((sides.only_before, before), (sides.only_after, after))

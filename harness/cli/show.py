@@ -45,9 +45,9 @@ def command(
     program = read_program(file)
     if html:
         from harness.report.pages import program_page
-        from harness.store.files import write_atomically
+        from harness.store.files import write_text
 
-        write_atomically(html, program_page(program, title=file).encode())
+        write_text(html, program_page(program, title=file))
         click.echo(printable(f"Wrote {html}"), err=True)
         return
     ops = [

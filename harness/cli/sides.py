@@ -10,7 +10,8 @@ from typing import Callable, Dict, NamedTuple
 from harness.dialects import load
 from harness.errors import HarnessError
 from harness.ir import Program
-from harness.store import Shelf, shelves_in
+from harness.store import shelves_in
+from harness.store.entries import EntryStore
 from harness.store.loading import read_program
 from harness.store.records import Entry
 from harness.store.runs import MANIFEST
@@ -19,29 +20,29 @@ _STORED_IR = "ir.*.json.gz"
 _IR_SUFFIX = re.compile(r"\.json(\.gz)?$")
 
 
-class Side(NamedTuple):
+class CaseSource(NamedTuple):
     read: Callable[[], Program]
     case: str = ""
     compiler: str = ""
     version: str = ""
 
 
-class Sides(NamedTuple):
+class PairedCases(NamedTuple):
     #: Two files are one case, with no name.
-    cases: dict[str, tuple[Side, Side]]
+    cases: dict[str, tuple[CaseSource, CaseSource]]
     only_before: list[str]
     only_after: list[str]
 
 
-_Cases = Dict[str, Side]
+_Cases = Dict[str, CaseSource]
 
 
-def pair_up(before: str, after: str) -> Sides:
+def pair_up(before: str, after: str) -> PairedCases:
     if before == after == "-":
         raise HarnessError("only one side can be read from standard input")
     many = [_holds_many(argument) for argument in (before, after)]
     if not any(many):
-        return Sides({"": (_one(before), _one(after))}, [], [])
+        return PairedCases({"": (_one(before), _one(after))}, [], [])
     if not all(many):
         folder, other = (before, after) if many[0] else (after, before)
         if other != "-" and not Path(other).exists():
@@ -49,7 +50,7 @@ def pair_up(before: str, after: str) -> Sides:
         raise HarnessError(f"{folder} is a folder of cases, but {other} is one program")
     olds, news = _targets(Path(before)), _targets(Path(after))
     matches = _match_targets(olds, news)
-    sides = Sides({}, [], [])
+    sides = PairedCases({}, [], [])
     for old, new in matches:
         label = f"{new if len(news) > 1 else old}: " if max(len(olds), len(news)) > 1 else ""
         was, now = olds[old], news[new]
@@ -68,18 +69,18 @@ def _holds_many(argument: str) -> bool:
     return Path(argument).is_dir() and not any(Path(argument).glob(_STORED_IR))
 
 
-def _one(argument: str) -> Side:
+def _one(argument: str) -> CaseSource:
     path = Path(argument)
     folder = (path.parent if path.name == "ir.json" else path).resolve()
     if folder.is_dir() and any(folder.glob(_STORED_IR)):
-        shelf = Shelf(folder.parent)
-        return _stored(shelf, shelf.read(folder / "ir.json"))
-    return Side(partial(read_program, argument))
+        store = EntryStore(folder.parent)
+        return _stored(store, store.read(folder / "ir.json"))
+    return CaseSource(partial(read_program, argument))
 
 
-def _stored(shelf: Shelf, entry: Entry) -> Side:
+def _stored(store: EntryStore, entry: Entry) -> CaseSource:
     origin = entry.origin
-    return Side(partial(shelf.program, entry), entry.case.id, origin.compiler, origin.version)
+    return CaseSource(partial(store.program, entry), entry.case.id, origin.compiler, origin.version)
 
 
 def _targets(folder: Path) -> dict[str, _Cases]:
@@ -92,11 +93,11 @@ def _targets(folder: Path) -> dict[str, _Cases]:
             name = _IR_SUFFIX.sub("", path.relative_to(folder).as_posix())
             if name in cases:
                 raise HarnessError(f"{folder} has both {name}.json and {name}.json.gz")
-            cases[name] = Side(partial(load, path), name)
+            cases[name] = CaseSource(partial(load, path), name)
         return {"": cases}
     return {
-        target: {entry.case.id: _stored(shelf, entry) for entry in shelf.entries("ir")}
-        for target, shelf in shelves_in(folder).items()
+        target: {entry.case.id: _stored(store, entry) for entry in store.entries("ir")}
+        for target, store in shelves_in(folder).items()
     }
 
 

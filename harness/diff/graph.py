@@ -127,7 +127,9 @@ class Graph:
             operands.append((port, node, output))
         operands.sort()
         first, its_family = len(self.ops), op.traits.family
-        attributes, shared = table.attributes(dialect, op.attributes)
+        attributes, shared = table.attributes(
+            dialect, op.attributes if op.written is None else op.written
+        )
         if op.traits.route and len(operands) > 1 and op.input_indices == op.output_indices:
             self._add_lanes(op, op.traits.route[0])
         else:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Hashable, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Hashable, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from harness.enums import StrEnum
 from harness.ir.model import EMPTY, Op, OpGraph, Pass, Stash, Tensor
@@ -53,6 +53,41 @@ class Harmless(NamedTuple):
     changes: tuple[Change, ...]
     #: The two values mean the same, so either direction is the same finding.
     symmetric: bool = False
+
+
+class Risk(StrEnum):
+    """What a change can affect."""
+
+    #: What is computed may change.
+    RESULTS = "results"
+    #: Only time or memory.
+    COST = "cost"
+    NONE = "none"
+
+
+class Effect(NamedTuple):
+    """A difference between two programs, as a dialect sees it when asked for its cause."""
+
+    #: The ops that came, went or changed, from both programs.
+    ops: Sequence[Op]
+    #: The attributes that changed, if it is only that.
+    attributes: frozenset[str]
+    #: The weights, constants and inputs that came, went or changed.
+    sources: Sequence[Tensor]
+    #: It is shown to leave every result as it was.
+    is_neutral: bool
+
+
+class Setting(NamedTuple):
+    """What one setting means."""
+
+    #: Settings of one topic that change together are one finding. By default, its own name.
+    topic: str
+    risk: Risk = Risk.RESULTS
+    #: Whether a change of the setting accounts for the effect, which is then listed under it.
+    explains: Callable[[Effect], bool] = lambda effect: False
+    #: The lower levels whose every change it accounts for.
+    levels: tuple[str, ...] = ()
 
 
 class RemoteTransfer(NamedTuple):
@@ -107,6 +142,29 @@ class Dialect(ABC):
     def flops(self, op: Op) -> int:
         """Of one run: two for each multiply-add."""
         return 0
+
+    def has_unknown_cost(self, op: Op) -> bool:
+        """Whether it may well do heavy work that `flops` cannot count."""
+        return False
+
+    def moved_bytes(self, op: Op) -> int:
+        """Read from and written to memory by one run, where the IR decides that."""
+        return 0
+
+    def trained(self, graph: OpGraph) -> Sequence[Tensor] | None:
+        """The weights that training updates. None where the IR does not tell."""
+        return None
+
+    def permutation(self, op: Op) -> Sequence[int] | None:
+        """For a view that permutes, the operand's axis for each of the result's, if known."""
+        return None
+
+    def unchanged_operand(self, op: Op) -> int | None:
+        """The position of the operand that the op gives back unchanged, as in `x + 0`."""
+        return None
+
+    def setting(self, name: str) -> Setting:
+        return Setting(name)
 
     def remote_transfers(self, op: Op) -> Sequence[RemoteTransfer]:
         return ()

@@ -14,7 +14,7 @@ from harness.errors import HarnessError
 MAX_BYTES = 128 * 1024**2
 #: With calls inlined, and each call counted as an op.
 MAX_OPS = 150_000
-MAX_OPERANDS = 750_000
+MAX_OPERANDS = 500_000
 #: Of calls and regions, and of lists in an attribute.
 MAX_NESTING = 64
 MAX_RANK = 64

@@ -12,7 +12,9 @@ from typing import Any, FrozenSet, Mapping, Tuple
 import msgspec
 
 from harness.enums import StrEnum
+from harness.ir.events import Event
 from harness.ir.traits import Traits
+from harness.ir.values import Value
 from harness.text import printable
 
 EMPTY: Mapping[Any, Any] = MappingProxyType({})
@@ -40,6 +42,16 @@ class Pass(StrEnum):
     BACKWARD = "backward"
     RECOMPUTED = "recomputed"
     UPDATE = "update"
+
+
+class Part(StrEnum):
+    """What a capture can hold besides its ops and its levels."""
+
+    SETTINGS = "settings"
+    VALUES = "values"
+    #: Strides and dynamic sizes.
+    LAYOUTS = "layouts"
+    EVENTS = "events"
 
 
 class RegionKind(StrEnum):
@@ -76,6 +88,14 @@ class Tensor(msgspec.Struct, frozen=True, eq=False):
     producer: Op | None = None
     #: In schedule order, once for each input that reads it.
     consumers: tuple[Op, ...] = _NoOps()
+    #: The contents of a constant or an untrained buffer, where they were captured.
+    value: Value | None = None
+    #: In elements. None where it is contiguous, or layouts were not captured.
+    strides: tuple[int, ...] | None = None
+    #: For a dynamic shape, each size's expression, or None for a fixed one.
+    symbols: tuple[str | None, ...] | None = None
+    #: The earlier tensors in whose memory it lives, where its op's traits do not say.
+    shares: tuple[Tensor, ...] = ()
 
     @property
     def elements(self) -> int:
@@ -131,6 +151,14 @@ class Op(msgspec.Struct, frozen=True, eq=False):
     #: The position in `Program.ops`.
     index: int = -1
     traits: Traits = Traits("")
+    #: Where a capture knew some attributes better than the IR's text: all as that text has them.
+    written: Mapping[str, Any] | None = None
+    #: The names of those better known attributes.
+    exact: frozenset[str] = frozenset()
+    #: The function that the model's author called, where the compiler says.
+    source: str = ""
+    #: In a lower level, the names of the first level's ops that it computes.
+    origins: tuple[str, ...] = ()
 
     @property
     def base_type(self) -> str:
@@ -180,6 +208,15 @@ class OpGraph(msgspec.Struct, frozen=True, eq=False, dict=True):
     #: The source listed an op before its producer, so `ops` is in an order that we chose.
     reordered: bool = False
     graph_breaks: int = 0
+    #: How it was compiled, and which of those settings are not the compiler's default.
+    settings: Mapping[str, Any] = EMPTY
+    chosen_settings: frozenset[str] = frozenset()
+    events: tuple[Event, ...] = ()
+    #: The class of each module, by scope.
+    modules: Mapping[str, str] = EMPTY
+    #: What its dialect can hold and this capture does not, each with why, if that is known.
+    #: A key is a `Part`, an `EventKind` or a level's name.
+    missing: Mapping[str, str] = EMPTY
     #: By name, the IR text of each lower level that the same compile gave.
     level_texts: Mapping[str, bytes] = EMPTY
 

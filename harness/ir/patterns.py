@@ -125,8 +125,19 @@ def op(
 ) -> Pattern:
     """An op of the given type, or types, whose first inputs match `operands`.
 
-    `...` is any operand, and `conditions` are those of `select`. The operands of sums, products
-    and the like match in any order, unless `commutative` says otherwise.
+    Args:
+        types: One op type, several, or `()` for any.
+        operands: Patterns, or `...` for any operand.
+        commutative: Whether the operands match in any order. By default, those of sums, products
+            and the like do.
+        conditions: Those of `select`.
+
+    Raises:
+        QueryError: An operand is no pattern, or a condition is unknown or empty.
+
+    Example:
+        >>> len(bert.find(op((), op(family="matmul"), family="softmax")))
+        4
     """
     if isinstance(types, Pattern):
         raise QueryError("op() takes the type first. For any type, write op((), ...).")
@@ -146,8 +157,19 @@ def value(
 ) -> Pattern:
     """Any tensor, captured as `name` if given.
 
-    `computed=False` asks for a weight, a constant or an input. `after` asks for a value that
-    depends, through any ops at all, on one that was matched further left.
+    Args:
+        name: The key of the tensor in a match.
+        shape, dtype: As for `select`.
+        computed: False asks for a weight, a constant or an input.
+        after: A value, matched further left, that this one must depend on through any ops.
+
+    Raises:
+        QueryError: `shape` is no shape, or `after` is no value.
+
+    Example:
+        >>> lookups = bert.find(op((), value("table", computed=False), family="gather"))
+        >>> lookups[0]["table"].shape[1]
+        32
     """
     if shape is not None:
         shape_test(shape)
@@ -158,12 +180,22 @@ def value(
 
 
 def optional(step: Pattern) -> Pattern:
-    """`step`, or only its first operand."""
+    """`step`, or only its first operand. Raises QueryError unless it is an `op` with one.
+
+    >>> optional(op((), ..., family="cast"))
+    optional(op(..., family='cast'))
+    """
     return repeated(step, at_least=0, at_most=1)
 
 
 def repeated(step: Pattern, *, at_least: int = 1, at_most: int | None = None) -> Pattern:
-    """A chain of `step`, each the first operand of the next, from `step`'s own first operand."""
+    """A chain of `step`, each the first operand of the next, from `step`'s own first operand.
+
+    Raises QueryError unless `step` is an `op` with an operand, and the bounds allow a chain.
+
+    >>> repeated(op((), ..., family="cast"), at_most=3)
+    repeated(op(..., family='cast'))
+    """
     if not isinstance(step, OpPattern) or not step._parts or isinstance(step._parts[0], Each):
         raise QueryError(
             f"Only an op(...) with a first operand can be skipped or repeated: {step!r}"
@@ -174,7 +206,11 @@ def repeated(step: Pattern, *, at_least: int = 1, at_most: int | None = None) ->
 
 
 def each(operand: Pattern) -> Pattern:
-    """As an op's only operand: every input matches. Values are shared; ops are matched afresh."""
+    """As an op's only operand: every input matches. Values are shared; ops are matched afresh.
+
+    >>> op((), each(op(family="matmul")))
+    op(each(op(family='matmul')))
+    """
     return Each(_operand(operand))
 
 

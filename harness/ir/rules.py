@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterable, NamedTuple
+from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
 from harness.enums import StrEnum
 from harness.ir.model import Op, Tensor
@@ -19,7 +19,7 @@ class Fault(NamedTuple):
     summary: str
     ops: Iterable[Op]
     #: The tensors whose producers or readers it rests on.
-    tensors: Iterable[Tensor] = ()
+    tensors: Sequence[Tensor] = ()
     #: What a warning costs. The summary says in what way.
     bytes: int = 0
 

@@ -11,6 +11,9 @@ from harness.query.pipeline import Copies, Stashes
 from harness.query.program import QueryableProgram, queryable
 from harness.query.selection import Ops
 
+#: What `harness.load` gives.
+Program = QueryableProgram
+
 __all__ = [
     "Calls",
     "Copies",
@@ -19,6 +22,7 @@ __all__ = [
     "Matches",
     "Ops",
     "Pattern",
+    "Program",
     "QueryError",
     "QueryableProgram",
     "Stashes",

@@ -10,7 +10,7 @@ import msgspec
 from harness.dialects import DIALECTS
 from harness.errors import HarnessError
 from harness.ir import Op, Program
-from harness.ir.rules import Rule, RuleSeverity
+from harness.ir.rules import Fault, Rule, RuleSeverity
 from harness.query import waste
 from harness.settings import convert_table
 from harness.text import printable, suggestion
@@ -50,9 +50,15 @@ def examine(program: Program, *, ignore: Iterable[str] = ()) -> tuple[Problem, .
         for name, rule in rules.items()
         if name not in ignored
         for fault in rule.find(program)
-        if not any(tensor.guessed for tensor in fault.tensors)
+        if not _rests_on_a_guess(fault)
     ]
     return tuple(sorted(problems, key=lambda problem: problem.severity != RuleSeverity.ERROR))
+
+
+def _rests_on_a_guess(fault: Fault) -> bool:
+    readers = (op for tensor in fault.tensors for op in tensor.consumers)
+    in_guessed_branch = any(op.region and op.region.guessed for op in readers)
+    return in_guessed_branch or any(tensor.guessed for tensor in fault.tensors)
 
 
 def ignored_rules(table: Mapping[str, Any]) -> frozenset[str]:

@@ -31,32 +31,82 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
     def select(self, *types: str, **conditions: Any) -> Ops:
         """The ops that have one of the types, if any is given, and meet every condition.
 
-        A type covers its in-place variants unless `exact=True`. The conditions are `family`,
-        `name`, `scope`, `graph`, `outlined`, `ipu`, `stage`, `phase`, `during`, `cadence`,
-        `dtype`, `shape`, `input_shapes`, `reads`, `writes`, `attributes` and `where`.
+        Args:
+            types: Op types. Each covers its in-place variants, unless `exact=True`.
+            conditions: `family`, `name`, `scope`, `graph`, `outlined`, `ipu`, `stage`, `phase`,
+                `during`, `cadence`, `dtype`, `shape`, `input_shapes`, `reads`, `writes`,
+                `attributes` and `where`. docs/invariants.md describes each.
+
+        Returns:
+            The ops, in the program's order.
+
+        Raises:
+            QueryError: A word is misspelt, or names something that the program could not hold.
+
+        Example:
+            >>> bert.select(family="matmul", during="forward").counts("ipu")
+            {1: 18, 0: 3}
         """
         return self._everything().select(*types, **conditions)
 
     def checkpoints(self) -> Ops:
-        """The model's recomputation checkpoints, whatever their type, without their gradients."""
+        """The model's recomputation checkpoints, whatever their type, without their gradients.
+
+        Example:
+            >>> bert.checkpoints().values("scope")
+            ['0', '1', '2']
+        """
         return self._everything()._then(
             "checkpoints", lambda ops: [op for op in ops.items if _is_checkpoint(ops._program, op)]
         )
 
     def stashes(self, *, ipu: Any = None, stage: Any = None, tensor: Any = None) -> Stashes:
-        """The buffers that keep tensors for the backward pass."""
+        """The buffers that keep tensors for the backward pass.
+
+        Args:
+            ipu, stage, tensor: Only those with this number or name, or one of a list of them.
+
+        Raises:
+            QueryError: A number or name is not in the program.
+
+        Example:
+            >>> bert.stashes(tensor="input").one().depth
+            5
+        """
         given = _given(ipu=ipu, stage=stage, tensor=tensor)
         found = self._narrow(self.stash_buffers, given)
         return Stashes(self, found, spell(given), lambda program: program.stashes(**given))
 
     def copies(self, *, source: Any = None, destination: Any = None, tensor: Any = None) -> Copies:
-        """The tensors copied between IPUs, without those that fill and drain a pipeline."""
+        """The tensors copied between IPUs, without those that fill and drain a pipeline.
+
+        Args:
+            source, destination, tensor: Only those with this IPU or name, or one of a list.
+
+        Raises:
+            QueryError: A number or name is not in the program.
+
+        Example:
+            >>> len(bert.copies(source=1, destination=0))
+            2
+        """
         given = _given(source=source, destination=destination, tensor=tensor)
         found = self._narrow(find_copies(self.ops), given)
         return Copies(self, found, spell(given), lambda program: program.copies(**given))
 
     def calls(self, *, callee: Any = None) -> Calls:
-        """The calls as the compiler wrote them, before inlining."""
+        """The calls as the compiler wrote them, before inlining.
+
+        Args:
+            callee: Only calls of the graph with this name, in which `*` is a wildcard.
+
+        Raises:
+            QueryError: No graph has that name.
+
+        Example:
+            >>> len(bert.calls()) > 0
+            True
+        """
         given = _given(callee=callee)
         found = [
             Call(graph, name, len(self.graphs[name])) for graph, name in self.dialect.calls(self)
@@ -71,7 +121,20 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
     ) -> Matches:
         """The matches of a pattern, or of the library's pattern of that name.
 
-        `conditions` are those of `select`, and apply to the last op of a match.
+        Args:
+            pattern: Made by `op` and the like, or a name in `harness.query.library`.
+            through: What to look through: "views", "copies", "casts" and "stashes".
+            conditions: Those of `select`. They apply to the last op of a match.
+
+        Returns:
+            One match for each op at which the pattern ends.
+
+        Raises:
+            QueryError: A word is misspelt, or the pattern has no form for this program.
+
+        Example:
+            >>> bert.find("attention").values("ipu")
+            [1, 1, 1]
         """
         criteria, through = Criteria((), conditions), several(through)
         if isinstance(pattern, str):
@@ -93,7 +156,18 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
         return matches
 
     def consecutive(self, *types: str) -> Matches:
-        """The places where the schedule has ops of these types, one directly after another."""
+        """The places where the schedule has ops of these types, one directly after another.
+
+        Args:
+            types: At least two op types.
+
+        Raises:
+            QueryError: A type is misspelt, or the program is not known to be a schedule.
+
+        Example:
+            >>> len(bert.consecutive(*(op.type for op in bert.ops[:9])))
+            1
+        """
         self._check_scheduled()
         if len(types) < 2:
             raise QueryError("consecutive() needs at least two op types.")
@@ -126,6 +200,8 @@ def queryable(
     custom_ops: Iterable[str] = (),
 ) -> QueryableProgram:
     """The same ops, with the query methods. `baseline` is called only to explain a failure."""
+    if isinstance(program, QueryableProgram) and not (baseline or custom_ops):
+        return program
     fields = asdict(program)
     declared = [custom_ops] if isinstance(custom_ops, str) else custom_ops
     fields["_custom_ops"] = fields.get("_custom_ops", frozenset()).union(declared)

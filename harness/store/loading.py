@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Iterable
 from harness import dialects, ir
 from harness.dialects.sources import is_path
 from harness.errors import HarnessError
-from harness.store.shelf import Shelf
+from harness.store.entries import EntryStore
 
 if TYPE_CHECKING:
     from harness.diff import Diff
@@ -19,11 +19,24 @@ if TYPE_CHECKING:
 def load(
     source: Any, *, scheduled: bool = False, custom_ops: Iterable[str] = ()
 ) -> QueryableProgram:
-    """Read a path, text, bytes, a parsed dict, a compiled PopTorch model or a PopART session.
+    """Read a compiler's IR into a program that answers questions.
 
-    The path can be a case's folder, in a run or in the baselines. Pass `scheduled` when the ops are
-    known to be listed in schedule order. `custom_ops` are op types of your own, so that a query can
-    check for their absence.
+    Args:
+        source: A path, which can be a case's folder in a run or in the baselines; text; bytes; a
+            parsed dict; a compiled PopTorch model; or a PopART session.
+        scheduled: The ops are known to be listed in schedule order.
+        custom_ops: Op types of your own, so that a query can check for their absence.
+
+    Returns:
+        The program, with calls inlined.
+
+    Raises:
+        HarnessError: The source cannot be read, holds no IR, or is over a limit.
+
+    Example:
+        >>> bert = load("baselines/poplar-3.4-ipu2/bert.pretraining")
+        >>> len(bert.stashes())
+        8
     """
     from harness.query import queryable
 
@@ -31,24 +44,38 @@ def load(
 
 
 def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
-    """What changed between two programs, or two of anything that `load` takes.
+    """Say what changed between two programs, whatever their names and generated ids.
 
-    Names, generated ids and the order of ops do not count, unless `schedule` asks for the order.
+    Args:
+        before: A program, or anything that `load` takes.
+        after: The same.
+        schedule: Also report ops that run in another order.
+
+    Returns:
+        The findings, the gravest first, and which op is which.
+
+    Raises:
+        HarnessError: Either side cannot be loaded.
+
+    Example:
+        >>> old, new = (f"baselines/poplar-{sdk}-ipu2/vit.training" for sdk in ("3.1", "3.4"))
+        >>> compare(old, new).major[0].kind
+        'now copied'
     """
     from harness import diff
 
-    return diff.compare(read_program(before), read_program(after), schedule=schedule)
+    return diff.compare(load(before), load(after), schedule=schedule)
 
 
 def read_program(source: Any, *, scheduled: bool = False) -> ir.Program:
     folder = _case_folder(Path(source)) if is_path(source) else None
     if folder is None:
         return dialects.load(source, scheduled=scheduled)
-    shelf = Shelf(folder.parent)
-    entry = shelf.get(folder.name)
+    store = EntryStore(folder.parent)
+    entry = store.get(folder.name)
     if entry is None:
         raise HarnessError(f"{source}: this is a folder, and not one that holds a case's IR")
-    return shelf.program(entry)
+    return store.program(entry)
 
 
 def _case_folder(path: Path) -> Path | None:

@@ -9,7 +9,7 @@ from harness.dialects import load
 from harness.diff import compare
 from tests.diff.edits import disguise
 from tests.diff.programs import real
-from tests.recordings import CASES, SDKS, recording
+from tests.recordings import CASES, DATA, SDKS, recording
 
 VIEW_NOISE = {"in-place", "views", "outlining"}
 
@@ -191,8 +191,8 @@ def test_pytorch_checkpoints_trade_memory_for_work():
     }
 
 
-def test_the_same_program_compiled_again_is_equal(shared):
-    paths = sorted((shared / "ir/same_program").iterdir())
+def test_the_same_program_compiled_again_is_equal():
+    paths = sorted((DATA / "same_program").iterdir())
     assert len(paths) == 3
     for path in paths:
         assert compare(real(path.name.partition(".")[0]), path).equal, path.name

@@ -9,7 +9,7 @@ import pytest
 from harness.dialects import load
 from harness.dialects.popart.boundaries import find_boundary, forms_in
 from harness.dialects.popart.call_graph import CallGraph
-from tests.recordings import CASES, SDKS, recording, recording_text
+from tests.recordings import CASES, DATA, SDKS, recording, recording_text
 
 
 def joins(program):
@@ -23,16 +23,18 @@ def joins(program):
 
 def truth(path):
     tensors = {}
-    for graph, side, tensor in csv.reader(path.read_text().splitlines(), delimiter="\t"):
+    for graph, side, tensor in csv.reader(
+        gzip.decompress(path.read_bytes()).decode().splitlines(), delimiter="\t"
+    ):
         tensors.setdefault((graph, side), []).append(tensor)
     return tensors
 
 
-def test_joins_agree_with_the_compilers_own_boundaries(shared):
+def test_joins_agree_with_the_compilers_own_boundaries():
     edges = Counter()
-    for path in shared.glob("ir/boundaries/*/*.tsv"):
+    for path in DATA.glob("boundaries/*/*.tsv.gz"):
         expected = truth(path)
-        for graph, sites, boundary in joins(recording("3.4", path.stem)):
+        for graph, sites, boundary in joins(recording("3.4", path.name[: -len(".tsv.gz")])):
             kind = sites[0].op.type
             if kind == "Call":
                 for side, found in (("in", boundary.inputs), ("out", boundary.outputs)):

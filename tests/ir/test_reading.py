@@ -11,7 +11,7 @@ import harness
 from harness.dialects import load
 from harness.errors import HarnessError
 from harness.ir import Op, limits
-from tests.recordings import BASELINES, recording, recording_text
+from tests.recordings import BASELINES, DATA, recording, recording_text
 
 LOG = "[04:50:39.077] [poptorch:cpp] [debug] "
 
@@ -97,8 +97,8 @@ def test_properly_escaped_json_is_not_read_as_popart_wrote_it():
     assert load(json.dumps(graphs, separators=(",", ":"))).ops[2].name == 'a\n"b"'
 
 
-def test_a_dump_in_id_order_is_put_in_dataflow_order(shared):
-    dump = load(shared / "ir/same_program/encoder-pipelined.json.gz")
+def test_a_dump_in_id_order_is_put_in_dataflow_order():
+    dump = load(DATA / "same_program/encoder-pipelined.json.gz")
     assert dump.reordered
     assert dump.types() == recording("3.4", "encoder-pipelined").types()
     edges = [(t.producer.index, op.index) for op in dump.ops for t in op.inputs if t.producer]
@@ -106,9 +106,8 @@ def test_a_dump_in_id_order_is_put_in_dataflow_order(shared):
     assert len(edges) == recording("3.4", "encoder-pipelined").to_networkx().number_of_edges()
 
 
-def test_every_real_file_loads(shared, cli):
-    paths = [*shared.glob("ir/[us]*/*.json.gz"), shared / "ir/poptorch-debug.log"]
-    assert len(paths) > 30
+def test_every_real_file_loads(real_files, cli):
+    paths = real_files
     for path in paths:
         assert json.loads(cli("stats", path, "--json").output)["types"] == load(path).types()
 

@@ -1,10 +1,12 @@
+import re
+
 import pytest
 
 import harness
 from harness.errors import HarnessError
 from harness.query.health import RULES, examine, ignored_rules
 from tests.query.programs import edited, real, small, torch_bert, written
-from tests.recordings import SDKS, recording_text
+from tests.recordings import BASELINES, SDKS, recording_text
 
 HALF = "FLOAT16"
 
@@ -18,12 +20,33 @@ def first(ops, op_type):
     return next(op for op in ops if op["type"] == op_type)
 
 
-def test_no_error_fires_on_any_real_file(shared):
-    files = [*sorted((shared / "ir").rglob("*.json.gz")), shared / "ir/poptorch-debug.log"]
-    assert len(files) > 190
-    for path in files:
-        program = harness.load(path, scheduled="same_program" not in path.parts)
-        assert [p for p in examine(program) if p.severity == "error"] == [], path
+def errors(program):
+    return [problem for problem in examine(program) if problem.severity == "error"]
+
+
+def test_no_error_fires_on_any_real_file(real_files):
+    for path in real_files:
+        assert errors(harness.load(path, scheduled="same_program" not in path.parts)) == [], path
+
+
+def test_no_error_fires_on_any_recording():
+    cases = sorted(BASELINES.folder.glob("*/*/ir.json"))
+    assert len(cases) > 160
+    for path in cases:
+        assert errors(harness.load(path)) == [], path
+
+
+@pytest.mark.parametrize("name", ["encoder-explicit", "encoder-phased", "bert-checkpoint"])
+def test_no_rule_fails_on_a_guess(name):
+    names = {}
+    nameless = re.sub(
+        r'(?<=\{"name":")[^"]*',
+        lambda match: f"t{names.setdefault(match[0], len(names))}",
+        recording_text("3.4", name),
+    )
+    program = harness.load(nameless)
+    assert any(tensor.guessed for tensor in program.tensors)
+    assert examine(program) == ()
 
 
 @pytest.mark.parametrize("sdk", SDKS)

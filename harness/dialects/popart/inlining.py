@@ -15,7 +15,7 @@ from harness.dialects.popart.call_graph import CALLERS, CallGraph
 from harness.dialects.popart.schema import Graphs, RawOp
 from harness.dialects.popart.scopes import Translation, written_scope
 from harness.dialects.popart.values import Annotations, annotate, indices_of, shape_of
-from harness.ir.model import Cadence, Op, OpGraph, RawAttributes, Region, RegionKind, Tensor
+from harness.ir.model import Cadence, Op, OpGraph, Part, RawAttributes, Region, RegionKind, Tensor
 
 # Explicit pipelining leaves stages and recomputation only in names.
 _STAGE_GRAPH = re.compile(r"PipelineStage_(\d+)_")
@@ -38,7 +38,7 @@ def inline(graphs: Graphs) -> OpGraph:
     root = inliner.call_graph.root
     inliner.expand(_Frame(root))
     root_first = MappingProxyType({root: graphs[root], **graphs})
-    return OpGraph(tuple(inliner.ops), root_first)
+    return OpGraph(tuple(inliner.ops), root_first, missing={Part.SETTINGS: "", Part.VALUES: ""})
 
 
 class _Inherited(NamedTuple):
