@@ -266,6 +266,9 @@ def test_a_folder_diff_keeps_lone_cases_and_waivers(visit, tmp_path):
     text = diff_page({"resnet": diff}, before="a", after="b", only_before=["gone"], remarks=remarks)
     page = visit(saved(tmp_path, text))
     assert texts(page, ".why") == ["no IR from b", "1 minor, 1 waived"]
+    page.click("tr[data-name=resnet] a")
+    assert "Waived: agreed" in page.inner_text(".finding[open]")
+    page.go_back()
     page.click("tr[data-name=gone] a")
     assert "Only a has this case" in page.inner_text("#case .notice.problem")
 

@@ -27,7 +27,7 @@ export async function caseView(asked) {
     .map(([title, panel]) => [title, panel(view)])
     .filter(([, body]) => body && body.length !== 0)
     .map(([title, body]) => {
-      const name = title.toLowerCase();
+      const name = title.toLowerCase().replaceAll(' ', '-');
       return h(`section.${name}.${name === address.show ? 'linked' : ''}`, { tabindex: -1 }, h('h2', title), body);
     });
   const noSection = address.show && !sections.some((section) => section.matches('.linked'));
@@ -50,10 +50,15 @@ export async function caseView(asked) {
     noSection && missingNotice(`This case has no section called ${address.show}.`),
     h('div.toolbar.sides', sideTabs(address.case, record, pair), diff && comparedWith(address.case, record, diff)),
     SIDES.get(on).replayed &&
-      h('p.notice', mark('replayed'), ' Replayed from a recording: nothing was compiled or run, and it cannot be accepted.'),
+      h(
+        'p.notice',
+        mark('replayed'),
+        ' Replayed from a recording: nothing was compiled or run, and it cannot be accepted.',
+      ),
     record.problems.map(warning),
     program && totalsView(after.totals, before?.totals),
-    sections.length > 2 && h('nav.contents', { 'aria-label': 'Sections' }, sections.map(jump), h('span.quiet', !INDEX.home && address.case)),
+    sections.length > 2 &&
+      h('nav.contents', { 'aria-label': 'Sections' }, sections.map(jump), h('span.quiet', !INDEX.home && address.case)),
     sections,
   ];
   const ops = programs && linkedOps(programs, address);
@@ -64,7 +69,8 @@ export async function caseView(asked) {
 function chooseSides(record, { on, from, finding }) {
   const fitting = record.diffs.filter(({ before, after }) => (on ?? after) === after && (from ?? before) === before);
   const best = fitting.filter(({ findings }) => !finding || findings.some(({ id }) => id === finding));
-  const diff = best.find(({ after }) => after === (on ?? record.first)) ?? ((finding || from) && (best[0] ?? fitting[0]));
+  const diff =
+    best.find(({ after }) => after === (on ?? record.first)) ?? ((finding || from) && (best[0] ?? fitting[0]));
   if (diff) return { on: diff.after, diff };
   const side = record.tabs.includes(on) ? on : record.first;
   return { on: side, diff: record.diffs.find(({ after }) => after === side) };
@@ -82,7 +88,8 @@ function checkLink(address, { on, from }, diff, programs) {
   if (places && place && !places[Number(place) - 1]) {
     return [`Finding ${finding} has no place ${place}. This is the first of ${places.length}.`, keep({ finding })];
   }
-  if ((op ?? was) && !(programs && linkedOps(programs, address))) return [`There is no op #${op ?? was} here.`, keep({ finding, place })];
+  if ((op ?? was) && !(programs && linkedOps(programs, address)))
+    return [`There is no op #${op ?? was} here.`, keep({ finding, place })];
   return [null, address];
 }
 
@@ -91,7 +98,9 @@ function caseHeading(name, record) {
   const neighbour = (step, key, text) => {
     const other = names[names.indexOf(name) + step];
     const { on, from } = currentAddress();
-    return other !== undefined && h('a', { href: addressOf({ case: other, on, from }), 'data-key': key, title: other }, text);
+    return (
+      other !== undefined && h('a', { href: addressOf({ case: other, on, from }), 'data-key': key, title: other }, text)
+    );
   };
   return h(
     'header.heading',
@@ -109,14 +118,21 @@ function sideTabs(name, record, { on, from }) {
       SIDES.get(side).label,
       record.results[side]?.states.map(mark),
     );
-  return record.tabs.length + record.diffs.length + Object.keys(record.results).length > 1 && h('nav.tabs', record.tabs.map(tab));
+  return (
+    record.tabs.length + record.diffs.length + Object.keys(record.results).length > 1 &&
+    h('nav.tabs', record.tabs.map(tab))
+  );
 }
 
 function comparedWith(name, record, diff) {
   const diffs = record.diffs.filter(({ after }) => after === diff.after);
   const onchange = ({ target }) => (location.hash = addressOf({ case: name, on: diff.after, from: target.value }));
   const option = ({ before, findings }) =>
-    h('option', { value: before, selected: before === diff.before }, `${SIDES.get(before).label}: ${plural(findings.length, 'finding')}`);
+    h(
+      'option',
+      { value: before, selected: before === diff.before },
+      `${SIDES.get(before).label}: ${plural(findings.length, 'finding')}`,
+    );
   if (diffs.length === 1) return h('span', `compared with ${SIDES.get(diff.before).label}`);
   return h('label', 'compared with ', h('select.pairs', { onchange }, diffs.map(option)));
 }
@@ -126,7 +142,11 @@ function totalsView(now, was) {
     const format = key.includes('bytes') ? size : key.includes('flops') ? quantity : number;
     const difference = was ? now[key] - was[key] : 0;
     const share = difference !== 0 && was[key] > 0 && ` (${percent(Math.abs(difference / was[key]))})`;
-    return h('div', h('dt', title), h('dd', format(now[key]), difference !== 0 && h('span.differs', signed(difference, format), share)));
+    return h(
+      'div',
+      h('dt', title),
+      h('dd', format(now[key]), difference !== 0 && h('span.differs', signed(difference, format), share)),
+    );
   };
   return h('dl.totals', INDEX.totals.filter(([key]) => now[key] || was?.[key]).map(total));
 }

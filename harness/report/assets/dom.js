@@ -44,7 +44,8 @@ export function buttonProperties(label, action) {
   return { tabindex: 0, role: 'button', 'aria-label': label, onclick: action, onkeydown };
 }
 
-export const visible = (selector) => $$(selector).filter((element) => element.checkVisibility?.() ?? element.offsetParent);
+export const visible = (selector) =>
+  $$(selector).filter((element) => element.checkVisibility?.() ?? element.offsetParent);
 
 export function save(name, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));

@@ -12,7 +12,10 @@ export function saveDot(programs, { nodes, edges }) {
   const cluster = (name, side) => {
     const id = (node) => `side${side}_${nodes.indexOf(node)}`;
     const nodeLine = (node) => {
-      const label = dotLabel(...node.lines[side].map(({ text }) => text), isOp(node.items[side]) && node.items[side].name);
+      const label = dotLabel(
+        ...node.lines[side].map(({ text }) => text),
+        isOp(node.items[side]) && node.items[side].name,
+      );
       const colour = DOT_COLOURS[stateOf(node, side)] ?? 'black';
       return `${id(node)} [label=${label}, color=${colour}, shape=${isOp(node.items[side]) ? 'box' : 'oval'}];`;
     };

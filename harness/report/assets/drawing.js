@@ -12,6 +12,7 @@ import { plural } from './text.js';
 const FIRST_OPS = 16;
 const MAX_OPS = 128;
 const SMALLEST_SCALE = 0.75;
+const SHORT_HEIGHT = 400;
 
 /**
  * Draws `focus`, a list of ops, each with its partner. `options` may have `describe(op)`, the line
@@ -48,14 +49,18 @@ export function drawing(programs, focus, options = {}) {
   const wider = () => whole.replaceWith(drawing(programs, focus, { ...options, limit: limit * 2 }));
   const captions = programs.labels.map((label, side) => [h('b', ['Before', 'After'][side]), label]);
   const whole = h(
-    'div.drawing',
+    `div.drawing.${extent.height < SHORT_HEIGHT ? 'short' : ''}`,
     { style: `--narrowest: ${extent.width * SMALLEST_SCALE}px` },
-    h('div.panels', panels.map((panel, side) => h('figure', panels.length > 1 && h('figcaption', captions[side]), panel))),
+    h(
+      'div.panels',
+      panels.map((panel, side) => h('figure', panels.length > 1 && h('figcaption', captions[side]), panel)),
+    ),
     h(
       'p.quiet',
       omitted.length + omittedNeighbours.length > 0 && 'Not drawn:',
       omitted.length > 0 && listButton(programs, `${plural(omitted.length, 'op')} of this place`, omitted),
-      omittedNeighbours.length > 0 && listButton(programs, plural(omittedNeighbours.length, 'neighbour'), omittedNeighbours),
+      omittedNeighbours.length > 0 &&
+        listButton(programs, plural(omittedNeighbours.length, 'neighbour'), omittedNeighbours),
       omitted.length > 0 && limit < MAX_OPS && h('button', { onclick: wider }, 'Draw more'),
       h('button.link.dot', { onclick: () => saveDot(programs, graph) }, 'Save as DOT'),
     ),
@@ -75,11 +80,19 @@ function nodeShape(programs, node, side, choose) {
   const label = [state in SIGNS && state, item.type, item.name].filter(Boolean).join(' ');
   return svg(
     `g.node.${isOp(item) ? 'op' : 'source'}.${state}.${node.focused && isOp(item) ? '' : 'context'}`,
-    { transform, 'data-op': isOp(item) && opKey(programs, side, item), ...buttonProperties(label, () => choose(item, side)) },
+    {
+      transform,
+      'data-op': isOp(item) && opKey(programs, side, item),
+      ...buttonProperties(label, () => choose(item, side)),
+    },
     svg('title', label),
     box,
     lines.map(({ text, title, differs }, at) =>
-      svg(`text.${title ? 'title' : ''}.${differs ? 'differs' : ''}`, { x: width / 2, y: top + at * LINE_HEIGHT }, text),
+      svg(
+        `text.${title ? 'title' : ''}.${differs ? 'differs' : ''}`,
+        { x: width / 2, y: top + at * LINE_HEIGHT },
+        text,
+      ),
     ),
   );
 }
@@ -135,7 +148,12 @@ function foldedViews(programs, edges, side) {
       ]);
       taken.push(spots.find(clear) ?? spots[0]);
       const label = plural(views.length, 'view');
-      const open = () => inspectList(programs, plural(views.length, 'view op'), views.map((op) => programs.across(side, op)));
+      const open = () =>
+        inspectList(
+          programs,
+          plural(views.length, 'view op'),
+          views.map((op) => programs.across(side, op)),
+        );
       return svg(
         'g.views',
         { transform: `translate(${taken.at(-1)})`, ...buttonProperties(`${label}, folded`, open) },

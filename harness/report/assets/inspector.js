@@ -43,7 +43,8 @@ export function inspectOp(programs, ops) {
   const paired = ops.length > 1 && ops.every(Boolean);
   const unmarked = (table) => Object.entries(table).flatMap(([key, text]) => (text ? [[key, undefined, text]] : []));
   // A view that comes or goes changes what an op reads too.
-  const skips = (op) => isView(op) && programs.sides.some((own, at) => own[op.index] === op && programs.across(at, op).every(Boolean));
+  const skips = (op) =>
+    isView(op) && programs.sides.some((own, at) => own[op.index] === op && programs.across(at, op).every(Boolean));
   const groups = {
     Op: (op) => [
       ...comparedRows({ type: op.type, ...op.facts }),
@@ -54,9 +55,14 @@ export function inspectOp(programs, ops) {
     Inputs: (op, at) =>
       op.inputs.map((tensor, nth) => {
         const rewired = paired && isRewired(programs, ops, op.slots[nth], skips);
-        return [String(op.slots[nth]), rewired ? at : tensor.layout, tensorCell(programs, at, tensor, [tensor.producer ?? []].flat())];
+        return [
+          String(op.slots[nth]),
+          rewired ? at : tensor.layout,
+          tensorCell(programs, at, tensor, [tensor.producer ?? []].flat()),
+        ];
       }),
-    Outputs: (op, at) => op.outputs.map((tensor, nth) => [String(nth), tensor.layout, tensorCell(programs, at, tensor, tensor.consumers)]),
+    Outputs: (op, at) =>
+      op.outputs.map((tensor, nth) => [String(nth), tensor.layout, tensorCell(programs, at, tensor, tensor.consumers)]),
     Attributes: (op) => comparedRows(op.attributes),
   };
   const only = ops.includes(undefined) && `Only in ${programs.labels[side]}`;
@@ -78,15 +84,25 @@ export function inspectList(programs, title, list) {
     const side = items.findLastIndex(Boolean);
     const item = items[side];
     const sign = items.includes(undefined) && `${[SIGNS.removed, SIGNS.added][side]} `;
-    if (!isOp(item)) return h('li', sign, h('button.link', { onclick: () => inspectTensor(programs, items) }, item.name));
-    return h('li', sign, opButton(programs, side, item), ' ', h('code', briefLayout(item.outputs[0])), h('div.quiet', item.name));
+    if (!isOp(item))
+      return h('li', sign, h('button.link', { onclick: () => inspectTensor(programs, items) }, item.name));
+    return h(
+      'li',
+      sign,
+      opButton(programs, side, item),
+      ' ',
+      h('code', briefLayout(item.outputs[0])),
+      h('div.quiet', item.name),
+    );
   };
   const types = groupBy(list, (items) => items.findLast(Boolean).type ?? 'tensors');
-  const group = ([type, members]) => fold('', `${number(members.length)} ${type}`, () => paged(members, row), types.length === 1);
+  const group = ([type, members]) =>
+    fold('', `${number(members.length)} ${type}`, () => paged(members, row), types.length === 1);
   openInspector(title, null, h('div.items', list.length > 12 ? types.map(group) : list.map(row)));
 }
 
-export const listButton = (programs, title, list) => h('button.link', { onclick: () => inspectList(programs, title, list) }, title);
+export const listButton = (programs, title, list) =>
+  h('button.link', { onclick: () => inspectList(programs, title, list) }, title);
 
 function tensorCell(programs, side, tensor, neighbours) {
   const buttons = [...new Set(neighbours)].map((op) => [opButton(programs, side, op), ' ']);

@@ -37,9 +37,15 @@ function linesOf(node, side, describe) {
     differs: state === 'changed' && !describe && format(other) !== format(item),
   });
   const title = line((op) => op.type);
-  const lines = [{ ...title, text: sign + title.text, title: true }, line((op) => briefLayout(op.outputs[0])), line(briefPlacement)];
+  const lines = [
+    { ...title, text: sign + title.text, title: true },
+    line((op) => briefLayout(op.outputs[0])),
+    line(briefPlacement),
+  ];
   if (state === 'changed') {
-    lines.push(...(describe ? wrap(describe(item)).map((text) => ({ text, differs: true })) : changedAttributes(item, other)));
+    lines.push(
+      ...(describe ? wrap(describe(item)).map((text) => ({ text, differs: true })) : changedAttributes(item, other)),
+    );
   }
   return lines.filter(({ text }) => text);
 }

@@ -13,7 +13,10 @@ const SWEEPS = 8;
 export function layOut({ nodes, edges }) {
   let top = MARGIN;
   const parts = connectedParts(nodes, edges).map((members) => {
-    const layers = layered(members, edges.filter((edge) => members.includes(edge.from)));
+    const layers = layered(
+      members,
+      edges.filter((edge) => members.includes(edge.from)),
+    );
     reduceCrossings(layers);
     align(layers);
     for (const layer of layers) {

@@ -12,7 +12,8 @@ const scrollPositions = new Map();
 let shownView = null;
 let visits = 0;
 
-const comparisonOf = (before, after) => comparisons.find(({ dataset }) => dataset.before === before && dataset.after === after);
+const comparisonOf = (before, after) =>
+  comparisons.find(({ dataset }) => dataset.before === before && dataset.after === after);
 const pairAddress = ({ dataset }) => ({ compare: dataset.before, with: dataset.after });
 
 export async function navigate() {
@@ -44,7 +45,9 @@ export async function navigate() {
 
 /** A view that is `ready` in the page, or the `content` of one and what to do once it is shown. */
 async function viewOf(address) {
-  const missing = (what) => ({ content: [missingNotice(`This report has no ${what}.`), h('a', { href: '#' }, 'Go to its first page')] });
+  const missing = (what) => ({
+    content: [missingNotice(`This report has no ${what}.`), h('a', { href: '#' }, 'Go to its first page')],
+  });
   if (address.case) return CASES.has(address.case) ? caseView(address) : missing(`case called ${address.case}`);
   if (address.finding) return missing(`finding ${address.finding}`);
   if (!address.compare) return { ready: $('#overview') ?? comparisons[0] };

@@ -89,7 +89,9 @@ export function readersOf(item, skips = isView) {
 
 /** Each [op, slot] that reads an item. */
 function usesOf(item) {
-  return readersOf(item).flatMap((op) => op.slots.filter((slot) => sourceOf(op, slot) === item).map((slot) => [op, slot]));
+  return readersOf(item).flatMap((op) =>
+    op.slots.filter((slot) => sourceOf(op, slot) === item).map((slot) => [op, slot]),
+  );
 }
 
 /** Whether a pair of ops takes an operand from items that do not correspond. */
@@ -114,12 +116,17 @@ export function opsByPlace(programs, { kind, places }) {
 /** Where sources come or go around `ops`: every op that read or reads one. The diff lists only some. */
 function rewiredReaders(programs, side, ops) {
   const isLoneSource = (item, at) => Boolean(item) && !isOp(item) && programs.across(at, item).includes(undefined);
-  const sources = ops.flatMap((op) => op.inputs.map((input) => origin(input).item)).filter((item) => isLoneSource(item, side));
+  const sources = ops
+    .flatMap((op) => op.inputs.map((input) => origin(input).item))
+    .filter((item) => isLoneSource(item, side));
   const readsLoneSource = ([reader, slot]) => {
     const readers = programs.across(side, reader);
     return readers.every(Boolean) && readers.map((op) => sourceOf(op, slot)).some(isLoneSource);
   };
-  return [...new Set([...ops, ...sources])].flatMap(usesOf).filter(readsLoneSource).map(([reader]) => reader);
+  return [...new Set([...ops, ...sources])]
+    .flatMap(usesOf)
+    .filter(readsLoneSource)
+    .map(([reader]) => reader);
 }
 
 /** A list of items with their partners, without repeats. */

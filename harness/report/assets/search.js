@@ -22,7 +22,8 @@ export function opMatcher(query, ops) {
       const fits = (value) => !wanted || (NAME_KEYS.includes(key) ? value.includes(wanted) : value === wanted);
       return (op) => fieldsOf(op).get(key)?.some(fits);
     }
-    if (/^\D/.test(word) && types.some((type) => type.includes(word))) return (op) => op.type.toLowerCase().includes(word);
+    if (/^\D/.test(word) && types.some((type) => type.includes(word)))
+      return (op) => op.type.toLowerCase().includes(word);
     return (op) => textOf(op).includes(word);
   });
   return (op) => tests.every((test) => test(op));
@@ -50,7 +51,9 @@ const fieldsOf = memoize((op) => {
     shape: tensors.flatMap((tensor) => (tensor.shape ? [tensor.layout, briefLayout(tensor), `[${tensor.shape}]`] : [])),
   });
   const plain = (text) => text.toLowerCase().replace(/,\s+/g, ',');
-  return new Map(fields.filter(([, values]) => values?.length).map(([key, values]) => [plain(key), [values].flat().map(plain)]));
+  return new Map(
+    fields.filter(([, values]) => values?.length).map(([key, values]) => [plain(key), [values].flat().map(plain)]),
+  );
 });
 
 const textOf = memoize((op) => {

@@ -45,7 +45,10 @@ export function command(purpose, text) {
   const code = h('pre', text);
   const onclick = async ({ target }) => {
     getSelection().selectAllChildren(code);
-    const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    const copied = await navigator.clipboard?.writeText(text).then(
+      () => true,
+      () => false,
+    );
     target.textContent = copied ? 'Copied' : 'Selected';
     setTimeout(() => (target.textContent = 'Copy'), 1500);
   };
@@ -56,7 +59,8 @@ export function command(purpose, text) {
 /** It opens at its end, where the error is. In pytest's output the lines marked > and E stand out. */
 export function logView(text) {
   const marked = /^E {3}/m.test(text);
-  const line = (words) => h(`span.${marked && !/^[E>]( |$)/.test(words) ? 'quiet' : ''}`, words.replaceAll('\t', '    '));
+  const line = (words) =>
+    h(`span.${marked && !/^[E>]( |$)/.test(words) ? 'quiet' : ''}`, words.replaceAll('\t', '    '));
   return h('div.transcript', h('pre', marked ? text.split('\n').map((words) => [line(words), '\n']) : text));
 }
 
@@ -65,7 +69,8 @@ export const warning = (text) => h('p.notice.problem', mark('warning'), ' ', tex
 /** For a link to something that is not there. */
 export const missingNotice = (text) => h('p.notice.missing', { role: 'alert' }, text);
 
-export const searchBox = (label, oninput) => h('input', { type: 'search', placeholder: label, 'aria-label': label, oninput });
+export const searchBox = (label, oninput) =>
+  h('input', { type: 'search', placeholder: label, 'aria-label': label, oninput });
 
 /** A table's entries as rows for `sideBySide`. */
 export const comparedRows = (table) => Object.entries(table).map(([key, value]) => [key, value, value]);
@@ -87,7 +92,16 @@ export function sideBySide(labels, items, groups) {
     const heading = h('tr.group', h('th', { colspan: present.length + 1 }, title));
     return rows.length > 0 && h('tbody', heading, title === 'Attributes' ? differentFirst(rows) : rows);
   });
-  const titles = present.length > 1 && h('thead', h('tr', h('td'), present.map((side) => h('th', labels[side]))));
+  const titles =
+    present.length > 1 &&
+    h(
+      'thead',
+      h(
+        'tr',
+        h('td'),
+        present.map((side) => h('th', labels[side])),
+      ),
+    );
   return h('table.facts', h('colgroup', h('col')), titles, differentFirst(bodies.filter(Boolean)));
 }
 

@@ -11,7 +11,8 @@ export function measurementsView(tests, kind, chart) {
   const hasChart = ({ details }) => details.tensors?.length > 0 || details.samples?.length > 0;
   const first = checks.sort((a, b) => rank(a) - rank(b)).find(hasChart);
   // A table of tensors has already said what the explanation of a failure says.
-  const notes = (text, { tensors }) => (tensors?.length ? fold('.quiet', 'As text', () => h('pre', text)) : h('pre', text));
+  const notes = (text, { tensors }) =>
+    tensors?.length ? fold('.quiet', 'As text', () => h('pre', text)) : h('pre', text);
   return checks.map((check) => {
     const { id, status, summary, details, explanation } = check;
     const heading = [mark(status), h('span.says', summary), h('code.quiet', { title: id }, id.split('::').at(-1))];

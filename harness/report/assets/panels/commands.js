@@ -2,8 +2,8 @@
 
 import { command } from '../widgets.js';
 
-/** Beside another target there is no baseline on screen, and so nothing to accept. */
 export function commandsPanel({ result, diff }) {
-  if (diff?.rerun) return command('Rerun', diff.rerun);
-  return result?.commands.map(([purpose, text]) => command(purpose, text));
+  if (!result) return null;
+  // A comparison with another target has a command of its own, in place of the first.
+  return result.commands.map(([purpose, text], at) => command(purpose, (at === 0 && diff?.rerun) || text));
 }

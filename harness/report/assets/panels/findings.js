@@ -31,8 +31,11 @@ export function findingsPanel({ diff, paired, address }) {
 }
 
 function searchText({ id, kind, severity, summary, consequences, places }, programs) {
-  const types = ({ before, after }) => [before, after].map((indices, side) => indices.map((at) => programs.sides[side][at].type));
-  return [id, kind, severity, summary, consequences, places.map((place) => [place.where, types(place)])].flat(Infinity).join(' ');
+  const types = ({ before, after }) =>
+    [before, after].map((indices, side) => indices.map((at) => programs.sides[side][at].type));
+  return [id, kind, severity, summary, consequences, places.map((place) => [place.where, types(place)])]
+    .flat(Infinity)
+    .join(' ');
 }
 
 /** The `current` finding is the one that the address names, and that `n` and `p` step through. */
@@ -66,14 +69,28 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
   const permalink = h('a', 'Link');
   const option = (ops, at) => {
     const op = ops.map((pair) => pair.findLast(Boolean)).sort((a, b) => a.view - b.view)[0];
-    return h('option', [`${at + 1} of ${places.length}`, finding.places[at].where, op && `${op.type} #${op.index}`].filter(Boolean).join(' · '));
+    return h(
+      'option',
+      [`${at + 1} of ${places.length}`, finding.places[at].where, op && `${op.type} #${op.index}`]
+        .filter(Boolean)
+        .join(' · '),
+    );
   };
   const chooser = h('select', { 'aria-label': 'Place', onchange: () => go(chooser.selectedIndex) }, places.map(option));
   const show = () => {
     const ops = places[state.place];
     chooser.selectedIndex = state.place;
-    fill(canvas, finding.kind === 'outlining' && calledGraphs(programs, ops), drawing(programs, ops, { describe: DESCRIPTIONS[finding.kind] }));
-    permalink.href = addressOf({ case: currentAddress().case, ...programs.pair, finding: finding.id, place: state.place + 1 });
+    fill(
+      canvas,
+      finding.kind === 'outlining' && calledGraphs(programs, ops),
+      drawing(programs, ops, { describe: DESCRIPTIONS[finding.kind] }),
+    );
+    permalink.href = addressOf({
+      case: currentAddress().case,
+      ...programs.pair,
+      finding: finding.id,
+      place: state.place + 1,
+    });
   };
   const go = (wanted) => {
     closeInspector();
@@ -84,17 +101,31 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
   };
   const stepper = (key, name, glyph, step) => {
     const onclick = () => go(state.place + step);
-    return h('button', { 'data-key': key, 'aria-label': name, title: `${name} (${key})`, disabled: places.length < 2, onclick }, glyph);
+    return h(
+      'button',
+      { 'data-key': key, 'aria-label': name, title: `${name} (${key})`, disabled: places.length < 2, onclick },
+      glyph,
+    );
   };
   const all = distinct(places.flat());
-  const occurrences = INDEX.findings[finding.id].filter(([, before, after]) => before === diff.before && after === diff.after);
+  const occurrences = INDEX.findings[finding.id].filter(
+    ([, before, after]) => before === diff.before && after === diff.after,
+  );
   const alone = occurrences.filter(([, , , only]) => only).length;
   const body = h(
     'div.body',
     { tabindex: -1, onfocusin: makeCurrent },
     finding.waived && h('p', h('b', 'Waived: '), finding.waived),
-    finding.costs.length > 0 && h('p.costs', finding.costs.map((cost) => h('span.chip', cost))),
-    finding.consequences.length > 0 && h('ul.consequences', finding.consequences.map((text) => h('li', text))),
+    finding.costs.length > 0 &&
+      h(
+        'p.costs',
+        finding.costs.map((cost) => h('span.chip', cost)),
+      ),
+    finding.consequences.length > 0 &&
+      h(
+        'ul.consequences',
+        finding.consequences.map((text) => h('li', text)),
+      ),
     places.length > 0 &&
       h(
         'div.toolbar',
@@ -102,12 +133,17 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
         stepper('n', 'Next place', '→', 1),
         chooser,
         all.length > 1 && listButton(programs, `All ${plural(all.length, 'op')}`, all),
-        h('span.key', Object.entries(SIGNS).map(([name, sign]) => h(`span.${name}`, `${sign} ${name}`))),
+        h(
+          'span.key',
+          Object.entries(SIGNS).map(([name, sign]) => h(`span.${name}`, `${sign} ${name}`)),
+        ),
         permalink,
       ),
     canvas,
     otherCases(finding, occurrences),
-    finding.accept && alone > 0 && command(`Accept in the ${plural(alone, 'case')} with no other change`, finding.accept),
+    finding.accept &&
+      alone > 0 &&
+      command(`Accept in the ${plural(alone, 'case')} with no other change`, finding.accept),
   );
   if (places.length) show();
   return body;
@@ -117,16 +153,33 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
 function calledGraphs(programs, pairs) {
   const sizes = programs.sides.map((ops) => new Map(groupBy(ops, (op) => op.calls)));
   const graph = ({ calls }, side) =>
-    h('td', calls ? [h('code', calls), h('span.quiet', ` runs ${plural(sizes[side].get(calls).length, 'op')} over its calls`)] : 'the main graph');
-  const row = ([, members]) => h('tr', members[0].map(graph), h('td', listButton(programs, typeCounts(members.map(([, op]) => op)), members)));
+    h(
+      'td',
+      calls
+        ? [h('code', calls), h('span.quiet', ` runs ${plural(sizes[side].get(calls).length, 'op')} over its calls`)]
+        : 'the main graph',
+    );
+  const row = ([, members]) =>
+    h('tr', members[0].map(graph), h('td', listButton(programs, typeCounts(members.map(([, op]) => op)), members)));
   const rows = groupBy(pairs, (ops) => JSON.stringify(ops.map((op) => op.calls))).map(row);
-  return h('table.graphs', h('thead', h('tr', ['Were in', 'Are in', 'Ops'].map((title) => h('th', title)))), h('tbody', rows));
+  return h(
+    'table.graphs',
+    h(
+      'thead',
+      h(
+        'tr',
+        ['Were in', 'Are in', 'Ops'].map((title) => h('th', title)),
+      ),
+    ),
+    h('tbody', rows),
+  );
 }
 
 function otherCases(finding, occurrences) {
   const here = currentAddress().case;
   const others = occurrences.filter(([name]) => name !== here);
-  const chip = ([name, from, on]) => h('a.chip', { href: addressOf({ case: name, on, from, finding: finding.id }) }, name);
+  const chip = ([name, from, on]) =>
+    h('a.chip', { href: addressOf({ case: name, on, from, finding: finding.id }) }, name);
   const heading = `The same finding is in ${plural(others.length, 'other case')}`;
   return others.length > 0 && fold('.elsewhere', heading, () => paged(others, chip), others.length <= 8);
 }

@@ -45,7 +45,11 @@ function historyChart({ metric, points, steps, moves }) {
       steps.map(stepMark),
       svg('polyline', { points: values.map((value, at) => `${x(at)},${y(value)}`).join(' ') }),
       points.map((point, at) =>
-        svg('circle', { cx: x(at), cy: y(values[at]), r: points.length > 60 ? 1.5 : 2.5 }, svg('title', describe(point))),
+        svg(
+          'circle',
+          { cx: x(at), cy: y(values[at]), r: points.length > 60 ? 1.5 : 2.5 },
+          svg('title', describe(point)),
+        ),
       ),
       svg('text', { y: 97 }, points[0][1].slice(0, 10)),
       svg('text.middle', { x: WIDTH / 2, y: 97 }, plural(points.length, 'run')),

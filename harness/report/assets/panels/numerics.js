@@ -26,7 +26,11 @@ function errorChart({ tensors = [], compared = 0 }) {
         'svg.chart',
         { width: WIDTH, height: 14, 'aria-hidden': true },
         svg('rect.track', { y: 4, width: WIDTH, height: 6 }),
-        svg(`rect.${tensor.passed ? 'within' : 'beyond'}`, { y: 4, width: Math.min(WIDTH, LIMIT * ratio(tensor)), height: 6 }),
+        svg(`rect.${tensor.passed ? 'within' : 'beyond'}`, {
+          y: 4,
+          width: Math.min(WIDTH, LIMIT * ratio(tensor)),
+          height: 6,
+        }),
         svg('rect.limit', { x: LIMIT - 1, width: 2, height: 14 }),
       ),
       h('span.quiet', tensor.note),
@@ -35,7 +39,10 @@ function errorChart({ tensors = [], compared = 0 }) {
   const worstFirst = [...tensors].sort((a, b) => a.passed - b.passed || ratio(b) - ratio(a) || 0);
   return h(
     'div.tensors',
-    h('div.tensor.quiet', titles.map((title, at) => h(`span.${[2, 3, 4].includes(at) ? 'figure' : ''}`, title))),
+    h(
+      'div.tensor.quiet',
+      titles.map((title, at) => h(`span.${[2, 3, 4].includes(at) ? 'figure' : ''}`, title)),
+    ),
     paged(worstFirst, row, 10),
     compared > tensors.length && h('p.quiet', `The run kept the ${tensors.length} worst of ${number(compared)}.`),
   );

@@ -15,10 +15,18 @@ export function pipelinePanel({ before, after, program, paired }) {
   const pipelines = paired ? [before.pipeline, after.pipeline] : [after.pipeline];
   if (pipelines.every(({ cells }) => cells.length < 2)) return null;
   const programs = paired ?? program;
-  const cells = joined(pipelines.map((one) => one.cells), (cell) => [cell.ipu, cell.column]);
-  const copies = joined(pipelines.map((one) => one.copies), (copy) => [copy.from, copy.to]);
+  const cells = joined(
+    pipelines.map((one) => one.cells),
+    (cell) => [cell.ipu, cell.column],
+  );
+  const copies = joined(
+    pipelines.map((one) => one.copies),
+    (copy) => [copy.from, copy.to],
+  );
   const order = (value) => (typeof value === 'number' ? value : 1e9 + (value?.length ?? 0));
-  const [ipus, columns] = [0, 1].map((at) => [...new Set(cells.map(({ key }) => key[at]))].sort((a, b) => order(a) - order(b)));
+  const [ipus, columns] = [0, 1].map((at) =>
+    [...new Set(cells.map(({ key }) => key[at]))].sort((a, b) => order(a) - order(b)),
+  );
   const ipuName = (ipu) => (ipu === null ? 'All' : `IPU ${ipu}`);
   const columnName = (column) => (typeof column === 'number' ? `${after.pipeline.columns} ${column}` : column);
   const placeName = ([ipu, column]) => `${ipuName(ipu)}, ${columnName(column)}`;
@@ -34,20 +42,43 @@ export function pipelinePanel({ before, after, program, paired }) {
     return h('div.meter', h(`i.${field}`, { style: `width: ${shares.at(-1)}` }), tick);
   };
   const copyButton = (copy) => {
-    const text = [`→ ${ipuName(copy.key[1][0])}: `, copy.sides.at(-1) ? figure(copy, 'bytes', size) : ['gone', change(copy, 'bytes', size)]];
-    return tensorsButton(`.copy.${presence(copy)}`, text, programs, copy, `Copied from ${copy.key.map(placeName).join(' to ')}`);
+    const text = [
+      `→ ${ipuName(copy.key[1][0])}: `,
+      copy.sides.at(-1) ? figure(copy, 'bytes', size) : ['gone', change(copy, 'bytes', size)],
+    ];
+    return tensorsButton(
+      `.copy.${presence(copy)}`,
+      text,
+      programs,
+      copy,
+      `Copied from ${copy.key.map(placeName).join(' to ')}`,
+    );
   };
   const boxOf = (cell) => {
-    const stashes = [figure(cell, 'count', (count) => plural(count, 'stash', 'stashes'), number), h('div', figure(cell, 'stash', size))];
+    const stashes = [
+      figure(cell, 'count', (count) => plural(count, 'stash', 'stashes'), number),
+      h('div', figure(cell, 'stash', size)),
+    ];
     return h(
       `div.cell.${presence(cell)}`,
-      h('b', figure(cell, 'ops', (count) => plural(count, 'op'), number)),
-      figures(cell, 'flops').some(Boolean) && h('div', figure(cell, 'flops', (flops) => `${quantity(flops)} FLOPs`, quantity), bar(cell, 'flops')),
-      figures(cell, 'count').some(Boolean) && tensorsButton('.stashes', [stashes, bar(cell, 'stash')], programs, cell, `Stashed on ${placeName(cell.key)}`),
+      h(
+        'b',
+        figure(cell, 'ops', (count) => plural(count, 'op'), number),
+      ),
+      figures(cell, 'flops').some(Boolean) &&
+        h(
+          'div',
+          figure(cell, 'flops', (flops) => `${quantity(flops)} FLOPs`, quantity),
+          bar(cell, 'flops'),
+        ),
+      figures(cell, 'count').some(Boolean) &&
+        tensorsButton('.stashes', [stashes, bar(cell, 'stash')], programs, cell, `Stashed on ${placeName(cell.key)}`),
       copies.filter(({ key }) => String(key[0]) === String(cell.key)).map(copyButton),
     );
   };
-  const boxes = new Map(cells.map((cell) => [String(cell.key), at(boxOf(cell), ipus.indexOf(cell.key[0]), columns.indexOf(cell.key[1]))]));
+  const boxes = new Map(
+    cells.map((cell) => [String(cell.key), at(boxOf(cell), ipus.indexOf(cell.key[0]), columns.indexOf(cell.key[1]))]),
+  );
 
   const arrows = svg('svg', { 'aria-hidden': true });
   const grid = h(
@@ -88,7 +119,10 @@ function joined(lists, keyOf) {
 
 const figures = ({ sides }, field) => sides.map((side) => side?.[field] ?? 0);
 const presence = ({ sides }) => (sides.every(Boolean) ? '' : sides[0] ? 'removed' : 'added');
-const figure = (item, field, format, formatChange = format) => [format(figures(item, field).at(-1)), change(item, field, formatChange)];
+const figure = (item, field, format, formatChange = format) => [
+  format(figures(item, field).at(-1)),
+  change(item, field, formatChange),
+];
 
 function change(item, field, format) {
   const values = figures(item, field);
@@ -100,9 +134,17 @@ function change(item, field, format) {
 function tensorsButton(classes, text, programs, { sides }, title) {
   const list = (item, side) => {
     const row = ([name, bytes, index]) =>
-      h('li', h('b', name), h('div', size(bytes), ' ', index !== null && opButton(programs, side, programs.sides[side][index])));
+      h(
+        'li',
+        h('b', name),
+        h('div', size(bytes), ' ', index !== null && opButton(programs, side, programs.sides[side][index])),
+      );
     const tensors = item?.tensors ?? [];
-    return h('div.items', h('h3', `${plural(tensors.length, 'tensor')} in ${programs.labels[side]}`), paged(tensors, row));
+    return h(
+      'div.items',
+      h('h3', `${plural(tensors.length, 'tensor')} in ${programs.labels[side]}`),
+      paged(tensors, row),
+    );
   };
   const names = sides.findLast(Boolean).tensors.map(([name]) => name);
   const onclick = () => openInspector(title, null, sides.map(list).reverse());
@@ -121,7 +163,10 @@ function arrow(from, to, lane, thickness, state) {
   const [endX, back] = sameColumn ? [right(to), tip] : [to.offsetLeft, -tip];
   return svg(
     `g.arrow.${state}`,
-    svg('path', { d: `M${right(from)} ${level(from)}h${offset}${detour}V${level(to)}H${endX + back}`, 'stroke-width': thickness }),
+    svg('path', {
+      d: `M${right(from)} ${level(from)}h${offset}${detour}V${level(to)}H${endX + back}`,
+      'stroke-width': thickness,
+    }),
     svg('path.tip', { d: `M${endX} ${level(to)}l${back} ${-tip}v${2 * tip}z` }),
   );
 }

@@ -51,7 +51,12 @@ export function programPanel({ program, paired, diff, address }) {
     const found = listed.filter(opMatcher(search.value, programs.sides.flat()));
     const gone = found.filter((op) => marks.get(op) === 'removed').length;
     const kept = found.length - gone;
-    fill(count, kept < ops.length && `${number(kept)} of `, plural(ops.length, 'op'), gone > 0 && `, and ${number(gone)} removed`);
+    fill(
+      count,
+      kept < ops.length && `${number(kept)} of `,
+      plural(ops.length, 'op'),
+      gone > 0 && `, and ${number(gone)} removed`,
+    );
     if (!found.length) fill(list, h('p.empty', 'No op matches.'));
     else fill(list, search.value.trim() ? paged(found, row) : moduleView(modulesOf(found), row, marks));
   };
@@ -96,7 +101,13 @@ function moduleView(module, row, marks) {
       h('b', name),
       h('span.quiet', plural(inner.all.length, 'op')),
       changed > 0 && h('span.differs', `${number(changed)} changed`),
-      h('span.quiet.types', typeCounts(inner.all.filter((op) => !op.view), 3)),
+      h(
+        'span.quiet.types',
+        typeCounts(
+          inner.all.filter((op) => !op.view),
+          3,
+        ),
+      ),
     ];
     return fold('.module', heading, () => moduleView(inner, row, marks), module.children.size === 1);
   };

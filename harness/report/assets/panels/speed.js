@@ -7,7 +7,8 @@ import { measurementsView } from './checks.js';
 
 const [LEFT, RIGHT, WIDTH] = [130, 560, 680];
 
-export const speedPanel = ({ tests }) => measurementsView(tests, 'timing', (details) => [changeChart(details), roundsChart(details)]);
+export const speedPanel = ({ tests }) =>
+  measurementsView(tests, 'timing', (details) => [changeChart(details), roundsChart(details)]);
 
 function changeChart({ change, interval, threshold = 0 }) {
   const [low, high] = interval ?? [];
@@ -26,13 +27,20 @@ function changeChart({ change, interval, threshold = 0 }) {
       svg('circle', { cx: x(change), cy: 16, r: 4.5 }),
       svg('text', { x: RIGHT + 20, y: 20 }, signed(change, percent)),
     ),
-    h('figcaption.quiet', caption, threshold > 0 && ` The band is the threshold, ±${percent(threshold)} about no change.`),
+    h(
+      'figcaption.quiet',
+      caption,
+      threshold > 0 && ` The band is the threshold, ±${percent(threshold)} about no change.`,
+    ),
   );
 }
 
 /** It gives no average of its own: the check's summary has the one that was judged. */
 function roundsChart({ samples = [], baseline_samples: baseline = [], unit, rival }) {
-  const strips = [[rival || 'Baseline', baseline], ['This run', samples]].filter(([, values]) => values?.length);
+  const strips = [
+    [rival || 'Baseline', baseline],
+    ['This run', samples],
+  ].filter(([, values]) => values?.length);
   if (!strips.length) return null;
   const all = strips.flatMap(([, values]) => values);
   const x = linear(all, LEFT, RIGHT);
@@ -42,7 +50,9 @@ function roundsChart({ samples = [], baseline_samples: baseline = [], unit, riva
       `g.${values === samples ? 'now' : 'then'}`,
       { transform: `translate(0 ${at * 32 + 18})` },
       svg('text', { y: 4 }, clip(name, 20)),
-      values.map((value, nth) => svg('circle', { cx: x(value), cy: ((nth % 3) - 1) * 4, r: 3.5 }, svg('title', significant(value)))),
+      values.map((value, nth) =>
+        svg('circle', { cx: x(value), cy: ((nth % 3) - 1) * 4, r: 3.5 }, svg('title', significant(value))),
+      ),
       svg('text', { x: RIGHT + 20, y: 4 }, plural(values.length, 'round')),
     );
   return svg(

@@ -27,7 +27,8 @@ export function testsPanel({ tests }) {
           test.checks.length > 0 && h('ul.checks', test.checks.map(checkItem)),
           !test.message && !test.checks.length && h('p.quiet', 'Its assertions held.'),
         );
-      const explains = (urgent(test) && test.message !== '') || test.checks.some((c) => notable(c) && c.status === 'failed');
+      const explains =
+        (urgent(test) && test.message !== '') || test.checks.some((c) => notable(c) && c.status === 'failed');
       const details = fold(`.test.${explains ? 'urgent' : ''}`, heading, body, explains || test.checks.some(notable));
       details.firstChild.dataset.step = '';
       return details;
