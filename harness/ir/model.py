@@ -96,6 +96,13 @@ class Tensor(msgspec.Struct, frozen=True, eq=False):
     symbols: tuple[str | None, ...] | None = None
     #: The earlier tensors in whose memory it lives, where its op's traits do not say.
     shares: tuple[Tensor, ...] = ()
+    #: A graph hands it back to its caller.
+    returned: bool = False
+    #: Of a weight, where the capture says: whether it is trained, and its other names if tied.
+    trained: bool = False
+    also: tuple[str, ...] = ()
+    #: The names of the weights whose gradient it is, where the capture says.
+    gradient_of: tuple[str, ...] = ()
 
     @property
     def elements(self) -> int:
@@ -159,6 +166,8 @@ class Op(msgspec.Struct, frozen=True, eq=False):
     source: str = ""
     #: In a lower level, the names of the first level's ops that it computes.
     origins: tuple[str, ...] = ()
+    #: Those ops themselves, once both levels are read.
+    computes: tuple[Op, ...] = ()
 
     @property
     def base_type(self) -> str:

@@ -37,6 +37,10 @@ class Traits(msgspec.Struct, frozen=True):
     family: str = "other"
     #: Ops of one base type with different overloads compute different things.
     overload: str = ""
+    #: A wider name that selects it too, such as "fallback".
+    kind: str = ""
+    #: It only names memory or results, and nothing runs.
+    idle: bool = False
     commutative: bool = False
     #: It adds its operands, as is needed to join the parts of an op that was split.
     sums: bool = False
