@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from harness.dialects.fx import costs, reader
+from harness.dialects.fx import costs, identities, reader, settings
 from harness.dialects.fx.patterns import PATTERNS
 from harness.dialects.fx.traits import traits
 from harness.dialects.words import read_words
 from harness.ir.dialect import AttributeRole, Dialect, Vocabulary
+from harness.ir.model import OpGraph, Part, Tensor
 
 _MARK = re.compile(rb'"ir_harness_torch"\s*:')
 _SHAPES = re.compile(r"starts?|ends?|stop|N|C|HxW|(?!group_size$)(\w*_)?(shape|sizes?)")
@@ -28,6 +29,9 @@ class Fx(Dialect):
     read = staticmethod(reader.read)
     traits = staticmethod(traits)
     flops = staticmethod(costs.flops)
+    permutation = staticmethod(identities.permutation)
+    unchanged_operand = staticmethod(identities.unchanged_operand)
+    setting = staticmethod(settings.setting)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -39,6 +43,11 @@ class Fx(Dialect):
 
     def recognises(self, text: bytes) -> bool:
         return _MARK.search(text) is not None
+
+    def trained(self, graph: OpGraph) -> list[Tensor] | None:
+        if Part.SETTINGS in graph.missing:  # The optimiser is in no graph.
+            return None
+        return [tensor for tensor in graph.tensors if tensor.trained]
 
     def attribute_role(self, name: str) -> AttributeRole | None:
         return AttributeRole.SHAPE if _SHAPES.fullmatch(name) else _ROLES.get(name)

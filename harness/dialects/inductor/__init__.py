@@ -1,0 +1,1 @@
+"""The kernels that Inductor makes of the FX graphs."""

@@ -1,0 +1,81 @@
+"""What kernels mean. A type is KIND.OPERATION, as in `fused.reduction` or `library.aten.mm`."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+from typing import List
+
+import msgspec
+
+from harness.dialects.fx import records
+from harness.dialects.fx.dialect import Fx
+from harness.dialects.fx.reader import KERNELS
+from harness.ir.dialect import AttributeRole, Dialect, Vocabulary
+from harness.ir.model import Op, OpGraph
+from harness.ir.traits import Traits
+
+_FX = Fx()
+#: The kinds whose operation is one of PyTorch's ops.
+_CALLS = ("library", "fallback")
+_OTHER_TYPES = (
+    *("fused.pointwise", "fused.reduction", "fused.template", "fused.foreach"),
+    *("control.cond", "control.while_loop", "control.invoke_subgraph"),
+    *("memory.concat", "memory.empty", "output"),
+)
+_ATTRIBUTES = frozenset({"ops", "bytes", "device", "in_place", "vectorised", "scalar_loops"})
+
+
+class _Level(msgspec.Struct):
+    graphs: List[records.Graph]
+
+
+@lru_cache(maxsize=None)
+def _traits(op_type: str) -> Traits:
+    kind, _, operation = op_type.partition(".")
+    family = _FX.traits(operation).family if kind in _CALLS else "other"
+    return Traits(
+        op_type,
+        # A kernel does work, even if its op would be a view.
+        "control" if kind == "control" else "other" if family == "view" else family,
+        kind=kind,
+        idle=kind in ("memory", "output"),
+        commutative=True,  # The buffers that it reads are in no order.
+        changes_dtype=True,
+        always_printed=("ops",),
+    )
+
+
+class Inductor(Dialect):
+    name = KERNELS
+    compiler = "torch"
+    decomposes = True
+    incidental_attributes = frozenset({"bytes", "in_place", "vectorised", "scalar_loops"})
+
+    traits = staticmethod(_traits)
+
+    def read(self, text: bytes) -> OpGraph:
+        graphs = records.decode(text, _Level).graphs
+        for op in (op for graph in graphs for op in graph.ops if _traits(op.type).idle):
+            op.scope, op.origins = "", ()  # It is none of a module's kernels.
+        return OpGraph(records.ops_of(graphs), scheduled=True)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        ops = {_FX.traits(name).base_type for name in _FX.vocabulary.types} - {"output"}
+        calls = (f"{kind}.{name}" for kind in _CALLS for name in ops)
+        return Vocabulary(frozenset({*_OTHER_TYPES, *calls}), _ATTRIBUTES)
+
+    def flops(self, op: Op) -> int:
+        """A loop that only lays out a convolution's operand has that origin too, and has none."""
+        is_loop = op.traits.kind == "fused" and op.type != "fused.template"
+        return 0 if is_loop else sum(map(_FX.flops, op.computes))
+
+    def has_unknown_cost(self, op: Op) -> bool:
+        return op.traits.kind in _CALLS and any(map(_FX.has_unknown_cost, op.computes))
+
+    def moved_bytes(self, op: Op) -> int:
+        moved = op.attributes.get("bytes")
+        return moved if isinstance(moved, int) else 0
+
+    def attribute_role(self, name: str) -> AttributeRole | None:
+        return AttributeRole.SHAPE if name == "bytes" else None
