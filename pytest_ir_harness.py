@@ -89,11 +89,11 @@ def pytest_runtest_call() -> Generator[None, Any, Any]:
 def _session(config: pytest.Config) -> Any:
     if not config.pluginmanager.has_plugin(_PLUGIN):
         try:
-            from harness.plugin.session import start
+            from harness.plugin.session import Session
         except ImportError as error:
             message = f"ir-harness cannot load ({error}). Is a harness.py of yours in its way?"
             raise pytest.UsageError(message) from None
-        config.pluginmanager.register(start(config, config.stash[_RUN_ID]), _PLUGIN)
+        config.pluginmanager.register(Session(config, config.stash[_RUN_ID]), _PLUGIN)
     return config.pluginmanager.get_plugin(_PLUGIN)
 
 
@@ -110,28 +110,28 @@ def _harness(request: pytest.FixtureRequest) -> Any:
 @pytest.fixture
 def capture(_harness: Any, _harness_target: Any) -> Any:
     """`capture("package.module:function", **parameters)` compiles a case on the target."""
-    return import_module("harness.plugin.captures").Capturer(_harness)
+    return import_module("harness.plugin.captures").CaptureFixture(_harness)
 
 
 @pytest.fixture
 def baseline(_harness: Any) -> Any:
     """`baseline.check(capture)` compares its IR with the accepted one."""
-    return import_module("harness.plugin.baseline").Baseline(_harness)
+    return import_module("harness.plugin.baseline").BaselineFixture(_harness)
 
 
 @pytest.fixture
 def target(_harness: Any, _harness_target: Any) -> Any:
     """The compiler, version and device that this test is running on."""
-    return import_module("harness.plugin.targets").TargetInTest(_harness)
+    return import_module("harness.plugin.targets").TargetFixture(_harness)
 
 
 @pytest.fixture
 def numerics(_harness: Any, _harness_target: Any) -> Any:
     """Compares outputs, weights and samples, and keeps the results for the report."""
-    return import_module("harness.plugin.numerics").Numerics(_harness)
+    return import_module("harness.plugin.numerics").NumericsFixture(_harness)
 
 
 @pytest.fixture
 def throughput(_harness: Any, _harness_target: Any) -> Any:
     """Times a case, and judges it against its baseline."""
-    return import_module("harness.plugin.throughput").Throughput(_harness)
+    return import_module("harness.plugin.throughput").ThroughputFixture(_harness)

@@ -13,7 +13,7 @@ import click
 from harness.errors import HarnessError
 from harness.settings import find_settings
 from harness.store import Run
-from harness.store.files import write_atomically
+from harness.store.files import write_text
 from harness.store.history import COLUMNS, FILE_NAME, History, Series, matches
 from harness.store.runs import MANIFEST
 from harness.text import plural, printable, suggestion
@@ -68,13 +68,13 @@ def command(
         history.add(Run(folder))
     names = _narrowed(history, metric or "*", case, target)
     if metric is None and csv_path is None:
-        click.echo("\n".join(_catalogue(names)))
+        click.echo("\n".join(_metric_lines(names)))
         return
     found = history.series(metric or "*", case=case, target=target, last=last)
     if csv_path == "-":
         click.echo(_csv(found), nl=False)
     elif csv_path:
-        write_atomically(Path(csv_path), _csv(found).encode())
+        write_text(Path(csv_path), _csv(found))
     else:
         lines = [line for series in found for line in _described(series)]
         if len(found) == 1:
@@ -95,8 +95,8 @@ def _rebuild(history: History, reports: Path) -> None:
             click.echo(printable(f"Left out: {error}"), err=True)
     aside = history.rebuild(runs)
     if aside:
-        click.echo(f"The damaged history is kept as {aside}", err=True)
-    click.echo(f"Read {plural(len(runs), 'run')} into {history.path}", err=True)
+        click.echo(printable(f"The damaged history is kept as {aside}"), err=True)
+    click.echo(printable(f"Read {plural(len(runs), 'run')} into {history.path}"), err=True)
 
 
 def _narrowed(history: History, *patterns: str) -> list[tuple[str, str, str]]:
@@ -115,7 +115,7 @@ def _narrowed(history: History, *patterns: str) -> list[tuple[str, str, str]]:
     return names
 
 
-def _catalogue(names: Sequence[tuple[str, str, str]]) -> Iterator[str]:
+def _metric_lines(names: Sequence[tuple[str, str, str]]) -> Iterator[str]:
     metrics = sorted({name[0] for name in names})
     width = max(map(len, metrics))
     for metric in metrics:

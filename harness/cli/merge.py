@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from harness.errors import HarnessError
+from harness.report import write_reports
 from harness.report.terminal import run_lines
 from harness.runner.closing import close_run
 from harness.runner.opening import open_run, release
@@ -37,7 +38,7 @@ def command(folders: tuple[Path, ...], out: Path | None) -> None:
     run = open_run(settings, out, new_run_id(), ["merge", *map(str, folders)], strict=False)
     try:
         merge.into(run)
-        close_run(run, settings)
+        close_run(run, settings, write_reports)
     finally:
         release(run)
     click.echo("\n".join(run_lines(run)))

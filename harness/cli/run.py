@@ -11,8 +11,9 @@ from typing import Any, Sequence
 import click
 
 from harness.errors import HarnessError
+from harness.report import write_reports
 from harness.runner import resolve_targets
-from harness.runner.closing import close_run, note_error, reserve_room
+from harness.runner.closing import close_run, reserve_room
 from harness.runner.opening import REPLACED, REPORTS, open_run, release, take_over
 from harness.runner.resuming import reopen
 from harness.runner.shards import parse_shard
@@ -20,12 +21,27 @@ from harness.runner.supervision import noting_signals, parse_duration, supervise
 from harness.settings import Settings, find_settings
 from harness.store import Run, archive
 from harness.store.durations import Durations, give_durations, read_durations
+from harness.store.files import write_atomically
 from harness.text import plural, printable
 from pytest_ir_harness import new_run_id
 
 _TYPED = "harness.typed"
 #: pytest's statuses that the run's own results explain: all passed, some failed, none collected.
 _ORDINARY = (0, 1, 5)
+#: With these pytest only lists or sets up, so no run is made, replaced or pruned.
+_CALLS_NO_TEST = {
+    *("--collect-only", "--collectonly", "--co", "--setup-plan", "--setupplan", "--setup-only"),
+    *(
+        "--setuponly",
+        "--fixtures",
+        "--funcargs",
+        "--fixtures-per-test",
+        "--markers",
+        "--cache-show",
+    ),
+}
+#: The run's arguments as bytes: its manifest holds only what is UTF-8.
+_ARGUMENTS = "work/arguments"
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -65,8 +81,8 @@ def command(ctx: click.Context, /, **options: Any) -> None:
     Any other argument goes to pytest: test ids, -k, -n and so on.
     """
     settings, typed, resumed = find_settings(), ctx.meta[_TYPED], None
-    if {"--collect-only", "--co"} & set(options["pytest_arguments"]):
-        raise SystemExit(_list_tests(settings, options))
+    if _CALLS_NO_TEST & set(options["pytest_arguments"]):
+        raise SystemExit(_without_a_run(settings, options))
     if options["resume"]:
         out = options["out"]
         resumed = (
@@ -101,10 +117,13 @@ def run_cases(
     # Before `out` is emptied: the times may be those of the run that is in it.
     past = None if resumed else _past_times(shard, shard_times)
     strict = options.get("strict", False)
-    run = resumed or open_run(settings, out, new_run_id(), typed or sys.argv[1:], strict=strict)
+    typed = typed or sys.argv[1:]
+    run = resumed or open_run(settings, out, new_run_id(), typed, strict=strict)
     try:
         if resumed:
             _resume(run, settings, shard)
+        else:
+            write_atomically(run.folder / _ARGUMENTS, os.fsencode("\0".join(typed)))
         run.update(shard=shard, strict=strict)
         if past:
             give_durations(run, past)
@@ -112,7 +131,9 @@ def run_cases(
             _require_runnable(run, settings, options.get("target", ()), pytest_arguments)
             reserve_room(run)
             options.update(out=run.folder.resolve(), run_id=run.manifest.id, parent=os.getpid())
-            pytest = _pytest(settings, options, ["-p", "harness.plugin.night", *pytest_arguments])
+            pytest = _pytest(
+                settings, options, ["-p", "harness.plugin.supervised", *pytest_arguments]
+            )
             status = supervise(pytest, reasons, limit, lambda: _try_noting(run, reasons[0]))
             _close_after_pytest(run, settings, status, reasons)
     finally:
@@ -133,6 +154,8 @@ def _past_times(shard: str, path: Path | None) -> Durations | None:
 def _with_earlier_options(run: Run, options: dict[str, Any]) -> dict[str, Any]:
     """Those that began the run, unless they are typed again now."""
     name, *typed = run.manifest.arguments or [""]
+    with suppress(OSError):
+        name, *typed = os.fsdecode((run.folder / _ARGUMENTS).read_bytes()).split("\0")
     if name == "run":
         earlier = command.make_context("run", typed).params
     else:  # `harness record` began it, or pytest did.
@@ -153,7 +176,7 @@ def _resume(run: Run, settings: Settings, shard: str) -> None:
 def _require_runnable(
     run: Run, settings: Settings, targets: Sequence[str], pytest_arguments: Sequence[str]
 ) -> None:
-    """A night that could not start still leaves a report, or yesterday's would stand for it."""
+    """A run that could not start still leaves a report, or yesterday's would stand for it."""
     try:
         resolve_targets(settings, targets)
         if os.path.exists("harness.py"):  # pytest would import it in place of this package.
@@ -163,8 +186,8 @@ def _require_runnable(
         if not (_names_tests(pytest_arguments) or cases.exists()):
             raise HarnessError(f"{cases} does not exist. `harness init` starts a project")
     except HarnessError as error:
-        note_error(run, str(error))
-        close_run(run, settings)
+        run.note_error(str(error))
+        close_run(run, settings, write_reports)
         raise
 
 
@@ -179,10 +202,12 @@ def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list
     explained = status in _ORDINARY or manifest.errors or run.exit_code() == 1
     if not (error or (reported and explained)):
         error = f"pytest ended early, with status {status}"
+        if not (status or manifest.planned):
+            error = "pytest ran no test. Is --collect-only or --setup-only among its addopts?"
     if error and not (reported and error in manifest.errors):
         click.echo(f"\nharness: {printable(error)}", err=True)
-        note_error(run, error)
-        close_run(run, settings)
+        run.note_error(error)
+        close_run(run, settings, write_reports)
         click.echo(printable(f"Report: {run.folder / 'index.html'}"))
     if manifest.planned and run.exit_code() == 2 and archive.is_incomplete(run):
         click.echo(
@@ -193,10 +218,10 @@ def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list
 def _try_noting(run: Run, reason: str) -> None:
     """So that pytest's own last lines give the reason. A full disk must not keep it running."""
     with suppress(HarnessError, OSError):
-        note_error(run, reason)
+        run.note_error(reason)
 
 
-def _list_tests(settings: Settings, options: dict[str, Any]) -> int:
+def _without_a_run(settings: Settings, options: dict[str, Any]) -> int:
     chosen = {name: options[name] for name in ("target", "full", "structure_only")}
     return 2 if subprocess.call(_pytest(settings, chosen, options["pytest_arguments"])) else 0
 

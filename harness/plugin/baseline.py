@@ -9,12 +9,20 @@ from harness.ir.sources import ir_text, is_compiled_model
 from harness.ir.stats import statistics
 from harness.plugin.captures import Capture, health_checks
 from harness.plugin.context import IN_PROCESS, Context
+from harness.report.commands import accept_case
 from harness.store import FORMAT, Check, Entry, Origin
+from harness.store.diffs import stored_diff
 from harness.store.identity import named_case
+from harness.store.records import (
+    CheckKind,
+    FindingRecord,
+    IrDetails,
+    Status,
+)
 from harness.text import plural
 
 
-class Baseline:
+class BaselineFixture:
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -45,7 +53,7 @@ class Baseline:
         origin = Origin(
             "poplar", architecture=architecture, device="unknown", **describe_in_process()
         )
-        context.session.declare(IN_PROCESS.name, origin, replayed=False, complete=False)
+        context.state.declare(IN_PROCESS.name, origin, replayed=False, complete=False)
         entry = Entry(format=FORMAT, part="ir", case=named_case(name), origin=origin)
         return Capture(context, entry.case, context.captures.put(entry, ir_text(compiled).utf8))
 
@@ -54,64 +62,65 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     origin, case = capture.origin, capture.case.id
     totals = statistics(capture._program).totals
     metrics = {name: float(total) for name, total in totals.items()}
-    against = context.session.against(origin)
+    against = context.state.against(origin)
 
-    def check(status: str, summary: str, explanation: str = "", **details: Any) -> Check:
-        details = {"baseline_set": against, "findings": [], **details}
-        return Check("ir", status, summary, case, explanation, details, metrics)
+    def check(status: Status, summary: str, explanation: str = "", *found: Any) -> Check:
+        details = IrDetails(against, *found)
+        return Check(CheckKind.IR, status, summary, case, explanation, details, metrics)
 
     if capture.replayed and against == origin.baseline_set:
-        yield check("skipped", "replayed: a recording is not compared with itself")
+        yield check(Status.SKIPPED, "replayed: a recording is not compared with itself")
         return
-    known = against in context.session.baselines.sets()
+    known = against in context.state.baselines.sets()
     if not known:
-        against = context.session.baselines.nearest(origin) or against
+        against = context.state.baselines.nearest(origin) or against
     try:
-        stored = context.stored_in(against, case)
-        before = stored and stored[0].program(stored[1])
+        stored = context.baseline(case, set_name=against)
+        diff = stored and stored_diff(context.state.run, stored, (context.captures, capture.entry))
     except CorruptFile as error:
-        yield check("failed", "its baseline is corrupt", f"{error}\nRestore it from git.")
+        yield check(Status.FAILED, "its baseline is corrupt", f"{error}\nRestore it from git.")
         return
-    accept = "" if capture.replayed else _accept_command(context, case)
+    accept = accept_case(context.state.run.folder, context.target.name, case, "ir")
+    accept = "" if capture.replayed else accept
     unknown = f"{origin.compiler} {origin.version} has no baselines yet"
-    if not (stored and before):
+    if not (stored and diff):
         if not known:
-            yield check("no_baseline", unknown, f"Make this one with: {accept}")
+            yield check(Status.NO_BASELINE, unknown, f"Make this one with: {accept}")
         elif against == origin.baseline_set:
-            yield check("failed", f"no IR baseline in {against}", f"Make it with: {accept}")
+            yield check(Status.FAILED, f"no IR baseline in {against}", f"Make it with: {accept}")
         else:
-            yield check("no_baseline", f"{against} has no baseline of this case to try against")
+            yield check(
+                Status.NO_BASELINE, f"{against} has no baseline of this case to try against"
+            )
         return
 
-    from harness.diff import compare
     from harness.diff.policy import Policy
     from harness.report.diff_text import terminal
 
-    diff = compare(before, capture._program)
-    policy = Policy.from_table(context.settings.diff)
+    policy = Policy.from_table(context.state.settings.diff)
     judged = policy.judge(diff, case=case, compiler=origin.compiler, version=origin.version)
     waivers = {finding.id: waiver for finding, waiver in judged.waived}
     findings = [
-        {
+        FindingRecord(
             **{name: getattr(f, name) for name in ("id", "kind", "severity", "summary", "count")},
-            "waived": waivers[f.id].reason if f.id in waivers else "",
-        }
+            waived=waivers[f.id].reason if f.id in waivers else "",
+        )
         for f in diff.findings
     ]
-    details = {"findings": findings, "waivers": sorted({w.label for w in waivers.values()})}
+    details = findings, sorted({waiver.label for waiver in waivers.values()})
     remarks = {("", finding): remark for finding, remark in judged.remarks.items()}
     shown = "" if diff.equal else terminal(diff, remarks=remarks)
     found = plural(len(diff.findings), "finding") if diff.findings else "no finding"
     if not known:
         summary = f"{unknown}; compared with the nearest, {against}"
         explanation = f"{shown or 'Its IR is equal.'}\nAccept with: {accept}"
-        yield check("no_baseline", summary, explanation, **details)
+        yield check(Status.NO_BASELINE, summary, explanation, *details)
     elif judged.failing:
         advice = f"\nIf this is right: {accept}" if accept else ""
-        yield check("failed", f"{found} against {against}", shown + advice, **details)
+        yield check(Status.FAILED, f"{found} against {against}", shown + advice, *details)
     else:
         allowed = ", none of which fails" * bool(diff.findings)
-        yield check("passed", f"{found} against {against}{allowed}", shown, **details)
+        yield check(Status.PASSED, f"{found} against {against}{allowed}", shown, *details)
     if against == origin.baseline_set:
         yield from _origin_checks(stored[1].origin, capture)
 
@@ -126,10 +135,4 @@ def _origin_checks(before: Origin, capture: Capture) -> Iterator[Check]:
     ]
     if changes:
         summary = f"since the baseline: {'; '.join(changes)}"
-        yield Check("origin", "warning", summary, capture.case.id)
-
-
-def _accept_command(context: Context, case: str) -> str:
-    from harness.report.commands import accept_case
-
-    return accept_case(context.run.folder, context.target.name, case, "ir")
+        yield Check(CheckKind.ORIGIN, Status.WARNING, summary, capture.case.id)

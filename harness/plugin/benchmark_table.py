@@ -8,12 +8,11 @@ knows its insides, which are the same in 4.0 and 5.3.
 from __future__ import annotations
 
 from types import SimpleNamespace
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import pytest
+import pytest
 
-    from harness.store import Run
+from harness.store import Run
+from harness.store.records import TimingDetails
 
 GROUP = "ir-harness: one step"
 
@@ -25,10 +24,14 @@ def publish(config: pytest.Config, run: Run) -> None:
     from pytest_benchmark.stats import Metadata
 
     for result in run.results():
-        timed = [c for c in result.checks if c.kind == "timing" and c.details.get("step_seconds")]
-        for check in timed:
+        timed = [
+            (check, check.details)
+            for check in result.checks
+            if isinstance(check.details, TimingDetails) and check.details.step_seconds
+        ]
+        for check, details in timed:
             fullname = result.test + (f" {check.case}" if len(timed) > 1 else "")
-            verdict = {key: check.details[key] for key in ("verdict", "change", "interval")}
+            verdict = {key: getattr(details, key) for key in ("verdict", "change", "interval")}
             fixture = SimpleNamespace(
                 name=fullname.partition("::")[2],
                 fullname=fullname,
@@ -40,6 +43,6 @@ def publish(config: pytest.Config, run: Run) -> None:
                 has_error=False,
             )
             row = Metadata(fixture, iterations=1, options={})
-            for seconds in check.details["step_seconds"]:
+            for seconds in details.step_seconds:
                 row.update(seconds)
             session.benchmarks.append(row)

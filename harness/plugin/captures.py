@@ -14,6 +14,7 @@ from harness.query import QueryableProgram, queryable
 from harness.query.health import examine, ignored_rules
 from harness.runner import Execution, Recipe
 from harness.store import Case, Check, Entry, identify
+from harness.store.records import Aspect, CheckKind, HealthDetails, Status
 
 _OPS_SHOWN = 5
 
@@ -26,7 +27,7 @@ class Capture:
         self.case, self.entry = case, entry
         self.origin, self.replayed, self.target = entry.origin, entry.replayed, context.target
         context.asked_for[case.id] = None
-        context.captured[case.id] = self
+        context.captured[case.id] = entry
 
     @property
     def ir(self) -> QueryableProgram:
@@ -46,35 +47,35 @@ class Capture:
         """Run steps on the target's device, in a fresh process. Skips where there is none."""
         __tracebackhide__ = True
         context = self._context
-        context.aspect = "numerics"
+        context.aspect = Aspect.NUMERICS
         if self.replayed:
             pytest.skip(f"{self.target.name} is replayed, and a recording holds no outputs")
-        if context.session.option("structure_only"):
+        if context.state.option("structure_only"):
             pytest.skip("this run checks structure only")
         recipe = Recipe(steps, seed, weights, inputs, state, save_state)
-        return context.runner.execute(self.target, self.case, recipe, ipus=context.ipus)
+        return context.state.runner.execute(self.target, self.case, recipe, ipus=context.ipus)
 
     @cached_property
     def _program(self) -> QueryableProgram:
         return queryable(
             self._context.captures.program(self.entry),
             baseline=self._baseline_program,
-            custom_ops=self._context.settings.custom_ops,
+            custom_ops=self._context.state.settings.custom_ops,
         )
 
     def _baseline_program(self) -> Program | None:
         context = self._context
-        against = context.session.against(self.origin)
+        against = context.state.against(self.origin)
         if self.replayed and against == self.origin.baseline_set:
             return None
-        stored = context.stored_in(against, self.case.id)
+        stored = context.baseline(self.case.id, set_name=against)
         return stored[0].program(stored[1]) if stored else None
 
     def __repr__(self) -> str:
         return f"<{self.case.id} on {self.target.name}{', replayed' * self.replayed}>"
 
 
-class Capturer:
+class CaptureFixture:
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -82,23 +83,23 @@ class Capturer:
         """Compile `"package.module:function"`, once a run however many tests ask for it."""
         __tracebackhide__ = True
         context = self._context
-        case = identify(context.settings.root, function, parameters)
+        case = identify(context.state.settings.root, function, parameters)
         context.asked_for[case.id] = None
-        entry = context.runner.capture(context.target, case)
+        entry = context.state.runner.capture(context.target, case)
         capture = Capture(context, case, entry)
         context.record(*_source_checks(capture), *health_checks(context, capture))
         return capture
 
 
 def health_checks(context: Context, capture: Capture) -> Iterator[Check]:
-    for problem in examine(capture._program, ignore=ignored_rules(context.settings.health)):
+    for problem in examine(capture._program, ignore=ignored_rules(context.state.settings.health)):
         yield Check(
-            "health",
-            "failed" if problem.severity == "error" else "warning",
+            CheckKind.HEALTH,
+            Status.FAILED if problem.severity == "error" else Status.WARNING,
             problem.summary,
             capture.case.id,
             explanation="\n".join(map(op_line, problem.ops[:_OPS_SHOWN])),
-            details={"rule": problem.rule, "bytes": problem.bytes},
+            details=HealthDetails(problem.rule, problem.bytes),
         )
 
 
@@ -108,8 +109,8 @@ def _source_checks(capture: Capture) -> Iterator[Check]:
     recorded = capture.entry
     if recorded.case.source_digest != capture.case.source_digest:
         yield Check(
-            "source",
-            "warning",
+            CheckKind.SOURCE,
+            Status.WARNING,
             "stale recording: the model's source has changed since it was made",
             capture.case.id,
             explanation="Renew it on a live SDK with `harness record`. If the change cannot affect "
@@ -117,4 +118,4 @@ def _source_checks(capture: Capture) -> Iterator[Check]:
         )
     elif recorded.accepted and recorded.accepted.unverified:
         summary = f"unverified recording: {recorded.accepted.unverified}"
-        yield Check("source", "skipped", summary, capture.case.id)
+        yield Check(CheckKind.SOURCE, Status.SKIPPED, summary, capture.case.id)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import pytest
 
 from harness.errors import HarnessError
-from harness.runner import Runner, Target
-from harness.store import Check, Entry, Origin, Run, Shelf
-from harness.store.runs import DOUBTFUL
-
-if TYPE_CHECKING:
-    from harness.diff import Diff
-    from harness.plugin.captures import Capture
-    from harness.plugin.session import Session
+from harness.plugin.state import State
+from harness.runner import Target
+from harness.store import Check, Entry, EntryStore, Origin
+from harness.store.diffs import Stored
+from harness.store.records import Aspect, Status
 
 #: The target of a test that compiles in its own process.
 IN_PROCESS = Target("in-process", "poplar", "offline", "ipu2")
@@ -24,44 +21,29 @@ class CheckFailed(AssertionError):
     """A recorded check failed. Its text says all, so no traceback is shown."""
 
 
+class CheckSkipped(pytest.skip.Exception):  # type: ignore[name-defined]
+    """A recorded check could not be made, and says why."""
+
+
 class Context:
-    def __init__(
-        self, session: Session, request: pytest.FixtureRequest, target: Target | None
-    ) -> None:
-        self.session, self.request = session, request
+    def __init__(self, state: State, request: pytest.FixtureRequest, target: Target | None) -> None:
+        self.state, self.request = state, request
         self.target = target or IN_PROCESS
-        self.settings = session.settings
-        self.aspect = "structure"
+        self.aspect = Aspect.STRUCTURE
         self.checks: list[Check] = []
         #: Case ids, including those that did not compile.
         self.asked_for: dict[str, None] = {}
-        self.captured: dict[str, Capture] = {}
+        self.captured: dict[str, Entry] = {}
         #: The test read some IR, so it checked something even if its baselines were skipped.
         self.read_ir = False
 
     @property
-    def run(self) -> Run:
-        return self.session.run
-
-    @property
-    def runner(self) -> Runner:
-        return self.session.runner
-
-    @property
-    def targets(self) -> list[Target]:
-        return self.session.targets
-
-    @property
-    def time_against(self) -> Target | None:
-        return self.session.time_against
-
-    @property
     def origin(self) -> Origin:
-        return self.runner.origin(self.target)
+        return self.state.runner.origin(self.target)
 
     @property
-    def captures(self) -> Shelf:
-        return self.run.captures(self.target.name)
+    def captures(self) -> EntryStore:
+        return self.state.run.captures(self.target.name)
 
     @property
     def ipus(self) -> int:
@@ -71,26 +53,18 @@ class Context:
             raise HarnessError(f"the mark `ipus` takes one whole number, not {counts}")
         return counts[0]
 
-    def stored(self, case_id: str, part: str, variant: str = "") -> tuple[Shelf, Entry] | None:
-        """The baseline to check against, as copied into the run."""
-        return self.stored_in(self.session.against(self.origin), case_id, part, variant)
-
-    def stored_in(
-        self, set_name: str, case_id: str, part: str = "ir", variant: str = ""
-    ) -> tuple[Shelf, Entry] | None:
-        shelf, copies = self.session.baselines.shelf(set_name), self.run.baselines(set_name)
-        entry = shelf.get(case_id, part, variant)
+    def baseline(
+        self, case_id: str, part: str = "ir", variant: str = "", *, set_name: str = ""
+    ) -> Stored | None:
+        """The baseline to check against, or that of another set, as copied into the run."""
+        set_name = set_name or self.state.against(self.origin)
+        store, copies = self.state.baselines.open_set(set_name), self.state.run.baselines(set_name)
+        entry = store.get(case_id, part, variant)
         if entry is None:
             return None
         if copies.get(case_id, part, variant) != entry:
-            copies.copy(entry, shelf)
+            copies.copy(entry, store)
         return copies, entry
-
-    def compare_ir(self, capture: Capture) -> Diff | None:
-        from harness.diff import compare
-
-        before = capture._baseline_program()
-        return compare(before, capture._program) if before else None
 
     def keep(self, check: Check) -> None:
         if check not in self.checks:
@@ -101,21 +75,21 @@ class Context:
         __tracebackhide__ = True
         for check in checks:
             self.keep(check)
-        if failed := [check for check in checks if check.status == "failed"]:
-            raise CheckFailed("\n".join(map(_told, failed)))
+        if failed := [check for check in checks if check.status == Status.FAILED]:
+            raise CheckFailed("\n".join(map(_described, failed)))
 
     def skip(self, check: Check) -> NoReturn:
         __tracebackhide__ = True
         self.keep(check)
-        pytest.skip(check.summary)
+        raise CheckSkipped(check.summary)
 
     def enforce_strictness(self) -> None:
         """At the test's end, so that a warning does not hide what follows it."""
-        doubts = [check for check in self.checks if check.status in DOUBTFUL]
-        if doubts and self.session.option("strict"):
-            raise CheckFailed("\n".join(f"strict: {_told(check)}" for check in doubts))
+        doubts = [check for check in self.checks if check.status.doubtful]
+        if doubts and self.state.option("strict"):
+            raise CheckFailed("\n".join(f"strict: {_described(check)}" for check in doubts))
 
 
-def _told(check: Check) -> str:
+def _described(check: Check) -> str:
     headline = f"{check.case}: {check.summary}" if check.case else check.summary
     return f"{headline}\n{check.explanation}".rstrip()

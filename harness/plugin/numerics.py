@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Iterable, Iterator
 
+import msgspec
+
 from harness.errors import HarnessError
 from harness.numerics import (
     Comparison,
@@ -22,7 +24,15 @@ from harness.numerics.results import Result
 from harness.numerics.tensors import describe
 from harness.runner import Execution, Recipe
 from harness.store.arrays import pack, unpack
-from harness.store.records import FORMAT, Check, Entry
+from harness.store.records import (
+    FORMAT,
+    Aspect,
+    Check,
+    CheckKind,
+    Entry,
+    NumericsDetails,
+    Status,
+)
 from harness.text import printable, size
 
 if TYPE_CHECKING:
@@ -39,13 +49,13 @@ class _Caught(Exception):
     """Carries a failed check to `must_fail`, past the record."""
 
 
-class Numerics:
+class NumericsFixture:
     """`tolerance` is any of the options of `harness.numerics.compare_tensors`."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._fault_planted = False
-        context.aspect = "numerics"
+        context.aspect = Aspect.NUMERICS
 
     def tensors(
         self, expected: Any, actual: Any, *, name: str = "outputs", **tolerance: Any
@@ -96,12 +106,12 @@ class Numerics:
 
         findings = compare(a.ir, b.ir).findings
         if findings:
-            status, summary = "passed", f"differs from {a.case.id}: {findings[0].summary}"
+            status, summary = Status.PASSED, f"differs from {a.case.id}: {findings[0].summary}"
         else:
-            status = "failed"
+            status = Status.FAILED
             summary = f"the same program as {a.case.id}, so their agreeing would prove nothing"
         # Not of kind "numerics": it holds on a recording too, where no number was compared.
-        self._record(Check("variants", status, summary, b.case.id))
+        self._record(Check(CheckKind.VARIANTS, status, summary, b.case.id))
 
     def equivalent(
         self,
@@ -149,15 +159,15 @@ class Numerics:
         context, here = self._context, self._context.target
         others = [
             target
-            for target in context.targets
+            for target in context.state.targets
             if target != here
             and target.compiler == here.compiler
             and not (target.replayed or target.device == "offline")
         ]
         if not others:
             reason = f"needs a second {here.compiler} target with a device, and this run has none"
-            context.skip(Check("numerics", "skipped", reason, capture.case.id))
-        run = context.runner.execute
+            context.skip(Check(CheckKind.NUMERICS, Status.SKIPPED, reason, capture.case.id))
+        run = context.state.runner.execute
         return {t.name: run(t, capture.case, Recipe(**recipe), ipus=context.ipus) for t in others}
 
     def baseline(
@@ -195,15 +205,16 @@ class Numerics:
                 data={"summary": "".join(map(_summary_line, arrays.items()))},
             )
             self._offer(entry, pack(arrays), name)
-        stored = self._context.stored(case.id, "numerics", variant)
+        title = f"{name} against {self._context.state.against(origin)}"
+        stored = self._context.baseline(case.id, "numerics", variant)
         if stored is None:
             summary = f"{name}: no baseline for this recipe on a device of kind {origin.device}"
-            check = Check("numerics", "no_baseline", summary, case.id)
+            details = NumericsDetails(title)
+            check = Check(CheckKind.NUMERICS, Status.NO_BASELINE, summary, case.id, "", details)
             (self._context.skip if self._fault_planted else self._record)(check)
             return
-        shelf, accepted = stored
-        comparison = compare_tensors(unpack(shelf.blob(accepted)), arrays, **tolerance)
-        title = f"{name} against {accepted.origin.baseline_set}"
+        store, accepted = stored
+        comparison = compare_tensors(unpack(store.blob(accepted)), arrays, **tolerance)
         self._judge(title, comparison, case.id, variant=variant)
 
     @contextmanager
@@ -221,14 +232,18 @@ class Numerics:
             words = f"{failed.summary}\n{failed.explanation}"
             if re.search(match, words):
                 summary = f"caught the planted fault: {failed.summary}"
-                check = Check(failed.kind, "passed", summary, failed.case)
+                check = Check(failed.kind, Status.PASSED, summary, failed.case)
             else:
                 summary = f"a check failed, but not with {match!r}: {failed.summary}"
-                check = Check("numerics", "failed", summary, failed.case, failed.explanation)
+                check = Check(
+                    CheckKind.NUMERICS, Status.FAILED, summary, failed.case, failed.explanation
+                )
         else:
-            check = Check("numerics", "failed", "no check noticed the planted fault")
+            check = Check(CheckKind.NUMERICS, Status.FAILED, "no check noticed the planted fault")
         finally:
             self._fault_planted = False
+        if check.kind == CheckKind.NUMERICS:
+            check = msgspec.structs.replace(check, details=NumericsDetails(f"must fail: {match}"))
         self._record(check)
 
     def _offer(self, entry: Entry, values: bytes, name: str) -> None:
@@ -242,19 +257,19 @@ class Numerics:
             )
         captures.put(entry, values)
 
-    def _judge(self, name: str, comparison: Comparison, case: str = "", **details: Any) -> None:
+    def _judge(self, name: str, comparison: Comparison, case: str = "", variant: str = "") -> None:
         __tracebackhide__ = True
         headroom = comparison.headroom
         closest = sorted(comparison.results, key=lambda r: (r.passed, r.headroom or 0))
         kept = replace(comparison, results=tuple(closest[:KEPT_RESULTS])).to_json()["tensors"]
         measured = headroom is not None and math.isfinite(headroom)
         check = Check(
-            kind="numerics",
-            status="passed" if comparison else "failed",
+            kind=CheckKind.NUMERICS,
+            status=Status.PASSED if comparison else Status.FAILED,
             summary=f"{name}: {comparison.summary}",
             case=case,
             explanation="\n".join(comparison.notes) if comparison else str(comparison),
-            details={"tensors": kept, "compared": len(comparison.results), **details},
+            details=NumericsDetails(name, kept, len(comparison.results), variant),
             metrics={"headroom": headroom} if measured else {},  # type: ignore[dict-item]
         )
         self._record(check)
@@ -263,7 +278,7 @@ class Numerics:
         __tracebackhide__ = True
         if not self._fault_planted:
             self._context.record(check)
-        elif check.status == "failed":
+        elif check.status == Status.FAILED:
             raise _Caught(check)
 
 

@@ -2,41 +2,43 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generator
+from typing import Any, Generator
 
 import pytest
+from msgspec.structs import replace
 
 from harness.errors import CorruptFile, HarnessError
 from harness.plugin.baseline import ir_checks
-from harness.plugin.context import CheckFailed, Context
+from harness.plugin.captures import Capture
+from harness.plugin.context import CheckFailed, CheckSkipped, Context
 from harness.plugin.selection import target_of
+from harness.plugin.state import State
 from harness.runner import CaptureFailed
-from harness.store import TestResult
+from harness.store.records import CheckKind, Outcome, Status, TestResult
+from harness.store.runs import stored_id
 from harness.text import printable
 
-if TYPE_CHECKING:
-    from harness.plugin.session import Session
-
 CONTEXT = pytest.StashKey[Context]()
-_PHASES = pytest.StashKey["list[tuple[str, str, float]]"]()
-_PRECEDENCE = ("failed", "broken", "skipped", "passed")
+#: A result for each of setup, call and teardown.
+_PHASES = pytest.StashKey["list[TestResult]"]()
+_RAN_TO_END = pytest.StashKey[bool]()
 _MAX_MESSAGE = 20_000
 _WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 class Outcomes:
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, state: State) -> None:
+        self.state = state
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """A file that skips as a whole has no tests, and would vanish from the report."""
-        if report.skipped and self.session.option("out"):
-            self.session.run.put_result(
-                TestResult(
-                    test=report.nodeid, target="", outcome="skipped", message=_message(report)
-                )
-            )
+        if report.skipped and self.state.option("out") and not self.state.dry:
+            try:
+                self.state.run.put_result(_phase(report, None))
+            except HarnessError as error:
+                raise pytest.UsageError(printable(str(error))) from None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, Any, Any]:
@@ -47,16 +49,16 @@ class Outcomes:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
         __tracebackhide__ = True
         context = item.stash.get(CONTEXT, None)
-        if context is None:
-            return (yield)
         try:
             outcome = yield from _unsupported_skips()
         except AssertionError:
-            if "baseline" in getattr(item, "fixturenames", ()):
+            if context and "baseline" in getattr(item, "fixturenames", ()):
                 _compare_anyway(context)
             raise
-        context.enforce_strictness()
-        _skip_if_nothing_was_checked(context)
+        item.stash[_RAN_TO_END] = True
+        if context:
+            context.enforce_strictness()
+            _skip_if_nothing_was_checked(context)
         return outcome
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -64,22 +66,20 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if not (self.session.option("out") or "_harness" in getattr(item, "fixturenames", ())):
+        ours = self.state.option("out") or "_harness" in getattr(item, "fixturenames", ())
+        if not ours or self.state.dry:
             return report
-        outcome: str = report.outcome
-        error = call.excinfo.value if call.excinfo and report.failed else None
-        if isinstance(error, (CheckFailed, CaptureFailed, CorruptFile)):
+        error = call.excinfo.value if call.excinfo else None
+        if report.failed and isinstance(error, (CheckFailed, CaptureFailed, CorruptFile)):
             # Our frames would only bury the explanation, or the user's own traceback.
             report.longrepr = "\n".join(map(printable, str(error).expandtabs().split("\n")))
-        if _is_the_machines_fault(error):
-            outcome = "broken"
         phases = item.stash.setdefault(_PHASES, [])
-        phases.append((outcome, _message(report), report.duration))
+        phases.append(_phase(report, error))
         if call.when == "teardown":
             try:
-                self.session.run.put_result(_result(item, phases))
+                self.state.run.put_result(_result(item, phases))
             except HarnessError as problem:
-                item.session.shouldstop = str(problem)
+                item.session.shouldstop = printable(str(problem))
             # Programs are large, and pytest keeps every item to the end.
             with suppress(KeyError):
                 del item.stash[CONTEXT]
@@ -100,20 +100,22 @@ def _unsupported_skips() -> Generator[None, Any, Any]:
 
 def _compare_anyway(context: Context) -> None:
     """An invariant failed before `baseline.check` was reached. The diff usually says why."""
-    compared = {check.case for check in context.checks if check.kind == "ir"}
-    for case_id, capture in context.captured.items():
+    compared = {check.case for check in context.checks if check.kind == CheckKind.IR}
+    for case_id, entry in context.captured.items():
         if case_id not in compared:
             with suppress(HarnessError):
-                for check in ir_checks(context, capture):
+                for check in ir_checks(context, Capture(context, entry.case, entry)):
                     context.keep(check)
 
 
 def _skip_if_nothing_was_checked(context: Context) -> None:
     __tracebackhide__ = True
-    comparisons = [c for c in context.checks if c.kind in ("ir", "numerics", "timing")]
-    empty = all(check.status in ("skipped", "no_baseline") for check in comparisons)
+    comparisons = [
+        c for c in context.checks if not (c.kind.incidental or c.kind == CheckKind.VARIANTS)
+    ]
+    empty = all(check.status in (Status.SKIPPED, Status.NO_BASELINE) for check in comparisons)
     if comparisons and empty and not context.read_ir:
-        pytest.skip(comparisons[0].summary)
+        context.skip(comparisons[0])
 
 
 def _is_the_machines_fault(error: BaseException | None) -> bool:
@@ -127,24 +129,39 @@ def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
     if hasattr(report, "wasxfail"):
         return f"expected to fail: {report.wasxfail}"
     if report.skipped and isinstance(report.longrepr, tuple):
-        return report.longrepr[2].replace("Skipped: ", "", 1)
-    text = report.longreprtext.encode(errors="replace").decode()
+        return re.sub(r"^(Check)?Skipped: ", "", report.longrepr[2])
+    text = report.longreprtext
     if len(text) > _MAX_MESSAGE:
         return f"{text[: _MAX_MESSAGE // 2]}\n[...]\n{text[-_MAX_MESSAGE // 2 :]}"
     return text
 
 
-def _result(item: pytest.Item, phases: list[tuple[str, str, float]]) -> TestResult:
-    outcome, message, _ = min(phases, key=lambda phase: (*_PRECEDENCE, phase[0]).index(phase[0]))
-    context, target = item.stash.get(CONTEXT, None), target_of(item)
-    target = context.target if context else target
+def _phase(
+    report: pytest.TestReport | pytest.CollectReport, error: BaseException | None
+) -> TestResult:
+    broken = report.failed and _is_the_machines_fault(error)
+    own = not hasattr(report, "wasxfail")
     return TestResult(
-        test=item.nodeid,
-        target=target.name if target else "",
-        outcome=outcome,
-        aspect=context.aspect if context else "structure",
-        cases=list(context.asked_for) if context else [],
-        message=message,
-        seconds=round(sum(phase[2] for phase in phases), 3),
-        checks=context.checks if context else [],
+        test=stored_id(report.nodeid),
+        target="",
+        outcome=Outcome.BROKEN if broken else Outcome(report.outcome),
+        message=_message(report),
+        seconds=getattr(report, "duration", 0.0),
+        by_checks=own and isinstance(error, (CheckFailed, CheckSkipped)),
+        gist=getattr(error, "summary", "") if own and isinstance(error, CaptureFailed) else "",
     )
+
+
+def _result(item: pytest.Item, phases: list[TestResult]) -> TestResult:
+    """The worst phase, with all that the test recorded."""
+    result = min(phases, key=lambda phase: list(Outcome).index(phase.outcome))
+    ran_to_end = _RAN_TO_END in item.stash
+    if result.outcome == Outcome.PASSED and not ran_to_end:
+        result = replace(result, outcome=Outcome.SKIPPED, message="its body did not run to its end")
+    context, target = item.stash.get(CONTEXT, None), target_of(item)
+    if context:
+        target, cases = context.target, list(context.asked_for)
+        result = replace(result, aspect=context.aspect, cases=cases, checks=context.checks)
+    seconds = round(sum(phase.seconds for phase in phases), 3)
+    name = target.name if target else ""
+    return replace(result, target=name, seconds=seconds, ran_to_end=ran_to_end)

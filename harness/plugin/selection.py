@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Iterable
 
 import pytest
 
@@ -11,6 +12,8 @@ from harness.runner import Target
 from harness.settings import Settings
 from harness.text import suggestion
 
+#: On a test that another shard runs, or whose result a resumed run has kept.
+ELSEWHERE = pytest.StashKey[bool]()
 _COMPILERS = ("poplar", "torch")
 _NARROWING_OPTIONS = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
 
@@ -19,23 +22,28 @@ def target_of(item: pytest.Item) -> Target | None:
     return getattr(getattr(item, "callspec", None), "params", {}).get("_harness_target")
 
 
-def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> set[str]:
-    """Drop what the marks rule out. Returns the targets that were kept from some baselines."""
+def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Drop the tests that their marks rule out."""
     kept: list[pytest.Item] = []
     held_back: list[pytest.Item] = []
-    narrowed = set()
     for item in items:
         target = target_of(item)
-        if target is None:
-            kept.append(item)
-        elif _applies(item, target):
-            (held_back if _held_back(config, item, target) else kept).append(item)
-        elif _needs_live(item, target) and "baseline" in getattr(item, "fixturenames", ()):
-            narrowed.add(target.name)
+        if target is None or _applies(item, target):
+            (held_back if target and _held_back(config, item, target) else kept).append(item)
     items[:] = kept
     if held_back:
         config.hook.pytest_deselected(items=held_back)
-    return narrowed | {target.name for target in map(target_of, held_back) if target}
+
+
+def narrowed_targets(dropped: Iterable[pytest.Item]) -> set[Target]:
+    """The targets whose baselines these tests might have used, whoever dropped them."""
+    return {
+        target
+        for item in dropped
+        if (target := target_of(item)) and ELSEWHERE not in item.stash
+        if _applies(item, target)
+        or (_needs_live(item, target) and "baseline" in getattr(item, "fixturenames", ()))
+    }
 
 
 def whole_suite(config: pytest.Config, settings: Settings) -> bool:

@@ -12,7 +12,7 @@ from harness.plugin.context import Context
 T = TypeVar("T")
 
 
-class TargetInTest:
+class TargetFixture:
     def __init__(self, context: Context) -> None:
         self._context = context
         target = context.target
@@ -47,7 +47,7 @@ class TargetInTest:
         __tracebackhide__ = True
         context = self._context
         ipus = context.ipus if context.request.node.get_closest_marker("ipus") else 0
-        return context.runner.call(context.target, function, parameters, ipus=ipus)
+        return context.state.runner.call(context.target, function, parameters, ipus=ipus)
 
     def __repr__(self) -> str:
         return f"<target {self.name}{', replayed' * self.replayed}>"

@@ -11,16 +11,20 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 import pytest
 
-from harness.diff import Diff, compare
+from harness.diff import Diff
 from harness.errors import HarnessError
-from harness.plugin.timing_checks import Comparison, Figures
+from harness.plugin.timing_checks import Figures, TimingCheck
 from harness.runner import CaptureFailed, Target
 from harness.runner.reference import time_reference
 from harness.runner.rounds import Round, Schedule, steadied
 from harness.runner.runner import KERNELS, WORK
 from harness.runner.trials import REFERENCE_CALLS, Trials
 from harness.store import Case, identify
-from harness.store.shelf import file_name
+from harness.store.diffs import stored_diff
+from harness.store.entries import file_name
+from harness.store.records import (
+    Aspect,
+)
 from harness.timing import Rules, Trial, Verdict
 from harness.timing.wording import (
     CACHED_LOAD,
@@ -36,11 +40,11 @@ if TYPE_CHECKING:
     from harness.plugin.captures import Capture
     from harness.plugin.context import Context
 
-#: Work timed in pytest's own process hides the noise between processes in that between nights.
+#: Work in pytest's own process shows no noise between processes, so more is assumed between runs.
 IN_PROCESS_NIGHT_NOISE = 0.02
 
 
-class Throughput:
+class ThroughputFixture:
     """Each method measures, records its verdict, and fails the test on a confirmed regression.
 
     `threshold` is the relative change that matters. `processes` are started for one attempt, and
@@ -50,7 +54,7 @@ class Throughput:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._comparisons = 0
-        context.aspect = "speed"
+        context.aspect = Aspect.SPEED
 
     def check(
         self,
@@ -86,7 +90,7 @@ class Throughput:
         """Samples a second from the loader that `function` returns, with no model behind it."""
         __tracebackhide__ = True
         self._live_target()
-        case = identify(self._context.settings.root, function, parameters or {})
+        case = identify(self._context.state.settings.root, function, parameters or {})
         rules = self._rules(LOADER, threshold, processes)
         return self._check_steps(case, LOADER, rules, Schedule(rounds, steps, warm_up), None)
 
@@ -98,11 +102,11 @@ class Throughput:
         target, rival = self._live_target(), self._rival()
         quantity = CACHED_LOAD if cached else COLD_COMPILE
         rules = self._rules(quantity, threshold, processes)
-        comparison = Comparison(self._context, capture.case, quantity, _settings(target), rival)
+        check = TimingCheck(self._context, capture.case, quantity, _settings(target), rival)
         diff = self._ir_diff(capture)
         with self._trials(capture.case, self._context.ipus) as trials:
-            verdict = comparison.settle(partial(trials.compile, cached=cached), rules)
-        return comparison.record(verdict, rules, Figures(), diff)
+            verdict = check.settle(partial(trials.compile, cached=cached), rules)
+        return check.record(verdict, rules, Figures(), diff)
 
     def check_benchmark(
         self,
@@ -135,16 +139,16 @@ class Throughput:
         timer = Timer(work, "" if options["disable_gc"] else "gc.enable()", options["timer"])
 
         def measure() -> Trial:
-            with context.runner.exclusive():
+            with context.state.runner.exclusive():
                 values = blocks.pop(0) if blocks else [t / calls for t in timer.repeat(size, calls)]
                 reference = [time_reference() for _ in range(REFERENCE_CALLS)]
             return Trial(_condensed(values), reference=tuple(reference))
 
         case = Case(file_name(f"benchmark.{name or self._test_name()}"), "")
-        comparison = Comparison(context, case, CALL, {}, None)
-        verdict = comparison.settle(measure, rules)
+        check = TimingCheck(context, case, CALL, {}, None)
+        verdict = check.settle(measure, rules)
         benchmark.extra_info.update(verdict=verdict.outcome, change=verdict.change)
-        return comparison.record(verdict, rules, Figures(), None)
+        return check.record(verdict, rules, Figures(), None)
 
     def _check_steps(
         self, case: Case, quantity: Quantity, rules: Rules, schedule: Schedule, diff: Diff | None
@@ -154,12 +158,12 @@ class Throughput:
         value = Round.seconds_per_step if quantity is SIMULATION else Round.samples_per_second
         lengths = {"steps": str(schedule.steps), "warm-up": str(schedule.warm_up)}
         settings = {**_settings(context.target), **lengths}
-        comparison = Comparison(context, case, quantity, settings, self._rival())
+        check = TimingCheck(context, case, quantity, settings, self._rival())
         with self._trials(case, 0 if loader else context.ipus) as trials:
-            verdict = comparison.settle(
+            verdict = check.settle(
                 lambda: trials.steps(schedule, loader=loader).trial(value), rules
             )
-        return comparison.record(verdict, rules, _figures(trials, quantity), diff)
+        return check.record(verdict, rules, _figures(trials, quantity), diff)
 
     def _live_target(self) -> Target:
         target = self._context.target
@@ -169,7 +173,7 @@ class Throughput:
 
     def _rival(self) -> Target | None:
         """Only like is timed against like. Other targets keep to their stored baselines."""
-        target, rival = self._context.target, self._context.time_against
+        target, rival = self._context.target, self._context.state.time_against
         if rival is None or rival == target or rival.compiler != target.compiler:
             return None
         if rival.device != target.device:
@@ -182,16 +186,20 @@ class Throughput:
     def _trials(self, case: Case, ipus: int) -> Trials:
         context = self._context
         # Executables are large, and this folder is cleared even after a worker has been killed.
-        folder, rival = context.run.folder.absolute() / WORK / KERNELS, self._rival()
-        return Trials(context.runner, case, context.target, rival=rival, ipus=ipus, folder=folder)
+        folder, rival = context.state.run.folder.absolute() / WORK / KERNELS, self._rival()
+        return Trials(
+            context.state.runner, case, context.target, rival=rival, ipus=ipus, folder=folder
+        )
 
     def _ir_diff(self, capture: Capture) -> Diff | None:
         """Against whatever the timing is compared with."""
-        context, rival = self._context, self._rival()
-        if rival is None:
-            return context.compare_ir(capture)
-        entry = context.runner.capture(rival, capture.case)
-        return compare(context.run.captures(rival.name).program(entry), capture.ir)
+        context, state, rival = self._context, self._context.state, self._rival()
+        before = (
+            (state.run.captures(rival.name), state.runner.capture(rival, capture.case))
+            if rival
+            else context.baseline(capture.case.id)
+        )
+        return before and stored_diff(state.run, before, (context.captures, capture.entry))
 
     def _rules(self, quantity: Quantity, threshold: float, processes: int, **more: Any) -> Rules:
         """The run's false alarms are divided among its shards' tests, and then among their checks.
@@ -200,7 +208,7 @@ class Throughput:
         """
         items = self._context.request.session.items
         tests = sum("throughput" in getattr(item, "fixturenames", ()) for item in items)
-        shards = int(self._context.run.manifest.shard.partition("/")[2] or 1)
+        shards = int(self._context.state.run.manifest.shard.partition("/")[2] or 1)
         self._comparisons += 1
         comparisons = max(tests, 1) * shards * self._comparisons * (self._comparisons + 1)
         better = quantity.higher_is_better

@@ -10,9 +10,14 @@ from harness.report.commands import accept_case
 from harness.runner import Target, reference
 from harness.store import Case, Check
 from harness.store.history import FILE_NAME, History
+from harness.store.records import (
+    CheckKind,
+    Status,
+    TimingDetails,
+)
 from harness.store.timings import read_timing, timing_entry, timing_variant
 from harness.text import plural
-from harness.timing import Rules, Trial, Verdict, settle
+from harness.timing import Conclusion, Rules, Trial, Verdict, settle
 from harness.timing.wording import CALL, LOADER, Quantity, evidence, headline
 
 if TYPE_CHECKING:
@@ -21,11 +26,11 @@ if TYPE_CHECKING:
 
 NAMED_FINDINGS = 3
 _STATUSES = {
-    "unchanged": "passed",
-    "improved": "passed",
-    "regressed": "failed",
-    "inconclusive": "inconclusive",
-    "no baseline": "no_baseline",
+    Conclusion.UNCHANGED: Status.PASSED,
+    Conclusion.IMPROVED: Status.PASSED,
+    Conclusion.REGRESSED: Status.FAILED,
+    Conclusion.INCONCLUSIVE: Status.INCONCLUSIVE,
+    Conclusion.NO_BASELINE: Status.NO_BASELINE,
 }
 
 
@@ -37,7 +42,7 @@ class Figures:
     step_seconds: Sequence[float] = ()
 
 
-class Comparison:
+class TimingCheck:
     """The baseline is read first, so that a corrupt one is reported before anything is timed."""
 
     def __init__(
@@ -53,15 +58,15 @@ class Comparison:
         context.asked_for[case.id] = None
         self._notes: list[str] = []
         self._baseline: list[Trial] = []
-        self._nights: list[float] = []
+        self._history: list[float] = []
         self._against = f"on {rival.name}" if rival else ""
         variant = timing_variant(quantity.metric, context.origin, self._settings)
         # Looked up beside a rival too, so that it is not reported as unused.
-        stored = context.stored(case.id, "timing", variant)
+        stored = context.baseline(case.id, "timing", variant)
         if stored and not rival:
             entry = stored[1]
             self._baseline, software = read_timing(entry)
-            self._nights = self._read_nights()
+            self._history = self._read_history()
             self._against = f"in the baseline of {entry.origin.baseline_set}"
             if software != reference.software():
                 self._notes.append(
@@ -70,7 +75,7 @@ class Comparison:
                 )
 
     def settle(self, measure: Callable[[], Trial], rules: Rules) -> Verdict:
-        return settle(measure, rules, baseline=self._baseline, history=self._nights)
+        return settle(measure, rules, baseline=self._baseline, history=self._history)
 
     def record(
         self, verdict: Verdict, rules: Rules, figures: Figures, diff: Diff | None
@@ -80,36 +85,38 @@ class Comparison:
         summary = headline(verdict, quantity, self._against)
         if quantity not in (LOADER, CALL):
             summary += f"; {_about_the_ir(diff)}"
-        lines = [evidence(verdict, rules.threshold, len(self._nights)), *self._notes]
+        lines = [evidence(verdict, rules.threshold, len(self._history)), *self._notes]
         if figures.metrics:
             others = (f"{name} {value:.6g}" for name, value in figures.metrics.items())
             lines.append(f"Also measured: {', '.join(others)}.")
         if not self._rival:
             command = self._offer(verdict)
-            if verdict.outcome == "no baseline":
+            if verdict.conclusion == Conclusion.NO_BASELINE:
                 summary += f". To make one: {command}"
-            elif verdict.outcome != "unchanged":
+            elif verdict.conclusion != Conclusion.UNCHANGED:
                 lines.append(f"To make this timing the baseline: {command}")
         theirs = [t.rival for t in verdict.trials] + [t.values for t in self._baseline]
-        details = {
-            "verdict": verdict.outcome,
-            "metric": quantity.metric,
-            "unit": quantity.unit,
-            "change": verdict.change,
-            "interval": verdict.interval and list(verdict.interval),
-            "detectable": verdict.detectable,
-            "threshold": rules.threshold,
-            "machine_change": verdict.machine_change,
-            "rival": self._rival.name if self._rival else "",
-            "samples": [value for trial in verdict.trials for value in trial.values],
-            "baseline_samples": [value for values in theirs for value in values],
-            "step_seconds": list(figures.step_seconds),
-            "findings": [finding.id for finding in diff.findings] if diff else [],
-        }
+        details = TimingDetails(
+            verdict=verdict.conclusion,
+            metric=quantity.metric,
+            unit=quantity.unit,
+            change=verdict.change,
+            interval=verdict.interval and list(verdict.interval),
+            detectable=verdict.detectable,
+            threshold=rules.threshold,
+            machine_change=verdict.machine_change,
+            rival=self._rival.name if self._rival else "",
+            baseline_set=self._context.state.against(self._context.origin),
+            samples=[value for trial in verdict.trials for value in trial.values],
+            baseline_samples=[value for values in theirs for value in values],
+            step_seconds=list(figures.step_seconds),
+            findings=[finding.id for finding in diff.findings] if diff else [],
+        )
         metrics = {**figures.metrics, quantity.metric: verdict.value}
-        status = _STATUSES[verdict.outcome]
+        status = _STATUSES[verdict.conclusion]
+        case, explanation = self._case.id, "\n".join(lines)
         self._context.record(
-            Check("timing", status, summary, self._case.id, "\n".join(lines), details, metrics)
+            Check(CheckKind.TIMING, status, summary, case, explanation, details, metrics)
         )
         return verdict
 
@@ -126,14 +133,16 @@ class Comparison:
             headline=f"{quantity.name}: {quantity.spell(verdict.value)}",
         )
         context.captures.put(entry)
-        return accept_case(context.run.folder, context.target.name, self._case.id, "timing")
+        return accept_case(context.state.run.folder, context.target.name, self._case.id, "timing")
 
-    def _read_nights(self) -> list[float]:
+    def _read_history(self) -> list[float]:
         context = self._context
-        history = History(context.settings.reports_folder / FILE_NAME)
+        history = History(context.state.settings.reports_folder / FILE_NAME)
         series = self._quantity.metric, self._case.id, context.target.name
         try:
-            return history.nights(*series, context.origin, before=context.run.manifest.started)
+            return history.recent_values(
+                *series, context.origin, before=context.state.run.manifest.started
+            )
         except HarnessError as error:
             self._notes.append(f"Judged without the history: {error}")
             return []

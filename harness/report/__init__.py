@@ -16,12 +16,12 @@ def write_reports(run: Run) -> None:
     The run need not have finished. The page, which has most to read, is written last.
     """
     from harness.report.junit import junit
-    from harness.report.outcome import outcome_of
+    from harness.report.outcome import RunOutcome
     from harness.report.run_page import run_page
     from harness.report.summary import summary
-    from harness.store.files import write_atomically
+    from harness.store.files import write_atomically, write_text
 
-    outcome = outcome_of(run.manifest, run.results(), exit_code=run.exit_code())
+    outcome = RunOutcome(run)
     write_atomically(run.folder / "junit.xml", junit(outcome))
-    write_atomically(run.folder / "summary.md", summary(outcome).encode())
-    write_atomically(run.folder / "index.html", run_page(run, outcome).encode())
+    write_text(run.folder / "summary.md", summary(outcome))
+    write_text(run.folder / "index.html", run_page(run, outcome))

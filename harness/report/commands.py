@@ -9,12 +9,12 @@ from typing import Sequence
 _REASON = ("--reason", "WHY THIS IS RIGHT")
 
 
-def rerun(target: str, tests: Sequence[str], **options: str | bool) -> str:
+def rerun(targets: Sequence[str], tests: Sequence[str], **options: str | bool) -> str:
     """`options` are those of `harness run`. One that is empty or false is left out."""
     # A test that compiles by itself has no target in its id, and none that can be asked for.
-    given = {"target": any(target in test for test in tests) and target, **options, "full": True}
+    given = [("target", name) for name in targets if any(name in test for test in tests)]
     words = ["harness", "run"]
-    for name, value in given.items():
+    for name, value in [*given, *options.items(), ("full", True)]:
         flag = f"--{name.replace('_', '-')}"
         words += [flag] if value is True else _option(flag, value) if value else []
     return shlex.join([*words, *tests])

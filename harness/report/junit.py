@@ -7,53 +7,57 @@ from collections import Counter
 from typing import Iterable
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from harness.report.causes import gist, label
-from harness.report.outcome import REPLAYED, Outcome
-from harness.store.records import TargetRecord, TestResult
+from harness.report.causes import label
+from harness.report.outcome import REPLAYED, RunOutcome
+from harness.store.failures import gist
+from harness.store.records import Outcome, Status, TargetRecord, TestResult
 from harness.text import printable
 
-_TAGS = {"failed": "failure", "broken": "error", "skipped": "skipped"}
+_TAGS = {Outcome.FAILED: "failure", Outcome.BROKEN: "error", Outcome.SKIPPED: "skipped"}
+_NOT_ENFORCED = (Status.NO_BASELINE, Status.INCONCLUSIVE)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit(outcome: Outcome) -> bytes:
+def junit(outcome: RunOutcome) -> bytes:
     targets = {target.name: target for target in outcome.manifest.targets}
     results: dict[str, list[TestResult]] = {name: [] for name in targets}
     for result in [*outcome.results, *_run_problems(outcome)]:
         results.setdefault(result.target, []).append(result)
     root = Element("testsuites", name=_text(outcome.manifest.id))
     for name, own in results.items():
-        suite = _suite(name, targets.get(name), own)
+        suite = _suite(name, targets.get(name), own, outcome.headline)
         suite.set("timestamp", outcome.manifest.started[:19])
         root.append(suite)
     root.attrib.update(_totals([result for own in results.values() for result in own]))
     return tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
 
 
-def _run_problems(outcome: Outcome) -> list[TestResult]:
-    """What fails the run without failing a test. CI pages read only test cases."""
-    problems = [(test, "broken", "did not finish") for test in outcome.unfinished]
+def _run_problems(outcome: RunOutcome) -> list[TestResult]:
+    """What the tests' own outcomes do not show. CI pages read only test cases."""
+    problems = [(test, Outcome.BROKEN, "did not finish") for test in outcome.unfinished]
     if outcome.errors:
-        problems.append(("harness::run", "broken", "\n".join(outcome.errors)))
-    if outcome.verdict == "failed" and not outcome.failures:
+        problems.append(("harness::run", Outcome.BROKEN, "\n".join(outcome.errors)))
+    if outcome.verdict == Outcome.FAILED and not outcome.failures:
         message = "\n".join([outcome.headline, *outcome.manifest.warnings])
-        problems.append(("harness::strict", "failed", message))
+        problems.append(("harness::strict", Outcome.FAILED, message))
+    passed = [result for result in outcome.results if result.outcome == Outcome.PASSED]
+    if any(check.status in _NOT_ENFORCED for result in passed for check in result.checks):
+        problems.append(("harness::enforced", Outcome.SKIPPED, outcome.headline))
     return [TestResult(test=t, target="", outcome=o, message=m) for t, o, m in problems]
 
 
-def _suite(name: str, target: TargetRecord | None, results: list[TestResult]) -> Element:
+def _suite(
+    name: str, target: TargetRecord | None, results: list[TestResult], headline: str
+) -> Element:
     replayed = bool(target and target.replayed)
     suite = Element("testsuite", _totals(results), name=_text(label(name or "harness", replayed)))
+    facts = {"headline": headline}
     if target:
-        facts = {
-            "compiler": target.origin.compiler,
-            "version": target.origin.version,
-            "replayed": str(replayed).lower(),
-            "baselines": target.against,
-        }
-        properties = SubElement(suite, "properties")
-        for key, value in facts.items():
-            SubElement(properties, "property", name=key, value=_text(value))
+        facts.update(compiler=target.origin.compiler, version=target.origin.version)
+        facts.update(replayed=str(replayed).lower(), baselines=target.against)
+    properties = SubElement(suite, "properties")
+    for key, value in facts.items():
+        SubElement(properties, "property", name=key, value=_text(value))
     suite.extend([_test(result, replayed) for result in results])
     return suite
 
@@ -83,9 +87,9 @@ def _totals(results: Iterable[TestResult]) -> dict[str, str]:
     counts = Counter(result.outcome for result in results)
     return {
         "tests": str(len(results)),
-        "failures": str(counts["failed"]),
-        "errors": str(counts["broken"]),
-        "skipped": str(counts["skipped"]),
+        "failures": str(counts[Outcome.FAILED]),
+        "errors": str(counts[Outcome.BROKEN]),
+        "skipped": str(counts[Outcome.SKIPPED]),
         "time": f"{sum(result.seconds for result in results):.3f}",
     }
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Dict, Iterator
 
-from harness.report.causes import cases_of, failed_by_itself
-from harness.report.outcome import Outcome
-from harness.store.records import TestResult
+from harness.report.causes import cases_of
+from harness.report.outcome import RunOutcome
+from harness.store.records import Aspect, Outcome, Status, TestResult
 
-ASPECTS = ("structure", "numerics", "speed")
 #: Worst first. Each has a glyph of its own, so that colour is never the only sign.
 STATES = {
     "failed": ("✕", "failed"),
@@ -27,16 +26,16 @@ RANK = {state: rank for rank, state in enumerate(STATES)}
 Matrix = Dict[str, Dict[str, Dict[str, str]]]
 
 
-def matrix_of(outcome: Outcome) -> Matrix:
+def matrix_of(outcome: RunOutcome) -> Matrix:
     """Cases that need attention come first, the worst at the top; the rest follow by name."""
     replayed = set(outcome.replayed_targets)
     matrix: Matrix = {}
     for result in outcome.results:
         for case, aspect, state in _states(result):
-            if state == "passed" and result.target in replayed:
+            if state == Outcome.PASSED and result.target in replayed:
                 state = "replayed"
             cell = matrix.setdefault(case, {}).setdefault(
-                result.target, dict.fromkeys(ASPECTS, "absent")
+                result.target, dict.fromkeys(Aspect, "absent")
             )
             cell[aspect] = min(cell[aspect], state, key=RANK.__getitem__)
 
@@ -52,17 +51,15 @@ def used_states(matrix: Matrix) -> list[str]:
     return [state for state in STATES if state in used]
 
 
-def _aspect_of(kind: str) -> str:
-    return {"numerics": "numerics", "timing": "speed"}.get(kind, "structure")
-
-
 def _states(result: TestResult) -> Iterator[tuple[str, str, str]]:
     # A failed check says which case and which aspect is at fault; the others are not blamed.
-    explained = result.outcome == "failed" and not failed_by_itself(result)
+    failing = result.failing_checks
     for case in cases_of(result):
-        yield case, result.aspect, "skipped" if explained else result.outcome
+        yield (
+            case,
+            result.aspect,
+            Outcome.SKIPPED if failing and result.by_checks else result.outcome,
+        )
         for check in result.checks:
-            # Health rules run on any capture: passing them does not make a structure test.
-            incidental = check.status == "passed" and check.kind in ("health", "source", "origin")
-            if check.case in ("", case) and not incidental:
-                yield case, _aspect_of(check.kind), check.status
+            if check.case in ("", case):
+                yield case, check.kind.aspect, Status.FAILED if check in failing else check.status

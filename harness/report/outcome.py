@@ -1,74 +1,74 @@
-"""What a run came to: its verdict, and its results grouped by cause."""
+"""What a run came to: its verdict, its headline, and its results grouped by cause."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
-from typing import Iterable, Iterator, Sequence
+from typing import Iterator, Sequence
 
-from harness.report import causes
-from harness.report.causes import Cause, Remark
-from harness.store.records import Manifest, TestResult
+from harness.report.causes import Cause, gather, machine_faults, skips, warnings
+from harness.store import Run
+from harness.store.failures import failures, is_fixed
+from harness.store.records import CheckKind, Outcome, Remark, Status, TestResult
 from harness.text import plural
 
 REPLAYED = "replayed from recordings: nothing was compiled or run"
-_FIXED = {"failed": "Failed last time", "broken": "Could not run last time"}
+#: The kinds of check that can have a baseline.
+PARTS = {CheckKind.IR: "IR", CheckKind.NUMERICS: "numerics", CheckKind.TIMING: "timing"}
 
 
-@dataclass(frozen=True)
-class Outcome:
-    manifest: Manifest
-    results: Sequence[TestResult]
-    #: "failed", "broken" or "passed": exit code 1, 2 or 0.
-    verdict: str
-    failures: Sequence[Cause]
-    fixed: Sequence[Cause]
-    broken: Sequence[Cause]
-    doubts: Sequence[Cause]
-    skips: Sequence[Cause]
-    #: Tests that were collected and have no result.
-    unfinished: Sequence[str]
-
-    @property
-    def replayed_targets(self) -> list[str]:
-        return [target.name for target in self.manifest.targets if target.replayed]
-
-    @property
-    def all_replayed(self) -> bool:
-        return 0 < len(self.replayed_targets) == len(self.manifest.targets)
+class RunOutcome:
+    def __init__(self, run: Run) -> None:
+        self.manifest = manifest = run.manifest
+        self.results = results = sorted(run.results(), key=lambda r: (r.test, r.target))
+        self.verdict = (Outcome.PASSED, Outcome.FAILED, Outcome.BROKEN)[run.exit_code()]
+        self.replayed_targets = replayed = [t.name for t in manifest.targets if t.replayed]
+        self.all_replayed = 0 < len(replayed) == len(manifest.targets)
+        self._previous = {past.test: past for past in manifest.previous}
+        self._checks = [check for result in results for check in result.checks]
+        self.failures = gather(failures, results, replayed, self._previous)
+        self.fixed, self.broken, self.warnings, self.skips = (
+            gather(explain, results, replayed)
+            for explain in (self._fixes, machine_faults, warnings, skips)
+        )
+        finished = {result.test for result in results}
+        self.unfinished = [test for test in manifest.planned if test not in finished]
+        self.without_baseline = self._cases(Status.NO_BASELINE)
 
     @property
     def counts(self) -> dict[str, int]:
         """Tests by outcome. A pass on a recording is counted apart from a live one."""
-        replayed = set(self.replayed_targets)
         counts = Counter(
-            "passed on replay" if r.outcome == "passed" and r.target in replayed else r.outcome
-            for r in self.results
+            "passed on replay"
+            if result.outcome == Outcome.PASSED and result.target in self.replayed_targets
+            else result.outcome
+            for result in self.results
         )
         counts["unfinished"] = len(self.unfinished)
         order = ("failed", "broken", "unfinished", "passed", "passed on replay", "skipped")
         return {name: counts[name] for name in order if counts[name]}
 
     @property
+    def state(self) -> Outcome | Status:
+        """For the mark beside the headline, which is green only if what ran was enforced."""
+        if self.verdict != Outcome.PASSED:
+            return self.verdict
+        if self.without_baseline:
+            return Status.NO_BASELINE
+        if self._cases(Status.INCONCLUSIVE):
+            return Status.INCONCLUSIVE
+        return Outcome.PASSED if self._count(Outcome.PASSED) else Outcome.SKIPPED
+
+    @property
     def headline(self) -> str:
-        counts = self.counts
-        if "failed" in counts:
-            failed = f"{plural(counts['failed'], 'test')} failed"
-            new = sum(cause.new for cause in self.failures)
-            if self.manifest.previous_id:
-                return f"{failed}: {plural(new, 'new cause') if new else 'nothing new'}"
-            return f"{failed}, with {plural(len(self.failures), 'cause')}"
-        if self.verdict == "failed":
-            return "Failed: a strict run allows no warnings"
-        if "broken" in counts:
-            return f"Machine trouble: {plural(counts['broken'], 'test')} could not run"
-        if self.verdict == "broken":
-            return "The run could not finish its job"
-        if counts.keys() <= {"skipped"}:
+        """What went wrong, if anything did, then what was not enforced."""
+        trouble, gaps = self._trouble(), [*self._missing_baselines(), *self._other_gaps()]
+        if self.state == Outcome.SKIPPED:
             return "Nothing was checked"
-        return "Nothing broke"
+        if self.state == Outcome.PASSED:
+            return "Nothing broke" + f", but {' and '.join(gaps)}" * bool(gaps)
+        text = "; ".join([trouble, *gaps] if trouble else gaps)
+        return text[0].upper() + text[1:]
 
     @property
     def duration(self) -> str:
@@ -88,38 +88,71 @@ class Outcome:
         return [*self.manifest.errors, *stopped]
 
     @property
-    def sections(self) -> list[tuple[str, str, Sequence[Cause]]]:
+    def sections(self) -> list[tuple[Outcome, str, Sequence[Cause]]]:
         """State, heading and causes of each list that needs attention, most urgent first."""
         new = [cause for cause in self.failures if cause.new]
+        old = [cause for cause in self.failures if not cause.new]
         sections = [
-            ("failed", "New failures" if self.manifest.previous_id else "Failures", new),
-            ("failed", "Still failing", [cause for cause in self.failures if not cause.new]),
-            ("broken", "Broken machines", self.broken),
-            ("passed", "Fixed", self.fixed),
+            (Outcome.FAILED, "New failures" if self.manifest.previous_id else "Failures", new),
+            (Outcome.FAILED, "Failing with changed values", [c for c in old if c.moved_from]),
+            (Outcome.FAILED, "Still failing", [c for c in old if not c.moved_from]),
+            (Outcome.BROKEN, "Broken machines", self.broken),
+            (Outcome.PASSED, "Fixed", self.fixed),
         ]
         return [section for section in sections if section[2]]
 
+    def _trouble(self) -> str:
+        if failed := self._count(Outcome.FAILED):
+            tests = f"{plural(failed, 'test')} failed"
+            if not self.manifest.previous_id:
+                return f"{tests}, with {plural(len(self.failures), 'cause')}"
+            new = sum(cause.new for cause in self.failures)
+            moved = sum(bool(cause.moved_from) for cause in self.failures)
+            news = [plural(new, "new cause")] * bool(new)
+            news += [f"{plural(moved, 'cause')} with changed values"] * bool(moved)
+            return f"{tests}: {', '.join(news) or 'nothing new'}"
+        if self.verdict == Outcome.FAILED:
+            wants = "allows no warnings" if self.manifest.warnings else "must check something"
+            return f"Failed: a strict run {wants}"
+        if broken := self._count(Outcome.BROKEN):
+            return f"Machine trouble: {plural(broken, 'test')} could not run"
+        return "The run could not finish its job" * (self.verdict == Outcome.BROKEN)
 
-def outcome_of(manifest: Manifest, results: Iterable[TestResult], *, exit_code: int) -> Outcome:
-    ordered = sorted(results, key=lambda result: (result.test, result.target))
-    replayed = {target.name for target in manifest.targets if target.replayed}
-    previous = {past.test: past for past in manifest.previous}
-    gather = partial(causes.gather, results=ordered, previous=previous, replayed=replayed)
+    def _missing_baselines(self) -> Iterator[str]:
+        verdicts = (Status.PASSED, Status.FAILED, Status.INCONCLUSIVE)
+        if any(check.on_baseline and check.status in verdicts for check in self._checks):
+            for kind, part in PARTS.items():
+                if missing := len(self._cases(Status.NO_BASELINE, kind=kind)):
+                    asked = plural(
+                        len(self._cases(Status.NO_BASELINE, *verdicts, kind=kind)), "case"
+                    )
+                    yield f"no {part} baseline was compared for {missing:,} of {asked}"
+        elif self.without_baseline:
+            yield f"no baseline was compared ({plural(len(self.without_baseline), 'case')})"
 
-    def fixes(result: TestResult) -> Iterator[Remark]:
-        past = previous.get(result.test)
-        if result.outcome == "passed" and past and past.outcome in _FIXED:
-            yield Remark(_FIXED[past.outcome])
+    def _other_gaps(self) -> Iterator[str]:
+        def were(count: int, noun: str) -> str:
+            return plural(count, f"{noun} was", f"{noun}s were")
 
-    finished = {result.test for result in ordered}
-    return Outcome(
-        manifest,
-        ordered,
-        verdict=("passed", "failed", "broken")[exit_code],
-        failures=gather(causes.failures),
-        fixed=gather(fixes),
-        broken=gather(causes.breakdowns),
-        doubts=gather(causes.doubts),
-        skips=gather(causes.skips),
-        unfinished=[test for test in manifest.planned if test not in finished],
-    )
+        if inconclusive := sum(check.status == Status.INCONCLUSIVE for check in self._checks):
+            yield f"{were(inconclusive, 'timing')} inconclusive"
+        if replayed := self._cases(Status.SKIPPED, kind=CheckKind.IR):
+            yield f"{were(len(replayed), 'case')} replayed with no baseline to compare"
+        # One that lacked a baseline, or was such a replay, has been counted.
+        skipped = [r for r in self.results if r.outcome == Outcome.SKIPPED]
+        if count := sum(not (result.by_checks and result.ran_to_end) for result in skipped):
+            yield f"{were(count, 'test')} skipped"
+        if self.unfinished and self.verdict == Outcome.FAILED:
+            yield f"{plural(len(self.unfinished), 'test')} did not finish"
+
+    def _count(self, outcome: Outcome) -> int:
+        return sum(result.outcome == outcome for result in self.results)
+
+    def _cases(self, *statuses: Status, kind: CheckKind | None = None) -> set[str]:
+        return {c.case for c in self._checks if c.status in statuses and kind in (None, c.kind)}
+
+    def _fixes(self, result: TestResult) -> Iterator[Remark]:
+        past = self._previous.get(result.test)
+        if past and is_fixed(result, past):
+            failed = past.outcome == Outcome.FAILED
+            yield Remark("Failed last time" if failed else "Could not run last time")

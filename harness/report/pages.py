@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Iterable, Mapping
 
 from harness.ir.model import Program
-from harness.report.document import Parcels
-from harness.report.dossier import TOTALS, Dossier, Side, page
+from harness.report.case_data import TOTALS, CaseData, Source, page
+from harness.report.document import PackedData
 from harness.report.encoding import spell_total
-from harness.report.signoff import comparison
+from harness.report.signoff import sign_off
 
 if TYPE_CHECKING:
     from harness.diff import Diff
@@ -30,33 +30,33 @@ def diff_page(
     `remarks` say why a finding fails nothing, by case and finding id.
     """
     before, after = names = _told_apart(before, after)
-    sides = [Side(name) for name in names]
-    parcels = Parcels()
+    sides = [Source(name) for name in names]
+    packed = PackedData()
     cases = []
     for name, diff in diffs.items():
-        dossier = Dossier(name or f"{before} → {after}", parcels)
+        data = CaseData(name or f"{before} → {after}", packed)
         for side, program in zip(names, (diff.before, diff.after)):
-            dossier.add_program(side, program)
+            data.add_program(side, program)
         waivers = {
             finding: remark.replace("waived: ", "", 1)
             for (case, finding), remark in (remarks or {}).items()
             if case == name
         }
-        dossier.add_diff(before, after, diff, waivers=waivers)
-        cases.append((dossier, dossier.pack(names, after)))
+        data.add_diff(before, after, diff, waivers=waivers)
+        cases.append((data, data.pack(names, after)))
     for side, lone in zip(names, (only_before, only_after)):
         for name in lone:
-            dossier = Dossier(name, parcels, problems=[f"Only {side} has this case."])
-            dossier.sides[side] = {}
-            cases.append((dossier, dossier.pack([side], side)))
+            data = CaseData(name, packed, problems=[f"Only {side} has this case."])
+            data.sides[side] = {}
+            cases.append((data, data.pack([side], side)))
     return page(
         "diff.html",
         title=f"{before} → {after}",
         sides=sides,
         cases=cases,
-        parcels=parcels,
+        packed=packed,
         home=cases[0][0].name if len(cases) == 1 else "",
-        comparisons=[comparison(sides[0], sides[1], [dossier for dossier, _ in cases])],
+        comparisons=[sign_off(sides[0], sides[1], [data for data, _ in cases])],
     )
 
 
@@ -70,16 +70,16 @@ def _told_apart(before: str, after: str) -> tuple[str, str]:
 
 def program_page(program: Program, *, title: str) -> str:
     title = title or "program"
-    parcels = Parcels()
-    dossier = Dossier(title, parcels)
-    dossier.add_program(title, program)
-    totals = dossier.sides[title]["totals"]
+    packed = PackedData()
+    data = CaseData(title, packed)
+    data.add_program(title, program)
+    totals = data.sides[title]["totals"]
     return page(
         "program.html",
         title=title,
-        sides=[Side(title)],
-        cases=[(dossier, dossier.pack([title], title))],
-        parcels=parcels,
+        sides=[Source(title)],
+        cases=[(data, data.pack([title], title))],
+        packed=packed,
         home=title,
         totals={name: spell_total(key, totals[key]) for key, name in TOTALS.items() if totals[key]},
         types=program.types(),

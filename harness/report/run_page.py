@@ -11,30 +11,41 @@ from typing import TYPE_CHECKING, Any, Iterator
 
 from msgspec import to_builtins
 
-from harness.diff import Diff, compare
 from harness.errors import HarnessError
 from harness.ir.model import Program
-from harness.report import commands
-from harness.report.causes import cases_of, failed_by_itself, gist
-from harness.report.document import Parcels
-from harness.report.dossier import Dossier, Side, page
+from harness.report.case_data import CaseData, Source, page
+from harness.report.causes import cases_of
+from harness.report.commands import accept_case, accept_finding, rerun
+from harness.report.document import PackedData
 from harness.report.matrix import RANK, matrix_of
-from harness.report.outcome import Outcome
-from harness.report.signoff import Comparison, comparison
+from harness.report.outcome import PARTS, RunOutcome
+from harness.report.signoff import SignOff, sign_off
+from harness.store.baselines import version_key
+from harness.store.diffs import stored_diff
+from harness.store.failures import finding_remarks, gist
 from harness.store.history import read_snapshot
-from harness.store.records import Check, Entry, TargetRecord, TestResult
-from harness.store.runs import DOUBTFUL
+from harness.store.records import (
+    Check,
+    CheckKind,
+    Entry,
+    IrDetails,
+    Outcome,
+    Status,
+    TargetRecord,
+    TestResult,
+    TimingDetails,
+)
+from harness.timing import Conclusion
 
 if TYPE_CHECKING:
-    from harness.store import Run, Shelf
+    from harness.store import EntryStore, Run
 
 LOG_BYTES = 8_000
 MAX_MESSAGE = 20_000
-_PARTS = {"ir": "IR", "numerics": "numerics", "timing": "timing"}
 _TERMINAL_STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def run_page(run: Run, outcome: Outcome) -> str:
+def run_page(run: Run, outcome: RunOutcome) -> str:
     reader = _RunReader(run, outcome)
     cases = [reader.case(name) for name in reader.matrix]
     return page(
@@ -42,7 +53,7 @@ def run_page(run: Run, outcome: Outcome) -> str:
         title=f"{outcome.headline} · {outcome.manifest.id}",
         sides=list(reader.sides.values()),
         cases=cases,
-        parcels=reader.parcels,
+        packed=reader.packed,
         outcome=outcome,
         matrix=reader.matrix,
         targets=reader.targets,
@@ -52,30 +63,30 @@ def run_page(run: Run, outcome: Outcome) -> str:
 
 
 class _RunReader:
-    def __init__(self, run: Run, outcome: Outcome) -> None:
+    def __init__(self, run: Run, outcome: RunOutcome) -> None:
         self.run, self.strict = run, outcome.manifest.strict
         self.matrix = matrix_of(outcome)
-        self.parcels = Parcels()
+        self.packed = PackedData()
         self.problems: list[str] = []
         self.records = {t.name: t for t in sorted(outcome.manifest.targets, key=_version_order)}
 
-        self.sides: dict[str, Side] = {}
-        self.shelves: dict[str, Shelf] = {}
+        self.sides: dict[str, Source] = {}
+        self.stores: dict[str, EntryStore] = {}
         #: For each target, the side that holds what it was checked against.
         self.baselines: dict[str, str] = {}
         for name, target in self.records.items():
             own = target.origin.baseline_set
-            self.sides[name] = Side(name, target.origin, target.replayed, own)
-            self.shelves[name] = run.captures(name)
+            self.sides[name] = Source(name, target.origin, target.replayed, own)
+            self.stores[name] = run.captures(name)
             against = _baseline_set(target, outcome)
             # A recording is its own version's baseline: there is nothing to compare.
             if against and not (target.replayed and against == own):
                 side = self.baselines[name] = f"{against} baselines"
-                self.sides[side] = Side(side, baseline_set=against)
-                self.shelves[side] = run.baselines(against)
+                self.sides[side] = Source(side, baseline_set=against)
+                self.stores[side] = run.baselines(against)
         # A target that could not even be asked for its version has results and no record.
         names = dict.fromkeys([*self.records, *(result.target for result in outcome.results)])
-        self.targets = [self.sides.setdefault(name, Side(name)) for name in names]
+        self.targets = [self.sides.setdefault(name, Source(name)) for name in names]
 
         self.tests: dict[tuple[str, str], list[TestResult]] = defaultdict(list)
         for result in outcome.results:
@@ -89,52 +100,52 @@ class _RunReader:
         except HarnessError as error:
             self.problems.append(f"No history is shown: {error}")
 
-    def case(self, name: str) -> tuple[Dossier, str]:
-        dossier = Dossier(name, self.parcels, states=self.matrix[name])
-        tabs = [target.name for target in self.targets if target.name in dossier.states]
+    def case(self, name: str) -> tuple[CaseData, str]:
+        case = CaseData(name, self.packed, states=self.matrix[name])
+        tabs = [target.name for target in self.targets if target.name in case.states]
         for target in tabs:
-            dossier.tests[target] = self.tests[name, target]
-            dossier.results[target] = self._results(dossier, target)
-        self._compare(dossier, self._programs(dossier))
+            case.tests[target] = self.tests[name, target]
+            case.results[target] = self._results(case, target)
+        self._compare(case, self._programs(case))
 
         def urgency(target: str) -> int:
-            return min(RANK["passed"], *(RANK[s] for s in dossier.states[target].values()))
+            return min(RANK["passed"], *(RANK[s] for s in case.states[target].values()))
 
-        return dossier, dossier.pack(tabs, min(reversed(tabs), key=urgency))
+        return case, case.pack(tabs, min(reversed(tabs), key=urgency))
 
-    def comparisons(self, dossiers: list[Dossier]) -> Iterator[Comparison]:
+    def comparisons(self, cases: list[CaseData]) -> Iterator[SignOff]:
         sides = [self.sides[name] for name in self.records]
         for at, side in enumerate(sides):
             baseline = self.sides[self.baselines.get(side.name, side.name)]
             if baseline.baseline_set != side.baseline_set:
-                yield comparison(baseline, side, dossiers, between=sides[:at])
+                yield sign_off(baseline, side, cases, between=sides[:at])
         # Neighbouring versions first: they are what people upgrade between.
         for first, last in sorted(combinations(range(len(sides)), 2), key=lambda p: p[1] - p[0]):
-            yield comparison(sides[first], sides[last], dossiers, between=sides[first + 1 : last])
+            yield sign_off(sides[first], sides[last], cases, between=sides[first + 1 : last])
 
-    def _programs(self, dossier: Dossier) -> dict[str, tuple[Entry, Program]]:
+    def _programs(self, case: CaseData) -> dict[str, tuple[Entry, Program]]:
         """A capture that cannot be read costs its own drawings, and nothing else."""
         found = {}
-        for side, shelf in self.shelves.items():
+        for side, store in self.stores.items():
             try:
-                entry = shelf.get(dossier.name) if _is_case(dossier) else None
+                entry = store.get(case.name) if _is_case(case) else None
                 if entry:
-                    found[side] = entry, shelf.program(entry)
-                    dossier.add_program(side, found[side][1], entry.origin)
+                    found[side] = entry, store.program(entry)
+                    case.add_program(side, found[side][1], entry.origin)
                     arguments = (f"{key}={value!r}" for key, value in entry.case.parameters.items())
-                    dossier.call = f"{entry.case.function}({', '.join(arguments)})"
+                    case.call = f"{entry.case.function}({', '.join(arguments)})"
             except HarnessError as error:
                 problem = f"the IR from {self.sides[side].label} is not shown: {error}"
-                dossier.problems.append(problem)
-                self.problems.append(f"{dossier.name}: {problem}")
+                case.problems.append(problem)
+                self.problems.append(f"{case.name}: {problem}")
         return found
 
-    def _compare(self, dossier: Dossier, found: dict[str, tuple[Entry, Program]]) -> None:
+    def _compare(self, case: CaseData, found: dict[str, tuple[Entry, Program]]) -> None:
         """The first diff of a target is the one that its page opens on."""
         names = list(self.records)
         pairs = [(baseline, target) for target, baseline in self.baselines.items()]
         pairs += [(before, after) for after, before in combinations(reversed(names), 2)]
-        known: dict[tuple[str, str], Diff] = {}
+        known = {}
         for before, after in pairs:
             if before not in found or after not in found:
                 continue
@@ -142,89 +153,96 @@ class _RunReader:
             if was.compiler != now.compiler:
                 continue
             digests = old.sha256, new.sha256
-            if digests not in known and old.sha256 != new.sha256:
-                known[digests] = compare(was, now)
+            if digests not in known:
+                stored = (self.stores[before], old), (self.stores[after], new)
+                known[digests] = stored_diff(self.run, *stored)
             acceptable = before == self.baselines.get(after) and not new.replayed
-            dossier.add_diff(
+            case.add_diff(
                 before,
                 after,
-                known.get(digests),
-                waivers=_waivers(dossier.tests.get(after, [])),
-                accept=partial(commands.accept_finding, self.run.folder) if acceptable else None,
+                known[digests],
+                waivers=_waivers(case.tests.get(after, [])),
+                accept=partial(accept_finding, self.run.folder) if acceptable else None,
+                rerun=self._rerun_pair(case, before, after) if before in self.records else "",
             )
 
-    def _results(self, dossier: Dossier, target: str) -> dict[str, Any]:
-        tests, record = dossier.tests[target], self.records.get(target)
-        has_log = record and _is_case(dossier)
+    def _rerun_pair(self, case: CaseData, before: str, after: str) -> str:
+        """A recording is a set of baselines to check against. A live target must run too."""
+        source = self.sides[before]
+        targets = [after] if source.replayed else [before, after]
+        tests = [test.test for target in targets for test in case.tests.get(target, ())]
+        against = source.replayed and source.baseline_set
+        return rerun(targets, tests, against=against, strict=self.strict)
+
+    def _results(self, case: CaseData, target: str) -> dict[str, Any]:
+        tests, record = case.tests[target], self.records.get(target)
+        has_log = record and _is_case(case)
         return {
-            "states": list(dossier.states[target].values()),
-            "tests": [_test(test, dossier.name, self.sides[target].replayed) for test in tests],
-            "commands": list(self._commands(dossier, target)),
-            "history": to_builtins(self.history.get((dossier.name, target), [])),
-            "log": _log_end(self.shelves[target].log(dossier.name)) if has_log else "",
+            "states": list(case.states[target].values()),
+            "tests": [_test(test, case.name, self.sides[target].replayed) for test in tests],
+            "commands": list(self._commands(case, target)),
+            "history": to_builtins(self.history.get((case.name, target), [])),
+            "log": _log_end(self.stores[target].log(case.name)) if has_log else "",
         }
 
-    def _commands(self, dossier: Dossier, target: str) -> Iterator[tuple[str, str]]:
-        tests, side = dossier.tests[target], self.sides[target]
-        checks = [check for test in tests for check in test.checks if check.case == dossier.name]
-        troubled = [test for test in tests if test.outcome in ("failed", "broken")]
+    def _commands(self, case: CaseData, target: str) -> Iterator[tuple[str, str]]:
+        tests, side = case.tests[target], self.sides[target]
+        checks = [check for test in tests for check in test.checks if check.case == case.name]
+        troubled = [test for test in tests if test.outcome.bad]
         against = self.records[target].against if target in self.records else ""
-        command = commands.rerun(
-            target,
+        rivals = [c.details.rival for c in checks if isinstance(c.details, TimingDetails)]
+        command = rerun(
+            [target],
             [test.test for test in troubled or tests],
             against=against != side.baseline_set and against,
-            time_against=max((check.details.get("rival", "") for check in checks), default=""),
+            time_against=max(rivals, default=""),
             strict=self.strict,
         )
         yield "Rerun", command
-        for part, name in _PARTS.items():
+        for part, name in PARTS.items():
             if not side.replayed and any(c.kind == part and _can_accept(c) for c in checks):
-                command = commands.accept_case(self.run.folder, target, dossier.name, part)
+                command = accept_case(self.run.folder, target, case.name, part)
                 yield f"Accept the {name}", command
 
 
 def _can_accept(check: Check) -> bool:
     """It is about a stored baseline, which is missing or differs."""
     details = check.details
-    if check.status == "no_baseline":
-        return True
-    if check.kind == "timing":
-        return not details.get("rival") and details.get("verdict") != "unchanged"
-    if check.kind == "numerics":
-        return check.status == "failed" and "variant" in details
-    return check.status == "failed" or bool(details.get("findings"))
+    if isinstance(details, TimingDetails):
+        return check.on_baseline and details.verdict != Conclusion.UNCHANGED
+    found = isinstance(details, IrDetails) and bool(details.findings)
+    return check.on_baseline and (found or check.status in (Status.FAILED, Status.NO_BASELINE))
 
 
-def _is_case(dossier: Dossier) -> bool:
+def _is_case(case: CaseData) -> bool:
     """False for a test that stands in for the case that it never reached."""
-    return all(test.test != dossier.name for tests in dossier.tests.values() for test in tests)
+    return all(test.test != case.name for tests in case.tests.values() for test in tests)
 
 
-def _baseline_set(target: TargetRecord, outcome: Outcome) -> str:
+def _baseline_set(target: TargetRecord, outcome: RunOutcome) -> str:
     """A version that has no baselines of its own is compared with the nearest that has."""
     checks = (c for r in outcome.results if r.target == target.name for c in r.checks)
-    used = (check.details.get("baseline_set") for check in checks if check.kind == "ir")
+    used = (check.subject for check in checks if check.kind == CheckKind.IR)
     return next(filter(None, used), target.against)
 
 
 def _version_order(target: TargetRecord) -> tuple[Any, ...]:
     """An SDK that could not even tell its version is likely to be the new one."""
-    version = [int(number) for number in re.findall(r"\d+", target.origin.version)]
+    version = version_key(target.origin.version)
     return target.origin.compiler, not version, version, not target.replayed, target.name
 
 
 def _waivers(tests: list[TestResult]) -> dict[str, str]:
-    checks = [check for test in tests for check in test.checks if check.kind == "ir"]
-    findings = [finding for check in checks for finding in check.details.get("findings", ())]
-    return {finding["id"]: finding["waived"] for finding in findings if finding.get("waived")}
+    checks = [check for test in tests for check in test.checks]
+    return {r.finding: r.waived for check in checks for r in finding_remarks(check, waived=True)}
 
 
 def _test(test: TestResult, case: str, replayed: bool) -> dict[str, Any]:
     def state(status: str) -> str:
-        return "replayed" if replayed and status == "passed" else status
+        return "replayed" if replayed and status == Status.PASSED else status
 
-    told_by_checks = test.outcome == "failed" and not failed_by_itself(test)
-    doubts = [check.status for check in test.checks if check.status in DOUBTFUL]
+    told_by_checks = test.outcome == Outcome.FAILED and test.by_checks
+    doubts = [check.status for check in test.checks if check.status.doubtful]
     message = "" if told_by_checks else _abridged(test.message)
     return {
         "id": test.test,
@@ -238,10 +256,12 @@ def _test(test: TestResult, case: str, replayed: bool) -> dict[str, Any]:
                 "status": state(check.status),
                 "summary": check.summary,
                 "explanation": _abridged(check.explanation),
-                "details": check.details,
+                "details": to_builtins(check.details or {}),
             }
             for check in test.checks
-            if check.case in ("", case) or check.kind == "numerics" or check.status == "failed"
+            if check.case in ("", case)
+            or check.kind == CheckKind.NUMERICS
+            or check.status == Status.FAILED
         ],
     }
 

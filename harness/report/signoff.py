@@ -5,18 +5,29 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Iterator, NamedTuple, Sequence
 
+from harness.enums import StrEnum
 from harness.ir.stats import PEAK
-from harness.report import causes
-from harness.report.dossier import TOTALS, Dossier, Side, Sighting
+from harness.report.case_data import TOTALS, CaseData, FindingSummary, Source
 from harness.report.encoding import percent, sign, spell_total
-from harness.report.matrix import ASPECTS, STATES
-from harness.store.records import Check, TestResult
-from harness.store.runs import DOUBTFUL
+from harness.report.matrix import STATES
+from harness.store.failures import gist
+from harness.store.records import Aspect, Check, CheckKind, IrDetails, Outcome, Status, TestResult
 
-VERDICTS = ("hold", "look", "unchanged")
-_WARNINGS = {"health": "health warning", "source": "stale recording", "origin": "changed build"}
-_KINDS = {"ir": "IR", "timing": "speed"}
+_WARNINGS = {
+    CheckKind.HEALTH: "health warning",
+    CheckKind.SOURCE: "stale recording",
+    CheckKind.ORIGIN: "changed build",
+}
+_KINDS = {CheckKind.IR: "IR", CheckKind.TIMING: "speed"}
 _COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", PEAK)
+
+
+class Decision(StrEnum):
+    """The most urgent first."""
+
+    HOLD = "hold"
+    LOOK = "look"
+    UNCHANGED = "unchanged"
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class Total:
 
 
 class Reason(NamedTuple):
-    verdict: str
+    verdict: Decision
     brief: str
     full: str = ""
 
@@ -54,7 +65,7 @@ class Reason(NamedTuple):
 @dataclass(frozen=True)
 class Row:
     case: str
-    verdict: str
+    verdict: Decision
     #: A few words for each reason, and the weightiest reason in full.
     why: str
     lead: str
@@ -65,15 +76,15 @@ class Row:
 @dataclass
 class SharedFinding:
     #: As seen in the first case that has it.
-    sighting: Sighting
-    first_seen: Side
-    cases: dict[str, Sighting] = field(default_factory=dict)
+    finding: FindingSummary
+    first_seen: Source
+    cases: dict[str, FindingSummary] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Comparison:
-    before: Side
-    after: Side
+class SignOff:
+    before: Source
+    after: Source
     rows: Sequence[Row]
     findings: Sequence[SharedFinding]
 
@@ -82,61 +93,67 @@ class Comparison:
         return [TOTALS[measure] for measure in _COLUMNS]
 
     @property
-    def groups(self) -> dict[str, list[Row]]:
-        groups = {verdict: [r for r in self.rows if r.verdict == verdict] for verdict in VERDICTS}
+    def groups(self) -> dict[Decision, list[Row]]:
+        groups = {verdict: [r for r in self.rows if r.verdict == verdict] for verdict in Decision}
         return {verdict: rows for verdict, rows in groups.items() if rows}
 
 
-def comparison(
-    before: Side, after: Side, dossiers: Sequence[Dossier], *, between: Sequence[Side] = ()
-) -> Comparison:
+def sign_off(
+    before: Source, after: Source, cases: Sequence[CaseData], *, between: Sequence[Source] = ()
+) -> SignOff:
     """`between` are the versions on the way, oldest first, in which a finding may have begun."""
     related = (
         not (before.origin and after.origin) or before.origin.compiler == after.origin.compiler
     )
     rows = []
     findings: dict[str, SharedFinding] = {}
-    for dossier in dossiers:
-        present = [side.name in dossier.sides for side in (before, after)]
+    for case in cases:
+        present = [side.name in case.sides for side in (before, after)]
         # Another compiler has other cases, so their absence says nothing.
-        if all(present) or (related and (any(present) or _trouble(dossier, after))):
-            rows.append(_row(dossier, before, after))
-        for sighting in dossier.sightings.get((before.name, after.name), ()):
-            shared = findings.setdefault(sighting.id, SharedFinding(sighting, after))
-            shared.cases[dossier.name] = sighting
+        asked = any(
+            test.cases or test.outcome != Outcome.PASSED for test in case.tests.get(after.name, ())
+        )
+        if all(present) or (related and (any(present) or asked)):
+            rows.append(_row(case, before, after))
+        for finding in case.findings.get((before.name, after.name), ()):
+            shared = findings.setdefault(finding.id, SharedFinding(finding, after))
+            shared.cases[case.name] = finding
     for side in reversed(between):
-        for dossier in dossiers:
-            for sighting in dossier.sightings.get((before.name, side.name), ()):
-                if sighting.id in findings:
-                    findings[sighting.id].first_seen = side
+        for case in cases:
+            for finding in case.findings.get((before.name, side.name), ()):
+                if finding.id in findings:
+                    findings[finding.id].first_seen = side
     ranked = sorted(
-        findings.values(), key=lambda f: (f.sighting.severity, not f.sighting.costs, -len(f.cases))
+        findings.values(), key=lambda f: (f.finding.severity, not f.finding.costs, -len(f.cases))
     )
-    return Comparison(before, after, sorted(rows, key=lambda row: row.case), ranked)
+    return SignOff(before, after, sorted(rows, key=lambda row: row.case), ranked)
 
 
-def _row(dossier: Dossier, before: Side, after: Side) -> Row:
-    sightings = dossier.sightings.get((before.name, after.name))
-    missing = [f"no IR from {s.label}" for s in (before, after) if s.name not in dossier.sides]
-    if sightings is None and not missing:
+def _row(case: CaseData, before: Source, after: Source) -> Row:
+    findings = case.findings.get((before.name, after.name))
+    missing = [
+        f"not checked: no IR from {s.label}" for s in (before, after) if s.name not in case.sides
+    ]
+    if findings is None and not missing:
         missing = ["different compilers"]
     # A health warning that both sides share is no reason to doubt the change between them.
-    known = {check.details.get("rule") for check in _doubts(dossier, before)} - {None}
+    known = {(c.kind, c.subject) for c in _doubts(case, before) if c.kind == CheckKind.HEALTH}
     reasons = [
-        *_findings(sightings or ()),
-        *(r for test in dossier.tests.get(after.name, ()) for r in _failures(test, before)),
-        *(Reason("look", words) for words in missing),
-        *(_doubt(c) for c in _doubts(dossier, after) if c.details.get("rule") not in known),
+        *_findings(findings or ()),
+        *(r for test in case.tests.get(after.name, ()) for r in _failures(test, before)),
+        *(Reason(Decision.LOOK, words) for words in missing),
+        *(_doubt(c) for c in _doubts(case, after) if (c.kind, c.subject) not in known),
     ]
-    reasons.sort(key=lambda reason: VERDICTS.index(reason.verdict))
+    reasons.sort(key=lambda reason: list(Decision).index(reason.verdict))
 
-    states = dossier.states.get(after.name, {})
-    unchecked = [] if sightings is not None else ["structure"]
-    unchecked += [a for a in ASPECTS[1:] if states.get(a) not in ("passed", "failed", "warning")]
-    was, now = (dossier.sides.get(side.name, {}).get("totals", {}) for side in (before, after))
+    states = case.states.get(after.name, {})
+    checked = (Status.PASSED, Status.FAILED, Status.WARNING)
+    unchecked = [] if findings is not None else [Aspect.STRUCTURE]
+    unchecked += [a for a in (Aspect.NUMERICS, Aspect.SPEED) if states.get(a) not in checked]
+    was, now = (case.sides.get(side.name, {}).get("totals", {}) for side in (before, after))
     return Row(
-        dossier.name,
-        reasons[0].verdict if reasons else "unchanged",
+        case.name,
+        reasons[0].verdict if reasons else Decision.UNCHANGED,
         ", ".join(dict.fromkeys(reason.brief for reason in reasons)),
         next((reason.full for reason in reasons if reason.full), ""),
         [Total(measure, was.get(measure), now.get(measure)) for measure in _COLUMNS],
@@ -144,39 +161,38 @@ def _row(dossier: Dossier, before: Side, after: Side) -> Row:
     )
 
 
-def _findings(sightings: Sequence[Sighting]) -> Iterator[Reason]:
+def _findings(findings: Sequence[FindingSummary]) -> Iterator[Reason]:
     for kind in ("major", "minor", "waived"):
-        found = [s for s in sightings if kind == ("waived" if s.waived else s.severity)]
+        found = [s for s in findings if kind == ("waived" if s.waived else s.severity)]
         if found:
-            verdict = "hold" if kind == "major" else "look"
+            verdict = Decision.HOLD if kind == "major" else Decision.LOOK
             yield Reason(verdict, f"{len(found):,} {kind}", found[0].summary)
 
 
-def _failures(test: TestResult, before: Side) -> Iterator[Reason]:
-    if test.outcome == "broken":
-        yield Reason("look", "broken machine", causes.gist(test))
-    if causes.failed_by_itself(test):
-        yield Reason("hold", "test failed", causes.gist(test))
-    for check in test.checks:
+def _failures(test: TestResult, before: Source) -> Iterator[Reason]:
+    if test.outcome == Outcome.BROKEN:
+        yield Reason(Decision.LOOK, "broken machine", gist(test))
+    if test.failed_by_itself:
+        yield Reason(Decision.HOLD, "test failed", gist(test))
+    for check in test.failing_checks:
         # Failing against the other side's own baselines is the findings over again.
-        details = check.details
-        repeats = details.get("findings") and details.get("baseline_set") == before.baseline_set
-        if check.status == "failed" and not repeats:
-            yield Reason("hold", f"{_KINDS.get(check.kind, check.kind)} failed", check.summary)
+        found = isinstance(check.details, IrDetails) and check.details.findings
+        if not (found and check.subject == before.baseline_set):
+            yield Reason(
+                Decision.HOLD, f"{_KINDS.get(check.kind, check.kind)} failed", check.summary
+            )
 
 
-def _doubts(dossier: Dossier, side: Side) -> Iterator[Check]:
-    for test in dossier.tests.get(side.name, ()):
+def _doubts(case: CaseData, side: Source) -> Iterator[Check]:
+    for test in case.tests.get(side.name, ()):
         for check in test.checks:
-            if check.status in DOUBTFUL and check.case in ("", dossier.name):
+            if check.status.doubtful and check.case in ("", case.name):
                 yield check
 
 
 def _doubt(check: Check) -> Reason:
     kind = _KINDS.get(check.kind, check.kind)
     brief = _WARNINGS.get(check.kind, f"{kind}: {STATES[check.status][1]}")
-    return Reason("look", brief, check.summary * (check.kind in ("health", "origin")))
-
-
-def _trouble(dossier: Dossier, side: Side) -> bool:
-    return any(t.outcome in ("failed", "broken") for t in dossier.tests.get(side.name, ()))
+    return Reason(
+        Decision.LOOK, brief, check.summary * (check.kind in (CheckKind.HEALTH, CheckKind.ORIGIN))
+    )

@@ -8,21 +8,22 @@ from typing import Sequence
 
 from harness.report.causes import Cause, label
 from harness.report.matrix import STATES
-from harness.report.outcome import REPLAYED, Outcome
+from harness.report.outcome import REPLAYED, RunOutcome
+from harness.store.records import Outcome
 from harness.text import printable
 
 MAX_ITEMS = 10
 MAX_CASES = 4
 MAX_LINE = 240
-_OUTCOMES = ("failed", "broken", "passed", "skipped")
+_OUTCOMES = (Outcome.FAILED, Outcome.BROKEN, Outcome.PASSED, Outcome.SKIPPED)
 
 
-def summary(outcome: Outcome) -> str:
+def summary(outcome: RunOutcome) -> str:
     manifest = outcome.manifest
     counts = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())
     since = f" Compared with {_code(manifest.previous_id)}." if manifest.previous_id else ""
     blocks = [
-        f"## {STATES[outcome.verdict][0]} {outcome.headline}",
+        f"## {STATES[outcome.state][0]} {outcome.headline}",
         f"Run {_code(manifest.id)}: {counts or 'no tests'}.{since}",
     ]
     if outcome.replayed_targets:
@@ -33,7 +34,8 @@ def summary(outcome: Outcome) -> str:
     for _, heading, causes in outcome.sections:
         blocks += _list(heading, [_cause(cause) for cause in causes])
     blocks += _list("Did not finish", [_code(test) for test in outcome.unfinished])
-    blocks += _list("Warnings", [*map(_code, manifest.warnings), *map(_cause, outcome.doubts)])
+    blocks += _list("Warnings", [*map(_code, manifest.warnings), *map(_cause, outcome.warnings)])
+    blocks += _list("Not checked", [_cause(cause) for cause in outcome.skips])
     if manifest.targets:
         blocks.append(_targets(outcome))
     return "\n\n".join(blocks) + "\n"
@@ -55,7 +57,7 @@ def _cause(cause: Cause) -> str:
     return f"{severity}{_code(cause.summary)}\n  - {where}"
 
 
-def _targets(outcome: Outcome) -> str:
+def _targets(outcome: RunOutcome) -> str:
     counts = Counter((result.target, result.outcome) for result in outcome.results)
     rows = [["Target", "Baselines", *map(str.capitalize, _OUTCOMES)], [":--"] * 2 + ["--:"] * 4]
     for target in outcome.manifest.targets:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 from typing import Iterator, Sequence
 
-from harness.report.outcome import REPLAYED, Cause, outcome_of
+from harness.report.causes import Cause
+from harness.report.outcome import REPLAYED, RunOutcome
 from harness.report.timing_text import timing_lines
 from harness.store import Run
+from harness.store.records import CheckKind
 from harness.text import plural, printable
 
 _CAUSES_SHOWN = 8
 
 
 def run_lines(run: Run) -> list[str]:
-    outcome = outcome_of(run.manifest, run.results(), exit_code=run.exit_code())
+    outcome = RunOutcome(run)
     lines = [
         f"{target.name}: {target.origin.compiler} {target.origin.version}, "
         + (REPLAYED if target.replayed else f"live, {target.origin.device}")
@@ -22,8 +24,8 @@ def run_lines(run: Run) -> list[str]:
     ]
     lines += timing_lines(run.results())
     sections = [(title, causes) for _, title, causes in outcome.sections]
-    doubts = [cause for cause in outcome.doubts if cause.remark.section != "speed"]  # Listed above.
-    for title, causes in [("Not checked", outcome.skips), ("Warnings", doubts), *sections]:
+    warnings = [c for c in outcome.warnings if c.remark.kind != CheckKind.TIMING]  # Listed above.
+    for title, causes in [("Not checked", outcome.skips), ("Warnings", warnings), *sections]:
         lines += _section(title, causes)
     lines += [f"Warning: {warning}" for warning in outcome.manifest.warnings]
     lines += [f"Error: {error}" for error in outcome.errors]

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
-from harness.store import TestResult
+from harness.store.records import TestResult, TimingDetails
+from harness.timing import Conclusion
 
 _SHOWN = 12
-_ORDER = ("regressed", "improved", "inconclusive", "no baseline", "unchanged")
 
 
 def timing_lines(results: Sequence[TestResult]) -> Iterator[str]:
     timed = [
         (check, result.target)
-        for verdict in _ORDER
+        for verdict in Conclusion
         for result in results
         for check in result.checks
-        if check.kind == "timing" and check.details.get("verdict") == verdict
+        if isinstance(check.details, TimingDetails) and check.details.verdict == verdict
     ]
     if timed:
         yield "Timings:"

@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import shutil
 from contextlib import suppress
+from typing import Callable
 
 from harness.errors import HarnessError
 from harness.runner.opening import drop_replaced, now, release
 from harness.runner.runner import EXECUTIONS, KERNELS, SITTING, WORK
 from harness.settings import Settings
 from harness.store import Baselines, Run, archive
+from harness.store.diffs import diffs_folder
 from harness.store.durations import write_durations
-from harness.store.locks import locked
+from harness.store.history import FILE_NAME, History, snapshot
 from harness.store.merge import read_division
 from harness.store.proposals import keep_replaceable
+from harness.store.records import IrDetails
 from harness.store.unused import cut_short, unused_baselines
 
 #: Set aside while a run goes on, so that its report can be written on a disk that has filled.
@@ -32,15 +35,8 @@ def reserve_room(run: Run) -> None:
         os.posix_fallocate(file.fileno(), 0, count)
 
 
-def note_error(run: Run, error: str) -> None:
-    with locked(run.folder / WORK / "manifest.lock"):
-        run.update(errors=list(dict.fromkeys([*run.manifest.errors, error])))
-
-
-def close_run(run: Run, settings: Settings) -> None:
-    from harness.report import write_reports
-    from harness.store.history import History, snapshot
-
+def close_run(run: Run, settings: Settings, report: Callable[[Run], None] = lambda _: None) -> None:
+    """`report` is called once the run is complete, and before `latest` points to it."""
     drop_replaced(run)
     _make_room(run)
     manifest = run.manifest
@@ -51,19 +47,21 @@ def close_run(run: Run, settings: Settings) -> None:
     try:
         if not manifest.merged_from:  # Its shards have, on their own machines.
             keep_replaceable(run, Baselines(settings.baselines_folder))
-        warnings = _unused_baselines(run, settings)
-    except HarnessError as error:  # A bad baseline must not cost the night its report.
-        errors, warnings = [*errors, str(error)], []
-    run.update(finished=now(), errors=errors, warnings=warnings + _idle_waivers(run, settings))
+        unused = _unused_baselines(run, settings)
+    except HarnessError as error:  # A bad baseline must not cost the run its report.
+        errors, unused = [*errors, str(error)], {}
+    warnings = [*unused.values(), *_idle_waivers(run, settings)]
+    run.update(finished=now(), errors=errors, warnings=warnings, unused=list(unused))
     if not archive.is_incomplete(run):  # Otherwise a resumed run will want it.
         shutil.rmtree(run.folder / WORK / EXECUTIONS, ignore_errors=True)
     try:
-        history = History(settings.reports_folder / "history.sqlite")
+        history = History(settings.reports_folder / FILE_NAME)
         history.add(run)
         snapshot(history, run)
     except (HarnessError, OSError) as error:
         run.update(warnings=[*run.manifest.warnings, f"history was not kept: {error}"])
-    write_reports(run)
+    report(run)
+    shutil.rmtree(diffs_folder(run), ignore_errors=True)
     write_durations(run)
     with suppress(OSError):  # Not every file system has links.
         archive.point_latest(settings.reports_folder, run.folder)
@@ -76,22 +74,23 @@ def _make_room(run: Run) -> None:
     for name in (KERNELS, SITTING):
         shutil.rmtree(run.folder / WORK / name, ignore_errors=True)
     if was_full and archive.has_gaps(run):
-        note_error(run, f"the disk that holds {run.folder} is full")
+        run.note_error(f"the disk that holds {run.folder} is full")
 
 
-def _unused_baselines(run: Run, settings: Settings) -> list[str]:
+def _unused_baselines(run: Run, settings: Settings) -> dict[str, str]:
+    """A warning for each, by its path within the baselines."""
     found = unused_baselines(run, Baselines(settings.baselines_folder))
     in_doubt = {name for name in {unused.target for unused in found} if cut_short(run, name)}
-    return [
-        f"unused baseline {unused.path.relative_to(settings.baselines_folder)}: "
-        + (
-            f"if no skipped test needs it, `harness accept --prune --case {unused.entry.case.id}`"
+    warnings = {}
+    for unused in found:
+        path = unused.path.relative_to(settings.baselines_folder).as_posix()
+        warnings[path] = (
+            f"no test that ran to its end used {path}: if no skipped test needs it, "
+            f"`harness accept --prune --case {unused.entry.case.id}` removes it"
             if unused.target in in_doubt
-            else "`harness accept --prune`"
+            else f"unused baseline {path}: `harness accept --prune` removes it"
         )
-        + " removes it"
-        for unused in found
-    ]
+    return warnings
 
 
 def _idle_waivers(run: Run, settings: Settings) -> list[str]:
@@ -101,14 +100,13 @@ def _idle_waivers(run: Run, settings: Settings) -> list[str]:
     from harness.diff.policy import Policy
 
     origins = {target.name: target.origin for target in run.manifest.targets if target.complete}
-    results = run.results()
-    used = {w for r in results for check in r.checks for w in check.details.get("waivers", ())}
-    compared = [
-        (check.case, origins[result.target])
-        for result in results
-        for check in result.checks
-        if "waivers" in check.details and result.target in origins
-    ]
+    used, compared = set(), []
+    for result in run.results():
+        for check in result.checks:
+            if isinstance(check.details, IrDetails) and check.details.waivers is not None:
+                used.update(check.details.waivers)
+                if result.target in origins:
+                    compared.append((check.case, origins[result.target]))
     with suppress(HarnessError):  # A bad table is already among the run's errors.
         return [
             f"a waiver matched nothing: {waiver.label}"

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Sequence
 
 from harness.errors import HarnessError
-from harness.report.causes import as_past
 from harness.settings import Settings
 from harness.store import Manifest, Run, archive
+from harness.store.failures import carried_forward
 from harness.store.locks import Lock, locked
 from harness.store.records import PastResult
 from harness.store.runs import MANIFEST
@@ -89,7 +89,7 @@ def release(run: Run) -> None:
 
 
 def _set_aside(folder: Path) -> None:
-    """A mistyped command must not cost the night that was here."""
+    """A mistyped command must not cost the run that was here."""
     aside = folder / REPLACED
     _remove(aside)
     aside.mkdir()
@@ -136,6 +136,5 @@ def _outcomes_in(folder: Path) -> tuple[str, list[PastResult]]:
     """Each test's last outcome, however long ago: a rerun of one must not forget the others."""
     with suppress(HarnessError):
         run = Run(folder)
-        outcomes = {r.test: r for r in (*run.manifest.previous, *map(as_past, run.results()))}
-        return run.manifest.id, list(outcomes.values())
+        return run.manifest.id, carried_forward(run.manifest.previous, run.results())
     return "", []

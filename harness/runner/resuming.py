@@ -17,15 +17,18 @@ from harness.runner.targets import resolve_targets
 from harness.settings import Settings
 from harness.store import Run, TestResult, identify
 from harness.store.arrays import pack, unpack
+from harness.store.diffs import diffs_folder
 from harness.store.files import write_atomically
+from harness.store.records import Aspect, Outcome
 
-_STANDING = "standing"
+_KEPT = "kept-tests"
 
 
 def reopen(run: Run, settings: Settings) -> None:
     if run.manifest.merged_from:
         raise HarnessError(f"{run.folder} is a merge: resume its shards, and merge them again")
     shutil.rmtree(run.folder / WORK / SITTING, ignore_errors=True)
+    shutil.rmtree(diffs_folder(run), ignore_errors=True)
     _require_same_compilers(run, settings)
     run.update(finished="", errors=[], warnings=[])
     for name in REPORTS:
@@ -34,19 +37,19 @@ def reopen(run: Run, settings: Settings) -> None:
         captures = run.captures(target.name)
         for path in captures.paths("numerics"):
             captures.remove(path)
-    standing = []
+    kept = []
     for result in run.results():
-        if _stands(result, run, settings):
-            standing.append(result.test)
+        if _is_still_valid(result, run, settings):
+            kept.append(result.test)
         else:
             run.result_path(result.test).unlink()
-    # Listed, because a worker that starts late would find this sitting's results too.
-    write_atomically(run.folder / WORK / _STANDING, pack(standing))
+    # Listed, because a worker that starts late would find the new results too.
+    write_atomically(run.folder / WORK / _KEPT, pack(kept))
 
 
-def standing_tests(run: Run) -> set[str]:
+def kept_tests(run: Run) -> set[str]:
     """Those that a resumed run need not run again."""
-    path = run.folder / WORK / _STANDING
+    path = run.folder / WORK / _KEPT
     return set(unpack(path.read_bytes())) if path.exists() else set()
 
 
@@ -64,13 +67,15 @@ def _require_same_compilers(run: Run, settings: Settings) -> None:
                 )
 
 
-def _stands(result: TestResult, run: Run, settings: Settings) -> bool:
+def _is_still_valid(result: TestResult, run: Run, settings: Settings) -> bool:
     """A timing that passed, of models that have not been edited since."""
-    if (result.aspect, result.outcome) != ("speed", "passed"):
+    if (result.aspect, result.outcome) != (Aspect.SPEED, Outcome.PASSED):
         return False
-    shelf = run.captures(result.target)
+    captures = run.captures(result.target)
     try:
-        timed = [entry.case for entry in shelf.entries("timing") if entry.case.id in result.cases]
+        timed = [
+            entry.case for entry in captures.entries("timing") if entry.case.id in result.cases
+        ]
         return bool(timed) and all(
             identify(settings.root, case.function, case.parameters).source_digest
             == case.source_digest

@@ -75,7 +75,7 @@ def _ends(process: subprocess.Popen[bytes]) -> bool:
 
 
 def _signal_with_workers(pid: int, number: int) -> None:
-    """Wardens, which have groups of their own, are left alone to end the compiles."""
+    """The processes that end the compiles have groups of their own, and are left alone."""
     import psutil
 
     with suppress(psutil.Error):

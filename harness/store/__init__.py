@@ -1,9 +1,10 @@
 """Captures, baselines, runs and history: the only code that knows the formats on disk."""
 
 from harness.store.baselines import Baselines
+from harness.store.entries import EntryStore
 from harness.store.identity import identify
 from harness.store.records import FORMAT, Case, Check, Entry, Manifest, Origin, TestResult
-from harness.store.runs import Run, shelves_in
+from harness.store.runs import Run, shelves_in, stores_in
 from harness.store.shelf import Shelf
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Case",
     "Check",
     "Entry",
+    "EntryStore",
     "Manifest",
     "Origin",
     "Run",
@@ -19,4 +21,5 @@ __all__ = [
     "TestResult",
     "identify",
     "shelves_in",
+    "stores_in",
 ]

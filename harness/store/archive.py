@@ -10,12 +10,13 @@ from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.store.locks import Lock, locked, try_lock
+from harness.store.records import Outcome
 from harness.store.runs import MANIFEST, Run
 
 LATEST = "latest"
 _DATED = re.compile(r"\d{4}-\d\d-\d\d_\d{6}_[0-9a-f]{4}")
 _IN_USE = ".in-use.lock"
-_DOOMED = ".pruning-"
+_BEING_PRUNED = ".pruning-"
 
 
 def hold(folder: Path) -> Lock:
@@ -75,7 +76,7 @@ def is_incomplete(run: Run) -> bool:
 
 def has_gaps(run: Run) -> bool:
     """Some test has no result, or one that was the machine's fault."""
-    done = {result.test for result in run.results() if result.outcome != "broken"}
+    done = {result.test for result in run.results() if result.outcome != Outcome.BROKEN}
     return bool(set(run.manifest.planned) - done)
 
 
@@ -105,8 +106,8 @@ def prune(reports: Path, *, keep: int, baselines: Path) -> list[Path]:
             with suppress(FileNotFoundError):  # Another run is pruning too.
                 if not in_use(folder):
                     # Renamed first, so that being killed leaves no half of a run.
-                    folder.rename(folder.with_name(_DOOMED + folder.name))
+                    folder.rename(folder.with_name(_BEING_PRUNED + folder.name))
                     removed.append(folder)
-    for doomed in reports.glob(f"{_DOOMED}*"):
-        shutil.rmtree(doomed, ignore_errors=True)
+    for pruned in reports.glob(f"{_BEING_PRUNED}*"):
+        shutil.rmtree(pruned, ignore_errors=True)
     return removed

@@ -1,4 +1,4 @@
-"""How long a run's tests and compiles took: what the next night's shards are balanced by."""
+"""How long a run's tests and compiles took: what the next run's shards are balanced by."""
 
 from __future__ import annotations
 

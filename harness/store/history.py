@@ -76,7 +76,7 @@ class History:
             _replace(database, run, metrics)
 
     def rebuild(self, runs: Iterable[Run]) -> Path | None:
-        """Read the runs again, keeping the nights whose folders have been pruned since.
+        """Read the runs again, keeping those whose folders have been pruned since.
 
         A damaged file is set aside, never deleted, and its new path is returned.
         """
@@ -103,9 +103,9 @@ class History:
     ) -> list[Series]:
         """Each argument is a name or a shell pattern. `last` keeps that many points of each."""
         with self._reading() as database:
-            sittings = _Sittings(database)
+            labels = _RunLabels(database)
             return [
-                sittings.series(row, last)
+                labels.series(row, last)
                 for row in _all_series(database)
                 if all(map(matches, row[1:], (metric, case, target)))
             ]
@@ -123,7 +123,7 @@ class History:
         frame["started"] = pd.to_datetime(frame["started"].map(moments), utc=True)
         return frame
 
-    def nights(
+    def recent_values(
         self, metric: str, case: str, target: str, origin: Origin, *, before: str
     ) -> list[float]:
         """The latest values from this compiler version and hardware, oldest first."""
@@ -187,8 +187,8 @@ class History:
         return bool(version)
 
 
-class _Sittings:
-    """Each target's part in each run, read once for all the series that refer to it."""
+class _RunLabels:
+    """The table `sittings`, with a row for each run and target, read once for all series."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
@@ -233,9 +233,9 @@ def snapshot(history: History, run: Run) -> None:
     """Copy this run's recent past into its folder, so that its report needs nothing else."""
     own, started = _metrics(run), run.manifest.started
     with history._reading() as database:
-        sittings = _Sittings(database)
+        labels = _RunLabels(database)
         found = [
-            sittings.series(row, RECENT_RUNS, until=started)
+            labels.series(row, RECENT_RUNS, until=started)
             for row in _all_series(database)
             if row[1:3] in own.get(row[3], ())
         ]

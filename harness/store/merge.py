@@ -10,10 +10,10 @@ from typing import Any, Callable, Hashable, Iterator, List, Sequence
 import msgspec
 
 from harness.errors import HarnessError
+from harness.store.entries import EntryStore
 from harness.store.files import read_record, write_record
-from harness.store.records import FORMAT, Entry, TargetRecord
+from harness.store.records import FORMAT, CheckKind, Entry, TargetRecord
 from harness.store.runs import Run
-from harness.store.shelf import Shelf
 
 _DIVISION = "shards.json"
 
@@ -47,21 +47,21 @@ class Merge:
                 self._agree(run, ("test", test), run, f"both ran {test}")
         self._targets = self._join_targets()
         for run in self._runs:
-            for place, shelf, entry in _entries(run):
+            for place, store, entry in _entries(run):
                 # Two shards may time one case, and no two timings are equal.
                 if entry.part == "ir" or place.parts[0] == "baselines":
                     key = (place, entry.case.id, entry.part, entry.variant)
                     clash = f"differ in the {entry.part} of {entry.case.id}, in {place}"
                     cure = "Was it one commit on both?"
-                    self._agree(run, key, (shelf, entry), f"{clash}. {cure}", _same_content)
+                    self._agree(run, key, (store, entry), f"{clash}. {cure}", _same_content)
 
     def into(self, merged: Run) -> None:
         manifests = self._manifests.values()
         for run in self._runs:
             for result in run.results():
                 merged.put_result(result)
-            for place, shelf, entry in _entries(run):
-                Shelf(merged.folder / place).copy(entry, shelf)
+            for place, store, entry in _entries(run):
+                EntryStore(merged.folder / place).copy(entry, store)
             for log in (*run.folder.glob("captures/*/*/log.txt"), *run.folder.glob("logs/*/*")):
                 copy = merged.folder / log.relative_to(run.folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ class Merge:
             timed = {
                 result.target
                 for result in run.results()
-                if any(check.kind == "timing" and check.metrics for check in result.checks)
+                if any(check.kind == CheckKind.TIMING and check.metrics for check in result.checks)
             }
             for target in manifest.targets:
                 name, origin = target.name, target.origin
@@ -131,8 +131,8 @@ class Merge:
                 yield f"{label} did not finish"
 
 
-def _same_content(one: tuple[Shelf, Entry], other: tuple[Shelf, Entry]) -> bool:
-    (shelf, entry), (other_shelf, other_entry) = one, other
+def _same_content(one: tuple[EntryStore, Entry], other: tuple[EntryStore, Entry]) -> bool:
+    (store, entry), (other_store, other_entry) = one, other
     if entry.case.source_digest != other_entry.case.source_digest:
         return False
     if (entry.sha256 or entry.data) == (other_entry.sha256 or other_entry.data):
@@ -141,13 +141,13 @@ def _same_content(one: tuple[Shelf, Entry], other: tuple[Shelf, Entry]) -> bool:
 
     # Two compiles of one model may differ in generated names and in order.
     return (
-        entry.part == "ir" and compare(shelf.program(entry), other_shelf.program(other_entry)).equal
+        entry.part == "ir" and compare(store.program(entry), other_store.program(other_entry)).equal
     )
 
 
-def _entries(run: Run) -> Iterator[tuple[Path, Shelf, Entry]]:
+def _entries(run: Run) -> Iterator[tuple[Path, EntryStore, Entry]]:
     for kind in ("captures", "baselines"):
         for folder in sorted(run.folder.glob(f"{kind}/*")):
-            shelf = Shelf(folder)
-            for entry in shelf.entries():
-                yield folder.relative_to(run.folder), shelf, entry
+            store = EntryStore(folder)
+            for entry in store.entries():
+                yield folder.relative_to(run.folder), store, entry

@@ -6,6 +6,9 @@ from typing import Any, Dict, List, Optional
 
 import msgspec
 
+from harness.enums import StrEnum
+from harness.timing.verdicts import Conclusion
+
 FORMAT = 1
 
 
@@ -63,18 +66,163 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     sha256: str = ""
 
 
+class Outcome(StrEnum):
+    """Of a test, the worst first."""
+
+    FAILED = "failed"
+    #: The machine was at fault.
+    BROKEN = "broken"
+    SKIPPED = "skipped"
+    PASSED = "passed"
+
+    @property
+    def bad(self) -> bool:
+        return self in (Outcome.FAILED, Outcome.BROKEN)
+
+
+class Status(StrEnum):
+    """Of a check."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    WARNING = "warning"
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    NO_BASELINE = "no_baseline"
+
+    @property
+    def doubtful(self) -> bool:
+        """Shown, but a failure only under --strict."""
+        return self in (Status.WARNING, Status.INCONCLUSIVE, Status.NO_BASELINE)
+
+
+class Aspect(StrEnum):
+    STRUCTURE = "structure"
+    NUMERICS = "numerics"
+    SPEED = "speed"
+
+
+class CheckKind(StrEnum):
+    IR = "ir"
+    HEALTH = "health"
+    #: A recording is older than its model's source.
+    SOURCE = "source"
+    #: The compiler's build or environment is not the baseline's.
+    ORIGIN = "origin"
+    #: Two captures are different programs.
+    VARIANTS = "variants"
+    NUMERICS = "numerics"
+    TIMING = "timing"
+
+    @property
+    def aspect(self) -> Aspect:
+        others = {CheckKind.NUMERICS: Aspect.NUMERICS, CheckKind.TIMING: Aspect.SPEED}
+        return others.get(self, Aspect.STRUCTURE)
+
+    @property
+    def incidental(self) -> bool:
+        """Made unasked, and recorded only when it finds something."""
+        return self in (CheckKind.HEALTH, CheckKind.SOURCE, CheckKind.ORIGIN)
+
+
+class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    kind: str = ""
+    severity: str
+    summary: str
+    count: int = 1
+    #: The reason of the waiver that covers it.
+    waived: str = ""
+
+
+class IrDetails(msgspec.Struct, frozen=True):
+    baseline_set: str = ""
+    findings: List[FindingRecord] = []
+    #: The labels of those that matched. None where nothing was compared.
+    waivers: Optional[List[str]] = None
+
+
+class HealthDetails(msgspec.Struct, frozen=True):
+    rule: str = ""
+    bytes: Optional[int] = None
+
+
+class NumericsDetails(msgspec.Struct, frozen=True):
+    name: str = ""
+    #: The worst of those compared, as in `Comparison.to_json`.
+    tensors: List[Dict[str, Any]] = []
+    compared: int = 0
+    #: Of the baseline, if it was compared with one.
+    variant: str = ""
+
+
+class TimingDetails(msgspec.Struct, frozen=True):
+    verdict: Optional[Conclusion] = None
+    metric: str = ""
+    unit: str = ""
+    change: Optional[float] = None
+    interval: Optional[List[float]] = None
+    detectable: Optional[float] = None
+    threshold: float = 0.0
+    machine_change: Optional[float] = None
+    #: It was timed against this target, or else against this set.
+    rival: str = ""
+    baseline_set: str = ""
+    samples: List[float] = []
+    baseline_samples: List[float] = []
+    step_seconds: List[float] = []
+    #: The ids of the IR's findings.
+    findings: List[str] = []
+
+
+_DETAILS = {
+    CheckKind.IR: IrDetails,
+    CheckKind.HEALTH: HealthDetails,
+    CheckKind.NUMERICS: NumericsDetails,
+    CheckKind.TIMING: TimingDetails,
+}
+
+
 class Check(msgspec.Struct, frozen=True, omit_defaults=True):
     """The structured result of one comparison inside a test."""
 
-    kind: str  # "ir", "health", "source", "origin", "variants", "numerics" or "timing"
-    status: str  # "passed", "failed", "warning", "skipped", "inconclusive" or "no_baseline"
+    kind: CheckKind
+    status: Status
     summary: str
     case: str = ""
     #: Longer text for people.
     explanation: str = ""
-    details: Dict[str, Any] = {}
+    #: The class above that goes with the kind, or None.
+    details: object = None
     #: Finite numbers for the history, such as "ops" or "samples_per_second".
     metrics: Dict[str, float] = {}
+
+    def __post_init__(self) -> None:
+        if self.kind in _DETAILS:
+            details = msgspec.convert(self.details or {}, _DETAILS[self.kind])
+            msgspec.structs.force_setattr(self, "details", details)
+
+    @property
+    def subject(self) -> str:
+        """With its kind and case, what makes it the same check in another run."""
+        details = self.details
+        if isinstance(details, TimingDetails):
+            return f"{details.metric} against {details.rival or details.baseline_set}"
+        if isinstance(details, NumericsDetails):
+            return details.name
+        if isinstance(details, HealthDetails):
+            return details.rule
+        return details.baseline_set if isinstance(details, IrDetails) else ""
+
+    @property
+    def on_baseline(self) -> bool:
+        """It is about a stored baseline, be that there or missing."""
+        details = self.details
+        if isinstance(details, NumericsDetails):
+            return bool(details.variant) or self.status == Status.NO_BASELINE
+        return (
+            not details.rival if isinstance(details, TimingDetails) else self.kind == CheckKind.IR
+        )
 
 
 class TestResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,13 +231,37 @@ class TestResult(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     test: str  # pytest's node id
     target: str
-    outcome: str  # "passed", "failed", "skipped", or "broken" when the machine was at fault
-    #: "structure", "numerics" or "speed".
-    aspect: str = "structure"
+    outcome: Outcome
+    aspect: Aspect = Aspect.STRUCTURE
     cases: List[str] = []
     message: str = ""
     seconds: float = 0.0
     checks: List[Check] = []
+    #: Its body was called and returned.
+    ran_to_end: bool = False
+    #: A check failed or skipped it, so the message only repeats that check.
+    by_checks: Optional[bool] = None
+    #: The message in one line, where the error gave one.
+    gist: str = ""
+
+    def __post_init__(self) -> None:
+        if self.by_checks is None:  # Release 0.1 stored only the text.
+            failed = self.outcome == Outcome.FAILED
+            told = [c.summary for c in self.checks if (c.status == Status.FAILED) == failed]
+            msgspec.structs.force_setattr(self, "by_checks", any(t in self.message for t in told))
+
+    @property
+    def failed_by_itself(self) -> bool:
+        """An assertion or an error failed the test, whatever its checks found as well."""
+        return self.outcome == Outcome.FAILED and not self.by_checks
+
+    @property
+    def failing_checks(self) -> list[Check]:
+        """Those that failed the test, which under --strict can be the doubtful ones."""
+        if self.outcome != Outcome.FAILED:
+            return []
+        failed = [check for check in self.checks if check.status == Status.FAILED]
+        return failed or [c for c in self.checks if c.status.doubtful and self.by_checks]
 
 
 class TargetRecord(msgspec.Struct, frozen=True):
@@ -102,13 +274,42 @@ class TargetRecord(msgspec.Struct, frozen=True):
     complete: bool = False
 
 
+class Remark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One thing that a result has to say: a finding, a check's summary, or its own message."""
+
+    summary: str
+    #: These four are those of the check that it comes from, if any.
+    case: str = ""
+    kind: Optional[CheckKind] = None
+    subject: str = ""
+    status: Optional[Status] = None
+    #: These three are those of the finding, if it is one.
+    finding: str = ""
+    severity: str = ""
+    waived: str = ""
+    #: A digest of its figures. A timing has its change and threshold instead.
+    values: str = ""
+    change: float = 0.0
+    threshold: float = 0.0
+
+
 class PastResult(msgspec.Struct, frozen=True):
     test: str
-    outcome: str
-    #: The ids of its findings, so that a second regression does not hide behind the first.
+    outcome: Outcome
+    #: What release 0.1 kept: finding ids, and other failures as an aspect or without figures.
     findings: List[str] = []
-    #: The same for what else failed it, each without its figures.
     failures: Optional[List[str]] = None
+    failed: Optional[List[Remark]] = None
+
+    @property
+    def remarks(self) -> list[Remark]:
+        """What failed it. An empty field was not kept, and matches anything."""
+        if self.failed is not None or self.outcome != Outcome.FAILED:
+            return self.failed or []
+        kinds: dict[str, CheckKind] = {k.aspect: k for k in (CheckKind.NUMERICS, CheckKind.TIMING)}
+        others = [""] if self.failures is None else self.failures
+        findings = [Remark("", kind=CheckKind.IR, finding=finding) for finding in self.findings]
+        return findings + [Remark(text, kind=kinds.get(text)) for text in others]
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -130,5 +331,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     errors: List[str] = []
     #: Unused baselines, waivers that matched nothing, and the like.
     warnings: List[str] = []
+    #: The baselines that no test used, as paths within their folder.
+    unused: List[str] = []
     previous_id: str = ""
     previous: List[PastResult] = []

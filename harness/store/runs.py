@@ -9,13 +9,17 @@ from typing import Any
 import msgspec
 
 from harness.errors import HarnessError
+from harness.store.entries import EntryStore, file_name
 from harness.store.files import read_record, write_record
-from harness.store.records import Manifest, TestResult
-from harness.store.shelf import Shelf, file_name
+from harness.store.locks import Lock, locked
+from harness.store.records import Manifest, Outcome, TestResult
 
 MANIFEST = "run.json"
-#: Shown, but a failure only under --strict.
-DOUBTFUL = ("warning", "inconclusive", "no_baseline")
+
+
+def stored_id(test: str) -> str:
+    """A test's id as it is stored. Bytes that are not UTF-8 are spelt out, so no two are one."""
+    return test.encode(errors="backslashreplace").decode()
 
 
 class Run:
@@ -37,15 +41,23 @@ class Run:
     def update(self, **fields: Any) -> None:
         write_record(self.folder / MANIFEST, msgspec.structs.replace(self.manifest, **fields))
 
-    def captures(self, target: str) -> Shelf:
-        return Shelf(self.folder / "captures" / file_name(target))
+    def locked(self) -> Lock:
+        """Hold this to change the manifest while other processes may."""
+        return locked(self.folder / "work" / "manifest.lock")
 
-    def baselines(self, set_name: str) -> Shelf:
+    def note_error(self, error: str) -> None:
+        with self.locked():
+            self.update(errors=list(dict.fromkeys([*self.manifest.errors, error])))
+
+    def captures(self, target: str) -> EntryStore:
+        return EntryStore(self.folder / "captures" / file_name(target))
+
+    def baselines(self, set_name: str) -> EntryStore:
         """Copies of the baselines that were compared against, as they were then."""
-        return Shelf(self.folder / "baselines" / file_name(set_name))
+        return EntryStore(self.folder / "baselines" / file_name(set_name))
 
     def result_path(self, test: str) -> Path:
-        name = hashlib.sha256(test.encode(errors="replace")).hexdigest()[:20]
+        name = hashlib.sha256(test.encode()).hexdigest()[:20]
         return self.folder / "results" / f"{name}.json"
 
     def put_result(self, result: TestResult) -> None:
@@ -61,22 +73,26 @@ class Run:
         """1 for a difference or failed check, else 2 if the job was not wholly done, else 0."""
         manifest, results = self.manifest, self.results()
         outcomes = {result.outcome for result in results}
-        if "failed" in outcomes or (manifest.strict and manifest.warnings):
+        if Outcome.FAILED in outcomes or (manifest.strict and manifest.warnings):
             return 1
         unfinished = set(manifest.planned) - {result.test for result in results}
-        return 2 * bool(
-            "broken" in outcomes or manifest.errors or unfinished or not manifest.finished
-        )
+        if Outcome.BROKEN in outcomes or manifest.errors or unfinished or not manifest.finished:
+            return 2
+        # One shard may be dealt only tests that skip. The merged run decides.
+        return int(manifest.strict and outcomes == {Outcome.SKIPPED} and not manifest.shard)
 
 
-def shelves_in(path: Path) -> dict[str, Shelf]:
-    """A set of baselines is one shelf; a run has one for each target."""
+def stores_in(path: Path) -> dict[str, EntryStore]:
+    """A set of baselines is one store; a run has one for each target."""
     path = Path(path)
     if (path / MANIFEST).is_file():
         run = Run(path)
         return {target.name: run.captures(target.name) for target in run.manifest.targets}
-    if not Shelf(path).paths("ir"):
+    if not EntryStore(path).paths("ir"):
         sets = sorted({record.parents[1].name for record in path.glob("*/*/ir.json")})
         hint = f". Choose one of its sets: {', '.join(sets)}" if sets else ""
         raise HarnessError(f"{path} is neither a run nor a set of baselines{hint}")
-    return {path.resolve().name: Shelf(path)}
+    return {path.resolve().name: EntryStore(path)}
+
+
+shelves_in = stores_in

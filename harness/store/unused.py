@@ -6,32 +6,34 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.store.baselines import Baselines
-from harness.store.records import Entry, TargetRecord
+from harness.store.entries import EntryStore, file_name
+from harness.store.records import Entry, Outcome, TargetRecord
 from harness.store.runs import Run
-from harness.store.shelf import Shelf, file_name
 
 
 class Unused(NamedTuple):
     target: str
-    shelf: Shelf
+    shelf: EntryStore
     path: Path
     entry: Entry
 
 
 def unused_baselines(run: Run, baselines: Baselines) -> list[Unused]:
-    """Only a target that ran every test to its end can tell: a failure may hide a later capture.
+    """The baselines of the run's targets that none of its tests asked for.
 
+    A target can tell only if it was given every test, none failed and some ran to their end.
     Recordings answer only for cases with IR alone, since tests that need a device never run there.
     """
     manifest, results = run.manifest, run.results()
     if manifest.errors or manifest.shard or set(manifest.planned) - {r.test for r in results}:
         return []
     used = {file_name(case) for r in results for case in (*r.cases, *(c.case for c in r.checks))}
-    unsure = {result.target for result in results if result.outcome in ("failed", "broken")}
+    unsure = {result.target for result in results if result.outcome.bad}
+    ran = {result.target for result in results if result.ran_to_end}
     unused = {}
     for target in manifest.targets:
-        if target.complete and target.name not in unsure:
-            shelf = baselines.shelf(target.origin.baseline_set)
+        if target.complete and target.name in ran - unsure:
+            shelf = baselines.open_set(target.origin.baseline_set)
             paths = [path for path in shelf.paths() if path.parent.name not in used]
             if target.replayed:
                 on_a_device = {path.parent for path in paths if path.stem != "ir"}
@@ -43,18 +45,19 @@ def unused_baselines(run: Run, baselines: Baselines) -> list[Unused]:
     return list(unused.values())
 
 
+def prunable(run: Run, baselines: Baselines) -> list[Unused]:
+    """Those that the run itself found. A baseline made since is unknown to it, not unused."""
+    found = {baselines.folder / path for path in run.manifest.unused}
+    return [unused for unused in unused_baselines(run, baselines) if unused.path in found]
+
+
 def cut_short(run: Run, target: str) -> list[str]:
-    """Tests that were skipped before they compared any IR. Run, they might use any baseline."""
-    return [
-        result.test
-        for result in run.results()
-        if result.outcome == "skipped"
-        and result.target in (target, "")
-        and not any(check.kind == "ir" for check in result.checks)
-    ]
+    """Tests that were skipped before their end. Run whole, they might use any baseline."""
+    skipped = [r for r in run.results() if r.outcome == Outcome.SKIPPED and not r.ran_to_end]
+    return [result.test for result in skipped if result.target in (target, "")]
 
 
-def _of_other_recipes(run: Run, target: TargetRecord, shelf: Shelf) -> list[Path]:
+def _of_other_recipes(run: Run, target: TargetRecord, shelf: EntryStore) -> list[Path]:
     """Numerics for this kind of device, of cases that now keep theirs under another key."""
     met = [run.captures(each.name) for each in run.manifest.targets]
     met.append(run.baselines(target.origin.baseline_set))

@@ -207,12 +207,12 @@ def test_a_capture_is_not_taken_for_its_run(results):
 def test_a_pass_keeps_its_headroom_and_the_tensors_closest_to_their_limit(results):
     (check,) = results["headroom"].checks
     assert (check.status, check.metrics) == ("passed", {"headroom": 0.75})
-    kept = check.details["tensors"]
-    assert (check.details["compared"], len(kept), kept[0]["name"]) == (300, 200, "[299]")
+    kept = check.details.tensors
+    assert (check.details.compared, len(kept), kept[0]["name"]) == (300, 200, "[299]")
 
 
 def test_nan_survives_the_run_folder(results):
-    (tensor,) = results["nan"].checks[0].details["tensors"]
+    (tensor,) = results["nan"].checks[0].details.tensors
     assert tensor["worst"] == {"index": [1], "expected": 2.0, "actual": "nan"}
 
 

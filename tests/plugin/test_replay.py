@@ -76,7 +76,7 @@ def test_waivers_excuse_findings_and_an_idle_one_is_reported(project):
     settings = '[tool.ir-harness.diff]\nfail-on = "never"\n'
     project.write("pyproject.toml", settings + waiver.format("e") + waiver.format("Unheard"))
     run = project.run(*ON_3_4, "--against", "3.1", exits=0)
-    assert any(found["waived"] for c in checks(run, "ir") for found in c.details["findings"])
+    assert any(found.waived for c in checks(run, "ir") for found in c.details.findings)
     assert run.manifest.warnings == ["a waiver matched nothing: summary Unheard (Unheard)"]
 
 

@@ -9,21 +9,21 @@ from harness.diff import compare
 from harness.ir import load
 from harness.ir.stats import statistics
 from harness.report import write_reports
-from harness.report.document import Parcels
-from harness.report.dossier import Dossier, Side
+from harness.report.case_data import CaseData, Source
+from harness.report.document import PackedData
 from harness.report.encoding import encode_pairs
 from harness.report.pipeline import pipeline_of
-from harness.report.signoff import Total, comparison
+from harness.report.signoff import Total, sign_off
 from harness.store import Check, TestResult
 from tests.recordings import SDKS, recording
 from tests.report.nights import Night, ir_check, recorded
 
 TORCH_BERT = Path(__file__).parents[1] / "ir" / "torch-bert-checkpoint.json.gz"
-SIDES = {sdk: Side(sdk, baseline_set=f"poplar-{sdk}-ipu2") for sdk in SDKS}
+SIDES = {sdk: Source(sdk, baseline_set=f"poplar-{sdk}-ipu2") for sdk in SDKS}
 
 
-def dossier(name, *pairs, waive=False):
-    found = Dossier(name, Parcels())
+def case_data(name, *pairs, waive=False):
+    found = CaseData(name, PackedData())
     for before, after in pairs:
         diff = compare(recording(before, name), recording(after, name))
         found.add_program(before, diff.before)
@@ -33,13 +33,13 @@ def dossier(name, *pairs, waive=False):
     return found
 
 
-def sign_off(*dossiers):
-    return comparison(SIDES["2.6"], SIDES["3.1"], dossiers)
+def upgrade(*cases):
+    return sign_off(SIDES["2.6"], SIDES["3.1"], cases)
 
 
 def test_major_findings_hold_minor_ones_need_a_look_and_renaming_is_unchanged():
     names = ("resnet-batch_norm", "resnet-group_norm-2_replicas", "image_input-8bit-fp16")
-    rows = sign_off(*(dossier(name, ("2.6", "3.1")) for name in names)).rows
+    rows = upgrade(*(case_data(name, ("2.6", "3.1")) for name in names)).rows
     assert {row.case: row.verdict for row in rows} == dict(
         zip(names, ("hold", "look", "unchanged"))
     )
@@ -48,13 +48,13 @@ def test_major_findings_hold_minor_ones_need_a_look_and_renaming_is_unchanged():
 
 
 def test_a_waiver_turns_a_hold_into_a_look():
-    (row,) = sign_off(dossier("resnet-batch_norm", ("2.6", "3.1"), waive=True)).rows
+    (row,) = upgrade(case_data("resnet-batch_norm", ("2.6", "3.1"), waive=True)).rows
     assert row.verdict == "look" and "waived" in row.why
 
 
 def test_a_failed_test_holds_unless_it_only_repeats_the_findings():
     name = "resnet-group_norm-2_replicas"
-    found = dossier(name, ("2.6", "3.1"))
+    found = case_data(name, ("2.6", "3.1"))
     same = ir_check(recorded("3.1", "2.6"), compare(recording("2.6", name), recording("3.1", name)))
 
     def verdict(check, message=""):
@@ -66,19 +66,23 @@ def test_a_failed_test_holds_unless_it_only_repeats_the_findings():
             checks=[check],
         )
         found.tests["3.1"] = [failed]
-        (row,) = sign_off(found).rows
+        (row,) = upgrade(found).rows
         return row.verdict, row.lead
 
-    assert verdict(same) == ("look", same.details["findings"][0]["summary"])
+    assert verdict(same) == ("look", same.details.findings[0].summary)
     assert verdict(same, "E   assert 6 == 8") == ("hold", "assert 6 == 8")
     assert verdict(Check("timing", "failed", "slower")) == ("hold", "slower")
 
 
 def test_a_case_on_one_side_only_is_never_unchanged():
-    found = Dossier("mlp", Parcels())
+    found = CaseData("mlp", PackedData())
     found.add_program("2.6", recording("2.6", "mlp-sgd"))
-    (row,) = sign_off(found).rows
-    assert (row.verdict, row.why, row.unchecked[0]) == ("look", "no IR from 3.1", "structure")
+    (row,) = upgrade(found).rows
+    assert (row.verdict, row.why, row.unchecked[0]) == (
+        "look",
+        "not checked: no IR from 3.1",
+        "structure",
+    )
 
 
 def test_each_finding_appears_once_with_the_first_sdk_that_has_it():
@@ -87,11 +91,11 @@ def test_each_finding_appears_once_with_the_first_sdk_that_has_it():
         "tied_gather-infer-1_splits-fused",
         "tied_gather-sgd-1_splits-fused",
     )
-    dossiers = [dossier(name, ("2.6", "3.1"), ("2.6", "3.4")) for name in names]
-    findings = comparison(SIDES["2.6"], SIDES["3.4"], dossiers, between=[SIDES["3.1"]]).findings
+    cases = [case_data(name, ("2.6", "3.1"), ("2.6", "3.4")) for name in names]
+    findings = sign_off(SIDES["2.6"], SIDES["3.4"], cases, between=[SIDES["3.1"]]).findings
 
     def only(word):
-        (found,) = [finding for finding in findings if word in finding.sighting.summary]
+        (found,) = [finding for finding in findings if word in finding.finding.summary]
         return found.first_seen.name, tuple(found.cases)
 
     assert only("unbiased_variance") == ("3.1", names[:1])

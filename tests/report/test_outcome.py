@@ -7,14 +7,14 @@ from harness.cli import run
 from harness.report import commands
 from harness.report.junit import junit
 from harness.report.matrix import STATES, matrix_of
-from harness.report.outcome import outcome_of
+from harness.report.outcome import RunOutcome
 from harness.report.summary import summary
 from harness.store import Check
 from tests.report.nights import NASTY, TORCH, Night, node_id, recorded
 
 
 def outcome(night):
-    return outcome_of(night.run.manifest, night.run.results(), exit_code=night.run.exit_code())
+    return RunOutcome(night.run)
 
 
 def finding(identity="f1", summary="Relu replaced by Gelu", waived="", severity="major"):
@@ -86,7 +86,7 @@ def test_messages_that_differ_only_in_their_case_or_figures_are_said_once(tmp_pa
         night.result(TORCH, case, "skipped", timing, aspect="speed", message=timing.summary)
 
     found = outcome(night)
-    assert cases([*found.broken, *found.skips, *found.doubts]) == [
+    assert cases([*found.broken, *found.skips, *found.warnings]) == [
         (words, ["mlp", "mlp-wide"])
         for words in (
             "found the device busy: no IPU is free",
@@ -102,13 +102,13 @@ def test_a_waived_finding_is_shown_with_its_reason_and_fails_nothing(tmp_path):
     night.result(TORCH, "a", "passed", finding(waived="agreed"))
 
     assert outcome(night).verdict == "passed"
-    assert cases(outcome(night).doubts) == [("Relu replaced by Gelu (waived: agreed)", ["a"])]
+    assert cases(outcome(night).warnings) == [("Relu replaced by Gelu (waived: agreed)", ["a"])]
 
 
 @pytest.mark.parametrize(
     "outcomes, fields, headline",
     [
-        (["passed", "skipped"], {}, "Nothing broke"),
+        (["passed", "skipped"], {}, "Nothing broke, but 1 test was skipped"),
         (["skipped"], {}, "Nothing was checked"),
         (["broken", "passed"], {}, "Machine trouble: 1 test could not run"),
         (["broken", "failed"], {}, "1 test failed, with 1 cause"),
@@ -216,17 +216,17 @@ def test_commands_pass_names_through_a_shell_unchanged(tmp_path, monkeypatch, na
 
 def test_harness_run_understands_every_option_of_a_rerun():
     options = {"against": "poplar-2.6-ipu2", "time_against": "-old", "strict": True}
-    words = shlex.split(commands.rerun("new", ["t.py::test[new-$x y]"], **options))
+    words = shlex.split(commands.rerun(["new"], ["t.py::test[new-$x y]"], **options))
     understood = run.command.make_context("run", words[2:]).params
     expected = {**options, "target": ("new",), "pytest_arguments": ("t.py::test[new-$x y]",)}
     assert {name: understood[name] for name in expected} == expected
 
 
 def test_a_rerun_names_only_the_options_that_were_used():
-    assert commands.rerun("new", ["t.py::test[new]"], against="", time_against="old") == (
+    assert commands.rerun(["new"], ["t.py::test[new]"], against="", time_against="old") == (
         "harness run --target new --time-against old --full 't.py::test[new]'"
     )
-    assert commands.rerun("in-process", ["t.py::test"], strict=True) == (
+    assert commands.rerun(["in-process"], ["t.py::test"], strict=True) == (
         "harness run --strict --full t.py::test"
     )
 

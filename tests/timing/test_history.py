@@ -208,7 +208,7 @@ def test_a_database_that_is_not_ours_to_write_is_left_alone(tmp_path, history, s
 def test_a_verdict_sees_only_earlier_nights_like_its_own(upgrade, history):
     def nights(**facts):
         before = upgrade[15].manifest.started
-        return history.nights("speed", "bert", "ipu", origin(**facts), before=before)
+        return history.recent_values("speed", "bert", "ipu", origin(**facts), before=before)
 
     assert nights(version="3.4") == values(history, "speed")[12:15]
     assert nights(version="3.4", machine="two") == []
@@ -217,7 +217,7 @@ def test_a_verdict_sees_only_earlier_nights_like_its_own(upgrade, history):
 def test_nights_that_agree_exactly_all_count(tmp_path, history):
     for number in range(3):
         history.add(night(tmp_path, number, [{"speed": 5}]))
-    assert history.nights("speed", "bert", "ipu", origin(), before="2026") == [5] * 3
+    assert history.recent_values("speed", "bert", "ipu", origin(), before="2026") == [5] * 3
 
 
 def test_a_snapshot_holds_the_past_of_that_run(upgrade, history, tmp_path):

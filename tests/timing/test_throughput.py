@@ -143,7 +143,7 @@ def test_timings_are_in_pytest_benchmarks_table_and_json(accepted):
 
 def test_a_slowdown_fails_once_confirmed_and_the_rest_pass(project):
     checks = project.run("test_", STEP="0.75", COMPILE="230")
-    assert {name: check.details["verdict"] for name, check in checks.items()} == {
+    assert {name: check.details.verdict for name, check in checks.items()} == {
         "model[ipus]": "regressed",
         "loader[ipus]": "regressed",
         "direct[ipus]": "regressed",
@@ -151,8 +151,8 @@ def test_a_slowdown_fails_once_confirmed_and_the_rest_pass(project):
         "compile[ipus-True]": "unchanged",
     }
     model = checks["model[ipus]"]
-    assert model.details["change"] == pytest.approx(-1 / 3)
-    assert len(model.details["samples"]) == 2 * len(model.details["baseline_samples"])
+    assert model.details.change == pytest.approx(-1 / 3)
+    assert len(model.details.samples) == 2 * len(model.details.baseline_samples)
     assert model.summary.startswith("throughput regressed: -33.3% (")
     assert model.summary.endswith("in the baseline of poplar-3.4-ipu2; the IR is unchanged")
     assert "The history has 1 earlier run." in model.explanation
@@ -164,8 +164,8 @@ def test_a_slowdown_fails_once_confirmed_and_the_rest_pass(project):
 
 def test_the_threshold_is_the_cases_own_and_findings_are_named(project):
     (check,) = project.run("test_model", STEP="0.55", THRESHOLD="0.2", IR="second.json").values()
-    assert check.details["verdict"] == "unchanged"
-    assert check.details["findings"]
+    assert check.details.verdict == "unchanged"
+    assert check.details.findings
     assert "AdamVarUpdate" in check.summary.partition("; the IR has ")[2]
 
 

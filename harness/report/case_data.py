@@ -11,7 +11,7 @@ from harness.diff.listing import cost_text
 from harness.ir.model import Program
 from harness.ir.stats import PEAK, statistics
 from harness.report.causes import label
-from harness.report.document import Parcels, render
+from harness.report.document import PackedData, render
 from harness.report.encoding import encode_finding, encode_pairs, encode_program
 from harness.report.pipeline import pipeline_of
 from harness.store.records import Origin, TestResult
@@ -32,7 +32,7 @@ TOTALS = {
 
 
 @dataclass(frozen=True)
-class Side:
+class Source:
     """Somewhere that programs come from: a target, a set of baselines, a file or a folder."""
 
     name: str
@@ -47,7 +47,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class FindingSummary:
     """A finding in one case, without its places."""
 
     id: str
@@ -59,11 +59,11 @@ class Sighting:
 
 
 @dataclass
-class Dossier:
+class CaseData:
     """One case. Its bulk is packed at once, so that only one case's programs are ever in memory."""
 
     name: str
-    parcels: Parcels
+    packed: PackedData
     call: str = ""
     #: Why a program could not be shown.
     problems: list[str] = field(default_factory=list)
@@ -72,12 +72,12 @@ class Dossier:
     states: dict[str, dict[str, str]] = field(default_factory=dict)
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     sides: dict[str, dict[str, Any]] = field(default_factory=dict)
-    sightings: dict[tuple[str, str], list[Sighting]] = field(default_factory=dict)
+    findings: dict[tuple[str, str], list[FindingSummary]] = field(default_factory=dict)
     diffs: list[dict[str, Any]] = field(default_factory=list)
 
     def add_program(self, side: str, program: Program, origin: Origin | None = None) -> None:
         self.sides[side] = {
-            "program": self.parcels.add(encode_program(program)),
+            "program": self.packed.add(encode_program(program)),
             "totals": statistics(program).totals,
             "pipeline": pipeline_of(program),
             "origin": to_builtins(origin),
@@ -87,15 +87,16 @@ class Dossier:
         self,
         before: str,
         after: str,
-        diff: Diff | None,
+        diff: Diff,
         *,
         waivers: Mapping[str, str] | None = None,
         accept: Callable[[str], str] | None = None,
+        rerun: str = "",
     ) -> None:
-        """No diff stands for identical files. `waivers` and `accept` take a finding's id."""
-        findings, waivers = diff.findings if diff else (), waivers or {}
-        self.sightings[before, after] = [
-            Sighting(
+        """`waivers` and `accept` take a finding's id. `rerun` repeats this very comparison."""
+        findings, waivers = diff.findings, waivers or {}
+        self.findings[before, after] = [
+            FindingSummary(
                 f.id,
                 f.severity,
                 f.summary,
@@ -109,13 +110,15 @@ class Dossier:
             {**encode_finding(f), "waived": waivers.get(f.id), "accept": accept and accept(f.id)}
             for f in findings
         ]
-        pairs = encode_pairs(diff.pairs) if diff and findings else []
-        self.diffs.append({"before": before, "after": after, "findings": encoded, "pairs": pairs})
+        pairs = encode_pairs(diff.pairs) if findings else []
+        self.diffs.append(
+            {"before": before, "after": after, "findings": encoded, "pairs": pairs, "rerun": rerun}
+        )
 
     def pack(self, tabs: Sequence[str], first: str) -> str:
         """`tabs` are the sides that can be opened, and `first` the one that opens unasked."""
         shown = ("call", "problems", "sides", "diffs", "results")
-        return self.parcels.add(
+        return self.packed.add(
             {"tabs": tabs, "first": first, **{name: getattr(self, name) for name in shown}}
         )
 
@@ -124,19 +127,19 @@ def page(
     template: str,
     *,
     title: str,
-    sides: Sequence[Side],
-    cases: Sequence[tuple[Dossier, str]],
-    parcels: Parcels,
+    sides: Sequence[Source],
+    cases: Sequence[tuple[CaseData, str]],
+    packed: PackedData,
     home: str = "",
     **values: Any,
 ) -> str:
-    """`cases` are dossiers with their parcels' keys. A page with a `home` opens on that case."""
-    findings: dict[str, list[tuple[str, str, str, bool]]] = {}
-    for dossier, _ in cases:
-        for (before, after), sightings in dossier.sightings.items():
-            for sighting in sightings:
-                alone = len(sightings) == 1
-                findings.setdefault(sighting.id, []).append((dossier.name, before, after, alone))
+    """`cases` come with the keys of their packed data. A page with a `home` opens on that case."""
+    places: dict[str, list[tuple[str, str, str, bool]]] = {}
+    for case, _ in cases:
+        for (before, after), findings in case.findings.items():
+            for finding in findings:
+                alone = len(findings) == 1
+                places.setdefault(finding.id, []).append((case.name, before, after, alone))
     index = {
         "title": title,
         "home": home,
@@ -149,8 +152,8 @@ def page(
             }
             for s in sides
         ],
-        "cases": [(dossier.name, key) for dossier, key in cases],
-        "findings": findings,
+        "cases": [(case.name, key) for case, key in cases],
+        "findings": places,
         "totals": list(TOTALS.items()),
     }
-    return render(template, parcels=parcels, index=index, title=title, home=home, **values)
+    return render(template, packed=packed, index=index, title=title, home=home, **values)

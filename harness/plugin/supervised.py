@@ -7,17 +7,23 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generator
 
 import pytest
 
-from harness.runner.resuming import standing_tests
+from harness.errors import HarnessError
+from harness.plugin.selection import ELSEWHERE
+from harness.runner.resuming import kept_tests
 from harness.runner.shards import assign, parse_shard
 from harness.runner.supervision import GRACE_SECONDS
 from harness.store import Run, TestResult
 from harness.store.durations import given_durations
 from harness.store.merge import write_division
+from harness.store.records import Outcome
+from harness.store.runs import stored_id
+from harness.text import printable
 
 _WATCH_SECONDS = 0.25
 
@@ -37,10 +43,10 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(Night(config))
+    config.pluginmanager.register(SupervisedRun(config))
 
 
-class Night:
+class SupervisedRun:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._run = Run(Path(config.getoption("harness_out")))
@@ -53,16 +59,21 @@ class Night:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        tests = [item.nodeid for item in items]
+        tests = [stored_id(item.nodeid) for item in items]
         if shard := self._run.manifest.shard:
             index, count = parse_shard(shard)
             shards = assign(tests, given_durations(self._run), count)
-            write_division(self._run, shards)
+            try:
+                write_division(self._run, shards)
+            except HarnessError as error:
+                raise pytest.UsageError(printable(str(error))) from None
             tests = shards[index - 1]
-        to_run = set(tests) - standing_tests(self._run)
-        if left_out := [item for item in items if item.nodeid not in to_run]:
+        to_run = set(tests) - kept_tests(self._run)
+        if left_out := [item for item in items if stored_id(item.nodeid) not in to_run]:
+            for item in left_out:
+                item.stash[ELSEWHERE] = True
             self._config.hook.pytest_deselected(items=left_out)
-            items[:] = [item for item in items if item.nodeid in to_run]
+            items[:] = [item for item in items if ELSEWHERE not in item.stash]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:
@@ -73,9 +84,10 @@ class Night:
         ids = f"-{crashitem.partition('[')[2].rstrip(']')}-"
         target = max((name for name in names if f"-{name}-" in ids), key=len, default="")
         message = "the pytest worker that was running this test died"
-        self._run.put_result(
-            TestResult(test=crashitem, target=target, outcome="broken", message=message)
-        )
+        with suppress(HarnessError):  # On a full disk, it is left as not finished.
+            self._run.put_result(
+                TestResult(test=crashitem, target=target, outcome=Outcome.BROKEN, message=message)
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

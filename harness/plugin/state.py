@@ -1,0 +1,87 @@
+"""What all the tests of one pytest process share: settings, targets, run folder and runner."""
+
+from __future__ import annotations
+
+import sys
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.runner import Runner, Target, resolve_targets
+from harness.runner.opening import open_run
+from harness.settings import Settings
+from harness.store import Baselines, Origin, Run
+from harness.store.records import TargetRecord
+from harness.text import printable
+
+
+class State:
+    def __init__(self, config: pytest.Config, settings: Settings, run_id: str) -> None:
+        self.config, self.settings, self._run_id = config, settings, run_id
+        self.baselines = Baselines(settings.baselines_folder)
+        #: None until something needs the run's folder.
+        self.opened: Run | None = None
+
+    def option(self, name: str) -> Any:
+        return self.config.getoption(f"harness_{name}")
+
+    @property
+    def dry(self) -> bool:
+        """pytest will call no test, so there is nothing to record."""
+        return any(self.config.getoption(name, False) for name in ("collectonly", "setuponly"))
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        return resolve_targets(self.settings, self.option("target") or ())
+
+    @cached_property
+    def time_against(self) -> Target | None:
+        name = self.option("time_against")
+        rivals = resolve_targets(self.settings, [name]) if name else []
+        if any(rival.replayed for rival in rivals):
+            raise HarnessError(f"{name} is a recording, and cannot be timed")
+        return rivals[0] if rivals else None
+
+    @property
+    def run(self) -> Run:
+        if self.opened is None:
+            arguments = list(map(str, self.config.invocation_params.args))
+            out = self.option("out") and self.config.invocation_params.dir / self.option("out")
+            if self.dry:  # Under --setup-only, a user's fixture may still compile.
+                scratch = TemporaryDirectory()
+                self.config.add_cleanup(scratch.cleanup)
+                out = Path(scratch.name)
+            self.opened = open_run(
+                self.settings, out, self._run_id, arguments, strict=self.option("strict")
+            )
+            getattr(self.config, "workeroutput", {})["ir_harness_run"] = bytes(self.opened.folder)
+        return self.opened
+
+    @cached_property
+    def runner(self) -> Runner:
+        return Runner(self.run, self.settings, self._show_progress)
+
+    def against(self, origin: Origin) -> str:
+        """The baseline set that this origin's captures are checked against."""
+        wanted = self.option("against")
+        return (wanted and self.baselines.against(origin, wanted)) or origin.baseline_set
+
+    def declare(self, name: str, origin: Origin, *, replayed: bool, complete: bool) -> None:
+        """List a target in the run's manifest."""
+        record = TargetRecord(name, origin, replayed, self.against(origin), complete)
+        with self.run.locked():
+            listed = {known.name: known for known in self.run.manifest.targets}
+            if listed.get(name) != record:
+                self.run.update(targets=list({**listed, name: record}.values()))
+
+    def _show_progress(self, message: str) -> None:
+        capturing = self.config.pluginmanager.getplugin("capturemanager")
+        if capturing is None:
+            print(printable(message), file=sys.stderr)
+            return
+        with capturing.global_and_fixture_disabled():
+            print(f"\n{printable(message)}", end=" ", file=sys.stderr, flush=True)
