@@ -81,7 +81,7 @@ def pytest_runtest_call() -> Generator[None, Any, Any]:
     try:
         return (yield)
     except Exception as error:
-        if "harness.query.found" in sys.modules:
+        if "harness.query.answers" in sys.modules:
             import_module("harness.plugin.explanations").explain(error)
         raise
 

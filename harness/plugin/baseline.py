@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Iterator
 
+from harness.dialects.popart.sources import is_compiled_model
+from harness.dialects.sources import ir_text
 from harness.errors import CorruptFile, HarnessError
-from harness.ir.sources import ir_text, is_compiled_model
 from harness.ir.stats import statistics
 from harness.plugin.captures import Capture, health_checks
 from harness.plugin.context import IN_PROCESS, Context

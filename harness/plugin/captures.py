@@ -9,14 +9,17 @@ import pytest
 
 from harness.ir import Program
 from harness.ir.printing import op_line
+from harness.ir.rules import RuleSeverity
 from harness.plugin.context import Context
 from harness.query import QueryableProgram, queryable
 from harness.query.health import examine, ignored_rules
 from harness.runner import Execution, Recipe
 from harness.store import Case, Check, Entry, identify
 from harness.store.records import Aspect, CheckKind, HealthDetails, Status
+from harness.text import plural
 
 _OPS_SHOWN = 5
+_CASTS_SHOWN = 10
 
 
 class Capture:
@@ -53,7 +56,13 @@ class Capture:
         if context.state.option("structure_only"):
             pytest.skip("this run checks structure only")
         recipe = Recipe(steps, seed, weights, inputs, state, save_state)
-        return context.state.runner.execute(self.target, self.case, recipe, ipus=context.ipus)
+        done = context.state.runner.execute(self.target, self.case, recipe, ipus=context.ipus)
+        if done.casts:
+            count = plural(len(done.casts), "supplied weight")
+            summary = f"{count} changed when cast to the model's dtype"
+            listed = "\n".join(done.casts[:_CASTS_SHOWN])
+            context.record(Check(CheckKind.CAST, Status.WARNING, summary, self.case.id, listed))
+        return done
 
     @cached_property
     def _program(self) -> QueryableProgram:
@@ -95,7 +104,7 @@ def health_checks(context: Context, capture: Capture) -> Iterator[Check]:
     for problem in examine(capture._program, ignore=ignored_rules(context.state.settings.health)):
         yield Check(
             CheckKind.HEALTH,
-            Status.FAILED if problem.severity == "error" else Status.WARNING,
+            Status.FAILED if problem.severity == RuleSeverity.ERROR else Status.WARNING,
             problem.summary,
             capture.case.id,
             explanation="\n".join(map(op_line, problem.ops[:_OPS_SHOWN])),

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Iterator
 
 from harness.errors import HarnessError
-from harness.query.found import Answer
+from harness.query.answers import Answer
 
 # What pytest's assertion rewriting calls its temporaries. It clears them after each statement.
 _TEMPORARY = "@py_assert"

@@ -160,9 +160,7 @@ class NumericsFixture:
         others = [
             target
             for target in context.state.targets
-            if target != here
-            and target.compiler == here.compiler
-            and not (target.replayed or target.device == "offline")
+            if target != here and target.compiler == here.compiler and target.device_kind.runs
         ]
         if not others:
             reason = f"needs a second {here.compiler} target with a device, and this run has none"

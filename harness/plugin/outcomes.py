@@ -9,6 +9,7 @@ from typing import Any, Generator
 import pytest
 from msgspec.structs import replace
 
+from harness.child.adapter import FailureKind
 from harness.errors import CorruptFile, HarnessError
 from harness.plugin.baseline import ir_checks
 from harness.plugin.captures import Capture
@@ -92,7 +93,7 @@ def _unsupported_skips() -> Generator[None, Any, Any]:
     try:
         return (yield)
     except CaptureFailed as failure:
-        if failure.kind != "unsupported":
+        if failure.kind != FailureKind.UNSUPPORTED:
             raise
         reason = str(failure)
     pytest.skip(reason)
@@ -120,7 +121,7 @@ def _skip_if_nothing_was_checked(context: Context) -> None:
 
 def _is_the_machines_fault(error: BaseException | None) -> bool:
     if isinstance(error, CaptureFailed):
-        return error.kind == "machine"
+        return error.kind == FailureKind.MACHINE
     cause = error.__cause__ if isinstance(error, HarnessError) else None
     return isinstance(cause, OSError) and not isinstance(cause, _WRONG_PATH)
 
@@ -148,7 +149,7 @@ def _phase(
         message=_message(report),
         seconds=getattr(report, "duration", 0.0),
         by_checks=own and isinstance(error, (CheckFailed, CheckSkipped)),
-        gist=getattr(error, "summary", "") if own and isinstance(error, CaptureFailed) else "",
+        gist=error.summary if own and isinstance(error, CaptureFailed) else "",
     )
 
 

@@ -7,6 +7,7 @@ from typing import Iterable
 
 import pytest
 
+from harness.backends import BACKENDS
 from harness.errors import HarnessError
 from harness.runner import Target
 from harness.settings import Settings
@@ -14,7 +15,6 @@ from harness.text import suggestion
 
 #: On a test that another shard runs, or whose result a resumed run has kept.
 ELSEWHERE = pytest.StashKey[bool]()
-_COMPILERS = ("poplar", "torch")
 _NARROWING_OPTIONS = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
 
 
@@ -77,9 +77,10 @@ def _held_back(config: pytest.Config, item: pytest.Item, target: Target) -> bool
 def _compilers(item: pytest.Item, mark: pytest.Mark) -> tuple[str, ...]:
     """A misspelt name would quietly drop the test."""
     for name in mark.args:
-        if name not in _COMPILERS:
+        if name not in BACKENDS:
+            known = " or ".join(map(repr, BACKENDS))
             raise HarnessError(
-                f"{item.nodeid}: the mark `{mark.name}` takes 'poplar' or 'torch', not {name!r}."
-                + suggestion(str(name), _COMPILERS)
+                f"{item.nodeid}: the mark `{mark.name}` takes {known}, not {name!r}."
+                + suggestion(str(name), BACKENDS)
             )
-    return mark.args or _COMPILERS
+    return mark.args or tuple(BACKENDS)

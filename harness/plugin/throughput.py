@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 import pytest
 
+from harness.child.adapter import FailureKind
 from harness.diff import Diff
 from harness.errors import HarnessError
 from harness.plugin.timing_checks import Figures, TimingCheck
@@ -69,9 +70,11 @@ class ThroughputFixture:
         """Samples a second. Step latency, compile time and cycles are recorded with it."""
         __tracebackhide__ = True
         target = self._live_target()
-        if target.device == "offline":
-            raise CaptureFailed("unsupported", f"{target.name} has no device to time steps on")
-        quantity = SIMULATION if target.device == "model" else THROUGHPUT
+        if not target.device_kind.runs:
+            raise CaptureFailed(
+                FailureKind.UNSUPPORTED, f"{target.name} has no device to time steps on"
+            )
+        quantity = SIMULATION if target.device_kind.simulated else THROUGHPUT
         rules = self._rules(quantity, threshold, processes)
         schedule = Schedule(rounds, steps, warm_up)
         return self._check_steps(capture.case, quantity, rules, schedule, self._ir_diff(capture))
@@ -168,7 +171,9 @@ class ThroughputFixture:
     def _live_target(self) -> Target:
         target = self._context.target
         if target.replayed:
-            raise CaptureFailed("unsupported", f"{target.name} is a recording, and cannot be timed")
+            raise CaptureFailed(
+                FailureKind.UNSUPPORTED, f"{target.name} is a recording, and cannot be timed"
+            )
         return target
 
     def _rival(self) -> Target | None:

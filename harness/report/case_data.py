@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 from msgspec import to_builtins
 
 from harness.diff.listing import cost_text
-from harness.ir.model import Program
+from harness.ir import Program
 from harness.ir.stats import PEAK, statistics
 from harness.report.causes import label
 from harness.report.document import PackedData, render

@@ -8,6 +8,7 @@ from typing import Callable, Container, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from harness.diff import Severity
 from harness.store.failures import check_remark, earlier, finding_remarks, has_moved, own_remark
 from harness.store.records import CheckKind, Outcome, PastResult, Remark, Status, TestResult
 
@@ -108,7 +109,7 @@ def _ranked(causes: Iterable[Cause]) -> list[Cause]:
     turns: Counter[object] = Counter()
 
     def rank(cause: Cause) -> tuple[bool, int, int]:
-        minor = cause.remark.severity == "minor"
+        minor = cause.remark.severity == Severity.MINOR
         about = minor, frozenset(cause.subjects), cause.panel
         turns[about] += 1
         return minor, turns[about], -len(cause.subjects)

@@ -33,6 +33,7 @@ class RunOutcome:
         )
         finished = {result.test for result in results}
         self.unfinished = [test for test in manifest.planned if test not in finished]
+        self.uncaptured = sorted({case for t in manifest.targets for case in run.uncaptured(t)})
         self.without_baseline = self._cases(Status.NO_BASELINE)
 
     @property
@@ -138,6 +139,8 @@ class RunOutcome:
             yield f"{were(inconclusive, 'timing')} inconclusive"
         if replayed := self._cases(Status.SKIPPED, kind=CheckKind.IR):
             yield f"{were(len(replayed), 'case')} replayed with no baseline to compare"
+        if self.uncaptured and self.verdict == Outcome.PASSED:
+            yield f"{were(len(self.uncaptured), 'case')} only in the other version's baselines"
         # One that lacked a baseline, or was such a replay, has been counted.
         skipped = [r for r in self.results if r.outcome == Outcome.SKIPPED]
         if count := sum(not (result.by_checks and result.ran_to_end) for result in skipped):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Iterator
 from msgspec import to_builtins
 
 from harness.errors import HarnessError
-from harness.ir.model import Program
+from harness.ir import Program
 from harness.report.case_data import CaseData, Source, page
 from harness.report.causes import cases_of
 from harness.report.commands import accept_case, accept_finding, rerun
@@ -48,6 +48,7 @@ _TERMINAL_STYLE = re.compile(r"\x1b\[[0-9;]*m")
 def run_page(run: Run, outcome: RunOutcome) -> str:
     reader = _RunReader(run, outcome)
     cases = [reader.case(name) for name in reader.matrix]
+    cases += [reader.lone_case(name) for name in outcome.uncaptured if name not in reader.matrix]
     return page(
         "run.html",
         title=f"{outcome.headline} · {outcome.manifest.id}",
@@ -112,6 +113,13 @@ class _RunReader:
             return min(RANK["passed"], *(RANK[s] for s in case.states[target].values()))
 
         return case, case.pack(tabs, min(reversed(tabs), key=urgency))
+
+    def lone_case(self, name: str) -> tuple[CaseData, str]:
+        """One that the baselines of --against have, and no test of this run asked for."""
+        case = CaseData(name, self.packed, problems=["No test of this run asked for this case."])
+        sides = [s for s in self.baselines.values() if self.stores[s].path(name).exists()]
+        case.sides = {side: {} for side in sides}
+        return case, case.pack(sides[:1], sides[0])
 
     def comparisons(self, cases: list[CaseData]) -> Iterator[SignOff]:
         sides = [self.sides[name] for name in self.records]

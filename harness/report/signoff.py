@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Iterator, NamedTuple, Sequence
 
+from harness.diff import Severity
 from harness.enums import StrEnum
 from harness.ir.stats import PEAK
 from harness.report.case_data import TOTALS, CaseData, FindingSummary, Source
@@ -17,6 +18,7 @@ _WARNINGS = {
     CheckKind.HEALTH: "health warning",
     CheckKind.SOURCE: "stale recording",
     CheckKind.ORIGIN: "changed build",
+    CheckKind.CAST: "weights were cast",
 }
 _KINDS = {CheckKind.IR: "IR", CheckKind.TIMING: "speed"}
 _COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", PEAK)
@@ -110,9 +112,8 @@ def sign_off(
     for case in cases:
         present = [side.name in case.sides for side in (before, after)]
         # Another compiler has other cases, so their absence says nothing.
-        asked = any(
-            test.cases or test.outcome != Outcome.PASSED for test in case.tests.get(after.name, ())
-        )
+        tests = [test for side in (before, after) for test in case.tests.get(side.name, ())]
+        asked = any(map(_gave_no_ir, tests))
         if all(present) or (related and (any(present) or asked)):
             rows.append(_row(case, before, after))
         for finding in case.findings.get((before.name, after.name), ()):
@@ -162,10 +163,10 @@ def _row(case: CaseData, before: Source, after: Source) -> Row:
 
 
 def _findings(findings: Sequence[FindingSummary]) -> Iterator[Reason]:
-    for kind in ("major", "minor", "waived"):
+    for kind in (*Severity, "waived"):
         found = [s for s in findings if kind == ("waived" if s.waived else s.severity)]
         if found:
-            verdict = Decision.HOLD if kind == "major" else Decision.LOOK
+            verdict = Decision.HOLD if kind == Severity.MAJOR else Decision.LOOK
             yield Reason(verdict, f"{len(found):,} {kind}", found[0].summary)
 
 
@@ -196,3 +197,7 @@ def _doubt(check: Check) -> Reason:
     return Reason(
         Decision.LOOK, brief, check.summary * (check.kind in (CheckKind.HEALTH, CheckKind.ORIGIN))
     )
+
+
+def _gave_no_ir(test: TestResult) -> bool:
+    return test.outcome.bad or (test.outcome, test.aspect) == (Outcome.SKIPPED, Aspect.STRUCTURE)

@@ -7,9 +7,9 @@ import shutil
 from contextlib import suppress
 from typing import Callable
 
-from harness.errors import HarnessError
+from harness.errors import CorruptFile, HarnessError
 from harness.runner.opening import drop_replaced, now, release
-from harness.runner.runner import EXECUTIONS, KERNELS, SITTING, WORK
+from harness.runner.runner import EXECUTIONS, KERNELS, SESSION, WORK
 from harness.settings import Settings
 from harness.store import Baselines, Run, archive
 from harness.store.diffs import diffs_folder
@@ -47,6 +47,7 @@ def close_run(run: Run, settings: Settings, report: Callable[[Run], None] = lamb
     try:
         if not manifest.merged_from:  # Its shards have, on their own machines.
             keep_replaceable(run, Baselines(settings.baselines_folder))
+            _keep_other_versions(run, Baselines(settings.baselines_folder))
         unused = _unused_baselines(run, settings)
     except HarnessError as error:  # A bad baseline must not cost the run its report.
         errors, unused = [*errors, str(error)], {}
@@ -71,10 +72,20 @@ def close_run(run: Run, settings: Settings, report: Callable[[Run], None] = lamb
 def _make_room(run: Run) -> None:
     was_full = shutil.disk_usage(run.folder).free < _ALMOST_NOTHING
     (run.folder / WORK / _RESERVE).unlink(missing_ok=True)
-    for name in (KERNELS, SITTING):
+    for name in (KERNELS, SESSION):
         shutil.rmtree(run.folder / WORK / name, ignore_errors=True)
     if was_full and archive.has_gaps(run):
         run.note_error(f"the disk that holds {run.folder} is full")
+
+
+def _keep_other_versions(run: Run, baselines: Baselines) -> None:
+    """Copy the rest of each set that --against named, so the report can tell what was left out."""
+    for name in {target.against for target in run.manifest.targets if target.cross_version}:
+        store, copies = baselines.open_set(name), run.baselines(name)
+        for path in store.paths("ir"):
+            if not copies.path(path.parent.name).exists():
+                with suppress(CorruptFile):  # A test that needs it has said so.
+                    copies.copy(store.read(path), store)
 
 
 def _unused_baselines(run: Run, settings: Settings) -> dict[str, str]:

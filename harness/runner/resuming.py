@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from harness.errors import HarnessError
 from harness.runner.opening import REPORTS
-from harness.runner.runner import SITTING, WORK, Runner
+from harness.runner.runner import SESSION, WORK, Runner
 from harness.runner.targets import resolve_targets
 from harness.settings import Settings
 from harness.store import Run, TestResult, identify
@@ -27,7 +27,7 @@ _KEPT = "kept-tests"
 def reopen(run: Run, settings: Settings) -> None:
     if run.manifest.merged_from:
         raise HarnessError(f"{run.folder} is a merge: resume its shards, and merge them again")
-    shutil.rmtree(run.folder / WORK / SITTING, ignore_errors=True)
+    shutil.rmtree(run.folder / WORK / SESSION, ignore_errors=True)
     shutil.rmtree(diffs_folder(run), ignore_errors=True)
     _require_same_compilers(run, settings)
     run.update(finished="", errors=[], warnings=[])

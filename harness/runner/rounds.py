@@ -62,7 +62,7 @@ class Rounds:
 def steadied(target: Target) -> Target:
     """The target as it is timed. Whatever it sets for itself stands."""
     # Threads wait for each other, so one busy core would slow them all.
-    threads = target.threads or (1 if target.device == "cpu" else None)
+    threads = target.threads or (1 if target.device_kind.on_cpu else None)
     return msgspec.structs.replace(target, threads=threads, env={**STEADY_MALLOC, **target.env})
 
 
@@ -96,7 +96,7 @@ def time_rounds(
 
 def _common_core(targets: Sequence[Target]) -> int | None:
     """Cores run at different speeds at any moment, so work that needs only one shares one."""
-    single = all((t.device, t.threads, t.instances) == ("cpu", 1, 1) for t in targets)
+    single = all(t.device_kind.on_cpu and (t.threads, t.instances) == (1, 1) for t in targets)
     return max(os.sched_getaffinity(0)) if single and hasattr(os, "sched_getaffinity") else None
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.child.adapter import FailureKind
 from harness.runner.child import Child
 from harness.runner.failures import CaptureFailed
 from harness.runner.reference import time_reference
@@ -97,7 +98,9 @@ class Trials:
             for side, made in found.items():
                 if made.cached != cached:
                     does = "did not use the executable cache" if cached else "used a cache anyway"
-                    raise CaptureFailed("unsupported", f"{self._targets[side].name} {does}")
+                    raise CaptureFailed(
+                        FailureKind.UNSUPPORTED, f"{self._targets[side].name} {does}"
+                    )
             rival = (found[1].seconds,) if 1 in found else ()
             return Trial((found[0].seconds,), rival, tuple(reference))
 

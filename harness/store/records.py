@@ -109,6 +109,8 @@ class CheckKind(StrEnum):
     SOURCE = "source"
     #: The compiler's build or environment is not the baseline's.
     ORIGIN = "origin"
+    #: Supplied weights changed when cast to the model's dtype.
+    CAST = "cast"
     #: Two captures are different programs.
     VARIANTS = "variants"
     NUMERICS = "numerics"
@@ -116,13 +118,14 @@ class CheckKind(StrEnum):
 
     @property
     def aspect(self) -> Aspect:
-        others = {CheckKind.NUMERICS: Aspect.NUMERICS, CheckKind.TIMING: Aspect.SPEED}
-        return others.get(self, Aspect.STRUCTURE)
+        if self in (CheckKind.NUMERICS, CheckKind.CAST):
+            return Aspect.NUMERICS
+        return Aspect.SPEED if self == CheckKind.TIMING else Aspect.STRUCTURE
 
     @property
     def incidental(self) -> bool:
         """Made unasked, and recorded only when it finds something."""
-        return self in (CheckKind.HEALTH, CheckKind.SOURCE, CheckKind.ORIGIN)
+        return self in (CheckKind.HEALTH, CheckKind.SOURCE, CheckKind.ORIGIN, CheckKind.CAST)
 
 
 class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -273,6 +276,11 @@ class TargetRecord(msgspec.Struct, frozen=True):
     #: Every test of every case was asked for, so a baseline that none used is unused.
     complete: bool = False
 
+    @property
+    def cross_version(self) -> bool:
+        """It is checked against another version's baselines."""
+        return self.against not in ("", self.origin.baseline_set)
+
 
 class Remark(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that a result has to say: a finding, a check's summary, or its own message."""
@@ -332,6 +340,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     #: Unused baselines, waivers that matched nothing, and the like.
     warnings: List[str] = []
     #: The baselines that no test used, as paths within their folder.
-    unused: List[str] = []
+    unused: Optional[List[str]] = None
     previous_id: str = ""
     previous: List[PastResult] = []

@@ -12,7 +12,7 @@ from harness.errors import HarnessError
 from harness.store.entries import EntryStore, file_name
 from harness.store.files import read_record, write_record
 from harness.store.locks import Lock, locked
-from harness.store.records import Manifest, Outcome, TestResult
+from harness.store.records import Manifest, Outcome, TargetRecord, TestResult
 
 MANIFEST = "run.json"
 
@@ -55,6 +55,16 @@ class Run:
     def baselines(self, set_name: str) -> EntryStore:
         """Copies of the baselines that were compared against, as they were then."""
         return EntryStore(self.folder / "baselines" / file_name(set_name))
+
+    def uncaptured(self, target: TargetRecord) -> list[str]:
+        """The cases that another version's baselines have, and its target did not capture."""
+        if not target.cross_version:
+            return []
+        theirs, own = (
+            {path.parent.name for path in store.paths("ir")}
+            for store in (self.baselines(target.against), self.captures(target.name))
+        )
+        return sorted(theirs - own)
 
     def result_path(self, test: str) -> Path:
         name = hashlib.sha256(test.encode()).hexdigest()[:20]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.errors import HarnessError
 from harness.store.baselines import Baselines
 from harness.store.entries import EntryStore, file_name
 from harness.store.records import Entry, Outcome, TargetRecord
@@ -47,6 +48,10 @@ def unused_baselines(run: Run, baselines: Baselines) -> list[Unused]:
 
 def prunable(run: Run, baselines: Baselines) -> list[Unused]:
     """Those that the run itself found. A baseline made since is unknown to it, not unused."""
+    if run.manifest.unused is None:
+        raise HarnessError(
+            f"{run.folder} is too old to say which tests ran to their end. Run again"
+        )
     found = {baselines.folder / path for path in run.manifest.unused}
     return [unused for unused in unused_baselines(run, baselines) if unused.path in found]
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from harness.diff import compare
 from harness.store import FORMAT, Case, Check, Entry, Manifest, Origin, Run, TestResult
-from harness.store.records import PastResult, TargetRecord
+from harness.store.records import CheckKind, PastResult, Status, TargetRecord
 from tests.recordings import recording, recording_text
 
 NASTY = "=1+1</script><img src=x onerror=alert(1)><!-- ]]> \"'\\N &amp; {{7*7}} \x1b[2J\0"
@@ -36,7 +36,9 @@ class Night:
         )
         self.run = Run.create(folder, replace(manifest, **fields))
 
-    def result(self, target, case, outcome="passed", *checks, aspect="structure", message=""):
+    def result(
+        self, target, case, outcome="passed", *checks, aspect="structure", message="", **more
+    ):
         result = TestResult(
             test=node_id(target, case, aspect),
             target=target.name,
@@ -45,6 +47,7 @@ class Night:
             cases=[case] if case else [],
             message=message or "\n".join(c.summary for c in checks if c.status == "failed"),
             checks=[replace(check, case=check.case or case) for check in checks],
+            **more,
         )
         self.run.put_result(result)
 
@@ -75,9 +78,9 @@ def ir_check(target, diff, waived=""):
         {"id": f.id, "severity": f.severity, "summary": f.summary, "waived": waived}
         for f in diff.findings
     ]
-    status = "failed" if findings and not waived else "passed"
+    status = Status.FAILED if findings and not waived else Status.PASSED
     details = {"baseline_set": target.against, "findings": findings}
-    return Check("ir", status, f"{len(findings)} findings", details=details)
+    return Check(CheckKind.IR, status, f"{len(findings)} findings", details=details)
 
 
 def node_id(target, case, aspect="structure"):

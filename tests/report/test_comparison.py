@@ -15,6 +15,7 @@ from harness.report.encoding import encode_pairs
 from harness.report.pipeline import pipeline_of
 from harness.report.signoff import Total, sign_off
 from harness.store import Check, TestResult
+from harness.store.records import Status
 from tests.recordings import SDKS, recording
 from tests.report.nights import Night, ir_check, recorded
 
@@ -71,7 +72,7 @@ def test_a_failed_test_holds_unless_it_only_repeats_the_findings():
 
     assert verdict(same) == ("look", same.details.findings[0].summary)
     assert verdict(same, "E   assert 6 == 8") == ("hold", "assert 6 == 8")
-    assert verdict(Check("timing", "failed", "slower")) == ("hold", "slower")
+    assert verdict(Check("timing", Status.FAILED, "slower")) == ("hold", "slower")
 
 
 def test_a_case_on_one_side_only_is_never_unchanged():

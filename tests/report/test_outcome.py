@@ -81,7 +81,8 @@ def test_messages_that_differ_only_in_their_case_or_figures_are_said_once(tmp_pa
         health = Check("health", "warning", f"{len(case)} idle copies", details={"rule": "idle"})
         night.result(TORCH, case, "skipped", health, message=f"no recording of {case}; make one")
         busy = f"{case} on torch found the device busy.\nno IPU is free\nLog: {case}/log.txt"
-        night.result(TORCH, case, "broken", aspect="numerics", message=busy)
+        gist = "found the device busy: no IPU is free"
+        night.result(TORCH, case, "broken", aspect="numerics", message=busy, gist=gist)
         timing = Check("timing", "no_baseline", f"{len(case)} samples/s, with no baseline")
         night.result(TORCH, case, "skipped", timing, aspect="speed", message=timing.summary)
 

@@ -26,7 +26,12 @@ def night(settings, day, out=None, **outcomes):
     run.update(planned=list(outcomes))
     for test, outcome in outcomes.items():
         if outcome:
-            found = Check("ir", "passed", "", details={"findings": [finding(f"{test}{day}")]})
+            found = Check(
+                "ir",
+                outcome.replace("broken", "failed"),
+                "",
+                details={"findings": [finding(f"{test}{day}")]},
+            )
             run.put_result(TestResult(test=test, target="", outcome=outcome, checks=[found]))
     close_run(run, settings)
     return run
@@ -60,8 +65,10 @@ def test_a_rerun_of_one_test_forgets_neither_outcomes_nor_findings_of_the_others
     night(settings, 2, a="passed")
     manifest = night(settings, 3).manifest
     assert manifest.previous_id == dated(2)
-    assert [(past.test, past.outcome, past.findings) for past in manifest.previous] == [
-        ("a", "passed", ["a2"]),
+    assert [
+        (past.test, past.outcome, [r.finding for r in past.remarks]) for past in manifest.previous
+    ] == [
+        ("a", "passed", []),
         ("b", "failed", ["b1"]),
     ]
 

@@ -279,13 +279,14 @@ def test_mistyped_commands_do_not_cost_the_run_that_was_in_the_folder(night, cli
     assert not (night.root / "a/replaced").exists()
 
 
-def test_a_test_that_fails_in_another_way_is_new_and_one_with_other_figures_is_not(night, cli):
+def test_a_failure_is_the_same_or_has_changed_values_or_is_new(night, cli):
     headlines = []
-    for body in ("assert 6 == 8", "assert 7 == 8", "raise RuntimeError('boom')"):
+    for body in ("assert 9 == 8", "assert 9 == 8", "assert 0 == 8", "raise RuntimeError('boom')"):
         night.tests(f"def test_model(): {body}  # {'.' * len(headlines)}")
         assert cli("run").exit_code == 1
         headlines.append(night.summary().partition("\n")[0])
-    assert "nothing new" in headlines[1] and "1 new cause" in headlines[2]
+    news = [headline.partition("1 test failed: ")[2] for headline in headlines[1:]]
+    assert news == ["nothing new", "1 cause with changed values", "1 new cause"]
 
 
 def test_cases_are_found_in_a_folder_of_any_name_from_any_folder(night, cli, monkeypatch):
