@@ -17,9 +17,18 @@ from harness.text import plural
 def compare_bounds(
     values: Any, *, at_least: float | None = None, at_most: float | None = None
 ) -> Comparison:
-    """Every element must be finite and within the bounds, which are inclusive.
+    """Check that every element of `values` is finite and within the bounds, which are inclusive.
 
-    Headroom is the distance to the nearer bound, as a share of that bound (of 1, if it is 0).
+    Returns:
+        A result for each tensor. Headroom is the distance to the nearer bound, as a share of that
+        bound (of 1, if it is 0).
+
+    Raises:
+        HarnessError: There is no finite bound, or the two are out of order.
+
+    Example:
+        >>> compare_bounds({"loss": 0.25}, at_most=0.5)
+        <1 of 1 passed, with 50% headroom>
     """
     bounds = [bound for bound in (at_least, at_most) if bound is not None]
     if not bounds or not all(map(math.isfinite, bounds)) or bounds != sorted(bounds):

@@ -32,8 +32,15 @@ FORMAT = 1
 class WeightMap:
     """Rules between models A and B. A weight that no rule names keeps its name.
 
-    A weight may be in several rules, as a tied one is. A rule with a `*` takes only what no
-    earlier rule took. `only_a` and `only_b` name the weights that have no partner.
+    Args:
+        rules: A weight may be in several, as a tied one is. A rule with a `*` takes only what no
+            earlier rule took.
+        only_a, only_b: The weights that have no partner.
+
+    Example:
+        >>> mapping = WeightMap(Rule("W", "weight", transpose=True), only_a="*/adam_m")
+        >>> mapping.reversed().convert({"weight": np.ones((2, 3))})["W"].shape
+        (3, 2)
     """
 
     rules: tuple[Rule, ...]
@@ -54,7 +61,11 @@ class WeightMap:
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> WeightMap:
-        """From a TOML file, as docs/numerics.md describes."""
+        """The map in the TOML file at `path`, as docs/numerics.md describes it.
+
+        Raises:
+            HarnessError: The file cannot be read, or is no such map.
+        """
         try:
             table = _table(Path(path).read_bytes())
             if isinstance(table.get("format"), int) and table["format"] > FORMAT:
@@ -72,10 +83,15 @@ class WeightMap:
         return WeightMap(*map(inverse, self.rules), only_a=self.only_b, only_b=self.only_a)
 
     def convert(self, a: Any, *, into: Any = None) -> dict[str, np.ndarray]:
-        """A copy of A's weights as B holds them, in numpy arrays.
+        """A copy of A's weights as B holds them, in numpy arrays by name.
 
-        Given B's present weights as `into`, the result has exactly their names, shapes and dtypes,
-        and anything unmatched is an error. Those named by `only_b` keep their present values.
+        Args:
+            a: Anything that `read_weights` reads.
+            into: B's present weights. The result then has exactly their names, shapes and dtypes,
+                and those named by `only_b` keep their present values.
+
+        Raises:
+            HarnessError: A weight does not fit its rule, or has no partner in `into`.
         """
         translation = translate(without(read_weights(a), self.only_a), self.rules)
         problems, weights = translation.problems, translation.weights

@@ -39,9 +39,20 @@ POPART_PACKED_DTYPES = {
 
 
 def read_weights(source: Any) -> dict[str, np.ndarray]:
-    """Weights by name, from a path, a torch module, a state dict, or an ONNX model or its bytes.
+    """Read a model's weights.
 
-    Nested names are joined with dots. Arrays may share memory with the source.
+    Args:
+        source: A path, a torch module, a state dict, or an ONNX model or its bytes.
+
+    Returns:
+        Arrays by name, with nested names joined by dots. They may share memory with the source.
+
+    Raises:
+        HarnessError: The source is damaged, of no known format, or needs a library that is absent.
+
+    Example:
+        >>> list(read_weights({"dense": {"weight": np.ones(2)}}))
+        ['dense.weight']
     """
     if isinstance(source, (str, os.PathLike)):
         path = Path(source)

@@ -13,10 +13,21 @@ from harness.numerics.names import patterns
 
 @dataclass(frozen=True, init=False)
 class Rule:
-    """`a` in one model is `b` in the other. Either may be a list: the parts of a split weight.
+    """A weight of model A is a weight of model B.
 
-    Parts lie along `axis` of the weight as `a` holds it, and are equal unless `sizes` says
-    otherwise. `transpose` is True to reverse the axes, or their new order, going from `a` to `b`.
+    Args:
+        a, b: Its names, which may hold `{i}` for a number and `*` for any text. Either may be a
+            list: the parts of a split weight.
+        transpose: True to reverse the axes, or their new order, going from `a` to `b`.
+        axis: Where the parts lie, in the weight as `a` holds it.
+        sizes: The parts' lengths, if they are not equal.
+
+    Raises:
+        HarnessError: These contradict each other.
+
+    Example:
+        >>> print(Rule("Layer{i}/QK", ["layers.{i}.q", "layers.{i}.k"], axis=1))
+        rule Layer{i}/QK = layers.{i}.q + layers.{i}.k
     """
 
     a: tuple[str, ...]

@@ -19,10 +19,24 @@ def compare_samples(
     batch_size: int,
     drop_last: bool = False,
 ) -> Comparison:
-    """`expected` holds every sample's id. `instances` holds each instance's batches of ids.
+    """Check that one pass over a data set gave every sample exactly once.
 
-    Only an instance's last batch may be short. With `drop_last` none may be, all instances must
-    take as many steps, and just the samples that cannot fill one more step may be missing.
+    Args:
+        expected: Every sample's id.
+        instances: For each instance, its batches of ids.
+        batch_size: Only an instance's last batch may be shorter.
+        drop_last: None may be, all instances must take as many steps, and just the samples that
+            cannot fill one more step may be missing.
+
+    Returns:
+        Results for repeated, missing and unknown samples, and one for each instance.
+
+    Raises:
+        HarnessError: The expected ids repeat, or `instances` is not nested so.
+
+    Example:
+        >>> compare_samples(range(4), [[[0, 1], [2, 2]]], batch_size=2)
+        <2 of 4 failed; repeated samples: 1, expected 0: 2>
     """
     wanted = Counter(_ids(expected))
     if batch_size < 1:

@@ -68,10 +68,23 @@ def compare_tensors(
 ) -> Comparison:
     """Compare tensors or numbers, nested in any sequences, mappings and dataclasses.
 
-    An element passes when `abs(actual - expected) <= atol + rtol * abs(expected)`. A `margin`
-    instead limits each tensor's `sum((a - b)**2) / (sqrt(sum(a**2) * sum(b**2)) + 1e-8)`; with
-    `rtol` or `atol` as well, both must hold. NaN and infinity fail, unless `allow_nonfinite` is
-    set and both sides hold the same one.
+    Args:
+        rtol, atol: An element passes when `abs(actual - expected) <= atol + rtol * abs(expected)`.
+            Their defaults depend on the dtype.
+        margin: Limits each tensor's `sum((a - b)**2) / (sqrt(sum(a**2) * sum(b**2)) + 1e-8)`
+            instead. With `rtol` or `atol` as well, both must hold.
+        check_dtype: Dtypes must be the same.
+        allow_nonfinite: NaN and infinity pass where both sides hold the same one.
+
+    Returns:
+        A result for each tensor. One that either side lacks fails, as does comparing nothing.
+
+    Raises:
+        HarnessError: A tolerance is negative or not finite, or a value is not numeric.
+
+    Example:
+        >>> compare_tensors([1.0, 2.0], [1.0, 2.25], atol=0.5, rtol=0)
+        <1 of 1 passed, with 50% headroom>
     """
     tolerance = Tolerance(rtol, atol, margin, check_dtype, allow_nonfinite)
     left, right = flatten(expected), flatten(actual)

@@ -26,10 +26,21 @@ def compare_weights(
     check_dtype: bool = True,
     allow_nonfinite: bool = False,
 ) -> Comparison:
-    """Compare anything that `read_weights` reads; `a` is what is expected.
+    """Compare two models' weights. The options are those of `compare_tensors`.
 
-    A weight with no partner fails, on either side, unless the mapping names it. The options are
-    those of `compare_tensors`.
+    Args:
+        a, b: Anything that `read_weights` reads. `a` is what is expected.
+        mapping: From the names and layout of `a` to those of `b`.
+
+    Returns:
+        A result for each weight. One with no partner fails, unless the mapping leaves it out.
+
+    Raises:
+        HarnessError: A source cannot be read, or an option is wrong.
+
+    Example:
+        >>> compare_weights({"W": 1.0}, {"weight": 1.0}, WeightMap(Rule("W", "weight")))
+        <1 of 1 passed, with 100% headroom>
     """
     tolerance = Tolerance(rtol, atol, margin, check_dtype, allow_nonfinite)
     mapping = WeightMap() if mapping is None else mapping

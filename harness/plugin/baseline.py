@@ -28,10 +28,20 @@ class BaselineFixture:
         self._context = context
 
     def check(self, capture: Any, *, case: str = "", architecture: str = "ipu2") -> None:
-        """Fail if the IR differs from its baseline.
+        """Compare a capture's IR with its baseline. A version with no baselines only warns.
 
-        A PopTorch model or PopART session that the test compiled by itself needs a `case` name,
-        and its `architecture`.
+        Args:
+            capture: What `capture` gave, or a PopTorch model or PopART session that the test
+                compiled by itself.
+            case: The name of the baseline, for those two.
+            architecture: What those two were compiled for.
+
+        Raises:
+            AssertionError: A finding is not allowed, or the baseline is absent or corrupt.
+            HarnessError: `capture` is none of those things, or lacks its `case`.
+
+        Example:
+            >>> baseline.check(capture("cases.net:model"))
         """
         __tracebackhide__ = True
         context, health = self._context, []

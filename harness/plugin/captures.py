@@ -23,7 +23,7 @@ _CASTS_SHOWN = 10
 
 
 class Capture:
-    """What one case gave on one target."""
+    """What one case gave on one target. `replayed` is true if it was read from a recording."""
 
     def __init__(self, context: Context, case: Case, entry: Entry) -> None:
         self._context = context
@@ -34,6 +34,7 @@ class Capture:
 
     @property
     def ir(self) -> QueryableProgram:
+        """The compiled program, which answers the questions of docs/invariants.md."""
         self._context.read_ir = True
         return self._program
 
@@ -47,7 +48,25 @@ class Capture:
         state: bytes | None = None,
         save_state: bool = False,
     ) -> Execution:
-        """Run steps on the target's device, in a fresh process. Skips where there is none."""
+        """Run steps in a fresh process, once a run. Skips the test where there is no device.
+
+        Args:
+            steps: Calls from the host. With 0, the case is only compiled in full.
+            seed: For the initial weights and for random ops.
+            weights: Arrays by name, loaded first. A cast that changes their values is a warning.
+            inputs: One item a step, in place of the model's own.
+            state: An earlier result's `state`, to resume from.
+            save_state: Keep the weights with the optimiser's and the scheduler's state.
+
+        Returns:
+            The `outputs` of each step, `initial_weights`, `weights` and `state`.
+
+        Raises:
+            HarnessError: An argument is wrong, or the model, compiler or machine failed.
+
+        Example:
+            >>> first, second = capture("cases.net:model").run(steps=2).outputs
+        """
         __tracebackhide__ = True
         context = self._context
         context.aspect = Aspect.NUMERICS
@@ -85,11 +104,28 @@ class Capture:
 
 
 class CaptureFixture:
+    """The `capture` fixture."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
     def __call__(self, function: str, /, **parameters: Any) -> Capture:
-        """Compile `"package.module:function"`, once a run however many tests ask for it."""
+        """Compile a case, once a run however many tests ask for it.
+
+        Args:
+            function: The model function, as "package.module:function".
+            parameters: Its arguments, which must be JSON values.
+
+        Returns:
+            The capture. The test is skipped if this target cannot compile or replay the case.
+
+        Raises:
+            HarnessError: There is no such function, or the model, compiler or machine failed.
+            AssertionError: The IR breaks a health rule.
+
+        Example:
+            >>> assert capture("cases.net:model", splits=4).ir.select(family="matmul")
+        """
         __tracebackhide__ = True
         context = self._context
         case = identify(context.state.settings.root, function, parameters)

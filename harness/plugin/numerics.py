@@ -50,7 +50,17 @@ class _Caught(Exception):
 
 
 class NumericsFixture:
-    """`tolerance` is any of the options of `harness.numerics.compare_tensors`."""
+    """Each check is kept in the run, for the report, and returns nothing.
+
+    Args:
+        name: What the report calls a check.
+        tolerance: Any of the options of `harness.numerics.compare_tensors`.
+        mapping: From the first model's weights to the second's, if they are named otherwise.
+
+    Raises:
+        AssertionError: The check failed.
+        HarnessError: An argument is wrong, or a file cannot be read.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -60,6 +70,11 @@ class NumericsFixture:
     def tensors(
         self, expected: Any, actual: Any, *, name: str = "outputs", **tolerance: Any
     ) -> None:
+        """`actual` is close to `expected`, as `compare_tensors` decides.
+
+        Example:
+            >>> numerics.tensors({"loss": 0.5}, {"loss": 0.501}, rtol=0.01)
+        """
         __tracebackhide__ = True
         self._judge(name, compare_tensors(expected, actual, **tolerance))
 
@@ -72,6 +87,11 @@ class NumericsFixture:
         name: str = "weights",
         **tolerance: Any,
     ) -> None:
+        """The weights `b` are close to `a`, as `compare_weights` decides.
+
+        Example:
+            >>> numerics.weights({"w": 1.0}, {"w": 1.0}, name="after loading")
+        """
         __tracebackhide__ = True
         self._judge(name, compare_weights(a, b, mapping, **tolerance))
 
@@ -83,6 +103,11 @@ class NumericsFixture:
         at_most: float | None = None,
         name: str = "bounds",
     ) -> None:
+        """All `values` are finite and within the inclusive bounds, as `compare_bounds` decides.
+
+        Example:
+            >>> numerics.bounds(0.93, at_least=0.9, name="accuracy")
+        """
         __tracebackhide__ = True
         self._judge(name, compare_bounds(values, at_least=at_least, at_most=at_most))
 
@@ -95,12 +120,21 @@ class NumericsFixture:
         drop_last: bool = False,
         name: str = "samples",
     ) -> None:
+        """The `instances`' batches hold each `expected` id once, as `compare_samples` decides.
+
+        Example:
+            >>> numerics.samples(range(4), [[[0, 1]], [[2, 3]]], batch_size=2)
+        """
         __tracebackhide__ = True
         found = compare_samples(expected, instances, batch_size=batch_size, drop_last=drop_last)
         self._judge(name, found)
 
     def differ(self, a: Capture, b: Capture) -> None:
-        """The compiler made two programs. Were they one, their agreeing would prove nothing."""
+        """The captures `a` and `b` are different programs, or their agreeing would prove nothing.
+
+        Example:
+            >>> numerics.differ(capture("cases.net:model"), capture("cases.net:model", splits=4))
+        """
         __tracebackhide__ = True
         from harness.diff import compare
 
@@ -124,7 +158,12 @@ class NumericsFixture:
         trains: bool = True,
         **tolerance: Any,
     ) -> None:
-        """Two different programs, run from the same seed, give the same outputs and weights."""
+        """`differ`, then `same_run` on `steps` steps of each capture from one `seed`.
+
+        Example:
+            >>> whole, split = (capture("cases.net:model", splits=n) for n in (1, 4))
+            >>> numerics.equivalent(whole, split, steps=2, margin=1.5e-8)
+        """
         __tracebackhide__ = True
         self.differ(a, b)
         expected, actual = (side.run(steps=steps, seed=seed) for side in (a, b))
@@ -139,9 +178,13 @@ class NumericsFixture:
         trains: bool = True,
         **tolerance: Any,
     ) -> None:
-        """The same weights at the start, outputs at every step, and weights at the end.
+        """Two results of `Capture.run` agree in initial weights, outputs and final weights.
 
         If the model `trains`, its weights must also have moved by more than the tolerance.
+
+        Example:
+            >>> whole, split = (capture("cases.net:model", splits=n) for n in (1, 4))
+            >>> numerics.same_run(whole.run(steps=2), split.run(steps=2))
         """
         __tracebackhide__ = True
         _require_runs(expected, actual)
@@ -155,7 +198,16 @@ class NumericsFixture:
             self._judge("trained weights", _having_moved(trained, expected, tolerance), case)
 
     def elsewhere(self, capture: Capture, **recipe: Any) -> dict[str, Execution]:
-        """`capture.run(...)` on the run's other targets that have this compiler and a device."""
+        """`capture.run(**recipe)` on the run's other targets that have this compiler and a device.
+
+        Returns:
+            Each target's result, by its name. The test is skipped if there is no such target.
+
+        Example:
+            >>> net = capture("cases.net:model")
+            >>> for other in numerics.elsewhere(net, steps=2).values():
+            ...     numerics.same_run(net.run(steps=2), other)
+        """
         context, here = self._context, self._context.target
         others = [
             target
@@ -177,7 +229,16 @@ class NumericsFixture:
         max_bytes: int = MAX_BASELINE_BYTES,
         **tolerance: Any,
     ) -> None:
-        """Compare the outputs, or `values` made from them, with those accepted for this recipe."""
+        """Compare with what was accepted for this case, device and recipe. With none, only warn.
+
+        Args:
+            execution: What `Capture.run` gave.
+            values: A part or a summary of its outputs, to compare in their place.
+            max_bytes: The most that the baseline may hold.
+
+        Example:
+            >>> numerics.baseline(capture("cases.net:model").run(steps=2))
+        """
         __tracebackhide__ = True
         _require_runs(execution)
         case, origin = execution.case, execution.origin
@@ -217,9 +278,13 @@ class NumericsFixture:
 
     @contextmanager
     def must_fail(self, match: str) -> Iterator[None]:
-        """A check in the block must fail, in words that `match` finds. That is recorded as a pass.
+        """A check in the block must fail, in words that the regex `match` finds. That is a pass.
 
         It shows that the check, at its tolerance, can see a fault that was planted for it.
+
+        Example:
+            >>> with numerics.must_fail("at least 0.9"):
+            ...     numerics.bounds(0.5, at_least=0.9)
         """
         __tracebackhide__ = True
         self._fault_planted = True

@@ -13,6 +13,7 @@ import pytest
 from harness.errors import HarnessError
 from harness.plugin.benchmark_table import publish
 from harness.plugin.context import Context
+from harness.plugin.encoding import Encoding
 from harness.plugin.outcomes import CONTEXT, Outcomes
 from harness.plugin.selection import choose_tests, narrowed_targets, target_of, whole_suite
 from harness.plugin.state import State
@@ -35,6 +36,7 @@ class Session:
         self._collected: list[pytest.Item] = []
         self._error: HarnessError | OSError | None = None
         config.pluginmanager.register(Outcomes(self.state))
+        config.pluginmanager.register(Encoding(self.state))
 
     def join(self, folder: bytes) -> None:
         """Take up the run that an xdist worker opened."""

@@ -46,10 +46,21 @@ IN_PROCESS_NIGHT_NOISE = 0.02
 
 
 class ThroughputFixture:
-    """Each method measures, records its verdict, and fails the test on a confirmed regression.
+    """Each method times something and judges it. On a recording, it skips the test.
 
-    `threshold` is the relative change that matters. `processes` are started for one attempt, and
-    further attempts follow while the answer is in doubt.
+    Args:
+        threshold: The relative change that matters.
+        processes: Started for one attempt. More attempts follow while the answer is in doubt.
+        rounds: In each process, after one that is thrown away.
+        steps: Timed in each round.
+        warm_up: Untimed steps at the start of each round.
+
+    Returns:
+        The verdict, which is also kept in the run.
+
+    Raises:
+        AssertionError: A rerun confirmed a regression.
+        HarnessError: An argument is wrong, or the model, compiler or machine failed.
     """
 
     def __init__(self, context: Context) -> None:
@@ -67,7 +78,11 @@ class ThroughputFixture:
         steps: int = 10,
         warm_up: int = 1,
     ) -> Verdict:
-        """Samples a second. Step latency, compile time and cycles are recorded with it."""
+        """The capture's samples a second. Latency, compile time and cycles are recorded too.
+
+        Example:
+            >>> verdict = throughput.check(capture("cases.net:model"), threshold=0.04)
+        """
         __tracebackhide__ = True
         target = self._live_target()
         if not target.device_kind.runs:
@@ -90,7 +105,11 @@ class ThroughputFixture:
         steps: int = 20,
         warm_up: int = 1,
     ) -> Verdict:
-        """Samples a second from the loader that `function` returns, with no model behind it."""
+        """Samples a second from the iterable that `function` returns, given `parameters`.
+
+        Example:
+            >>> verdict = throughput.check_loader("cases.net:loader", {"batch_size": 8})
+        """
         __tracebackhide__ = True
         self._live_target()
         case = identify(self._context.state.settings.root, function, parameters or {})
@@ -100,7 +119,11 @@ class ThroughputFixture:
     def check_compile(
         self, capture: Capture, *, cached: bool = False, threshold: float = 0.2, processes: int = 2
     ) -> Verdict:
-        """The time of a cold compile, or with `cached` of a load. Each has its own baseline."""
+        """The time of a cold compile, or with `cached` of a load. Each has its own baseline.
+
+        Example:
+            >>> verdict = throughput.check_compile(capture("cases.net:model"))
+        """
         __tracebackhide__ = True
         target, rival = self._live_target(), self._rival()
         quantity = CACHED_LOAD if cached else COLD_COMPILE
@@ -119,9 +142,15 @@ class ThroughputFixture:
         name: str | None = None,
         threshold: float = 0.1,
     ) -> Verdict:
-        """Judge what pytest-benchmark's fixture has timed. `work` repeats it, for the reruns.
+        """Judge what pytest-benchmark's fixture `benchmark` has timed.
 
-        The baseline is kept under `name`, or else under the test's.
+        Args:
+            work: Repeats it, for the reruns.
+            name: Of the baseline, in place of the test's.
+
+        Example:
+            >>> benchmark.pedantic(dict, rounds=9)
+            >>> verdict = throughput.check_benchmark(benchmark, dict)
         """
         __tracebackhide__ = True
         context = self._context

@@ -20,7 +20,7 @@ _BEING_PRUNED = ".pruning-"
 
 
 def hold(folder: Path) -> Lock:
-    """Mark a run as in use until the lock is closed. Each of a run's processes may."""
+    """Mark a run as in use until the lock is closed. Several processes can do so at once."""
     return locked(folder / _IN_USE, shared=True)
 
 

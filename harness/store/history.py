@@ -61,9 +61,9 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 
 class History:
-    """Any number of processes may read and add at once. Reading never creates the file.
+    """The metrics in the file at `path`, which reading never creates.
 
-    `frame` is public. The other methods are the harness's own.
+    Any number of processes may read and add at once. `frame` is public. The rest is internal.
     """
 
     def __init__(self, path: Path | str) -> None:
@@ -113,7 +113,23 @@ class History:
     def frame(
         self, metric: str = "*", *, case: str = "*", target: str = "*", last: int | None = None
     ) -> pd.DataFrame:
-        """One row a point. `step` is true where a new level begins."""
+        """The history as a table.
+
+        Args:
+            metric, case, target: Each is a name or a shell pattern.
+            last: Keep only this many of each series' latest points.
+
+        Returns:
+            A row for each point, with `step` true where a new level begins. It is empty if nothing
+            matches, or there is no file.
+
+        Raises:
+            HarnessError: The file is damaged, or is from a newer release.
+
+        Example:
+            >>> list(History("reports/history.sqlite").frame("ops", target="torch")["value"])
+            [70.0, 71.0]
+        """
         import pandas as pd
 
         found = self.series(metric, case=case, target=target, last=last)

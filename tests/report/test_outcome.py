@@ -10,6 +10,7 @@ from harness.report.matrix import STATES, matrix_of
 from harness.report.outcome import RunOutcome
 from harness.report.summary import summary
 from harness.store import Check
+from harness.store.failures import carried_forward
 from tests.report.nights import NASTY, TORCH, Night, node_id, recorded
 
 
@@ -111,6 +112,12 @@ def test_a_waived_finding_is_shown_with_its_reason_and_fails_nothing(tmp_path):
     [
         (["passed", "skipped"], {}, "Nothing broke, but 1 test was skipped"),
         (["skipped"], {}, "Nothing was checked"),
+        (
+            ["skipped"],
+            {"strict": True},
+            "Failed: a strict run must check something; 1 test was skipped",
+        ),
+        (["skipped"], {"strict": True, "shard": "1/2"}, "Nothing was checked"),
         (["broken", "passed"], {}, "Machine trouble: 1 test could not run"),
         (["broken", "failed"], {}, "1 test failed, with 1 cause"),
         (["passed"], {"finished": ""}, "The run could not finish its job"),
@@ -239,3 +246,98 @@ def test_a_failed_invariant_is_not_hidden_by_the_findings_beside_it(tmp_path):
         "assert 6 == 8",
         "Relu replaced by Gelu",
     ]
+
+
+def ir(status, against="torch-2.13-cpu", count=1):
+    found = {"id": "f1", "severity": "major", "summary": "Gelu", "count": count}
+    details = {"baseline_set": against, "findings": [found] * (status == "failed")}
+    return Check("ir", status, status, details=details)
+
+
+def timing(status, change=-0.1, rival=""):
+    details = {"metric": "speed", "change": change, "threshold": 0.05, "rival": rival}
+    return Check("timing", status, f"{change:.0%}", details=details)
+
+
+def numbers(status, name="outputs", error=1):
+    return Check("numerics", status, f"off by {error}", details={"name": name})
+
+
+STALE = Check("source", "warning", "stale")
+NEW, MOVED, SAME, FIXED = "New failures", "Failing with changed values", "Still failing", "Fixed"
+
+
+@pytest.mark.parametrize(
+    "runs, heading",
+    [
+        ([("failed", ir("failed")), ("passed", ir("passed"))], FIXED),
+        ([("failed", ir("failed")), ("passed", ir("no_baseline"))], None),
+        ([("failed", ir("failed", "old")), ("passed", ir("passed"))], None),
+        ([("failed", ir("failed")), ("passed",)], None),
+        ([("failed", ir("failed")), ("skipped", ir("passed"))], None),
+        ([("failed", ir("failed")), ("broken",), ("passed",)], None),
+        ([("failed", ir("failed")), ("skipped",), ("passed", ir("passed"))], FIXED),
+        ([("failed", ir("failed")), ("passed", ir("passed")), ("passed", ir("passed"))], None),
+        ([("failed", ir("failed")), ("passed",), ("failed", ir("failed"))], SAME),
+        ([("failed", ir("failed", "old")), ("failed", ir("failed"))], NEW),
+        ([("failed", ir("failed")), ("failed", ir("failed", count=9))], MOVED),
+        ([("failed", timing("failed")), ("passed", timing("inconclusive"))], None),
+        ([("failed", timing("failed", rival="old")), ("passed", timing("passed"))], None),
+        ([("failed", timing("failed")), ("failed", timing("failed", -0.12))], SAME),
+        ([("failed", timing("failed")), ("failed", timing("failed", -0.5))], MOVED),
+        ([("failed", numbers("failed")), ("passed", numbers("passed", "weights"))], None),
+        ([("failed", numbers("failed")), ("failed", numbers("failed", "weights"))], NEW),
+        ([("failed", numbers("failed")), ("failed", numbers("failed", error=99))], MOVED),
+        ([("failed", STALE), ("passed", STALE)], None),
+        ([("failed", STALE), ("passed",)], FIXED),
+    ],
+)
+def test_a_failure_is_followed_by_its_check_from_run_to_run(tmp_path, runs, heading):
+    past = []
+    for result, *checks in runs:
+        night = Night(tmp_path, TORCH)
+        night.run.update(previous=past, previous_id="before")
+        night.result(TORCH, "a", result, *checks, by_checks=True)
+        past = carried_forward(past, night.run.results())
+    assert [title for _, title, _ in outcome(night).sections] == [heading] * bool(heading)
+
+
+@pytest.mark.parametrize(
+    "before, after, said",
+    [
+        ("assert 9 == 8", "assert 0 == 8", "assert 0 == 8 (was: assert 9 == 8)"),
+        ("few\nE   assert 9 == 8", "few\nE   assert 0 == 8", "few (values moved)"),
+        ("<X at 0x7f1> in /tmp/1/a", "<X at 0x7f2> in /tmp/2/a", "<X at 0x7f2> in /tmp/2/a"),
+    ],
+)
+def test_an_assertion_whose_values_moved_says_so(tmp_path, before, after, said):
+    night = Night(tmp_path, TORCH)
+    night.result(TORCH, "a", "failed", message=f"E   {before}")
+    night.run.update(previous=carried_forward([], night.run.results()))
+    night.result(TORCH, "a", "failed", message=f"E   {after}")
+    assert [(cause.new, cause.summary) for cause in outcome(night).failures] == [(False, said)]
+
+
+@pytest.mark.parametrize(
+    "checks, headline",
+    [
+        ([ir("passed"), ir("passed")], "✓ Nothing broke"),
+        ([ir("no_baseline"), numbers("passed")], "∅ No baseline was compared (1 case)"),
+        ([ir("passed"), ir("no_baseline")], "∅ No IR baseline was compared for 1 of 2 cases"),
+        (
+            [ir("passed"), timing("no_baseline")],
+            "∅ No timing baseline was compared for 1 of 1 case",
+        ),
+        ([timing("inconclusive")], "? 1 timing was inconclusive"),
+        ([ir("skipped")], "✓ Nothing broke, but 1 case was replayed with no baseline to compare"),
+        (
+            [ir("failed"), ir("no_baseline")],
+            "✕ 1 test failed, with 1 cause; no IR baseline was compared for 1 of 2 cases",
+        ),
+    ],
+)
+def test_the_headline_says_what_was_not_enforced(tmp_path, checks, headline):
+    night = Night(tmp_path, TORCH)
+    for case, check in zip("ab", checks):
+        night.result(TORCH, case, "failed" if check.status == "failed" else "passed", check)
+    assert summary(outcome(night)).startswith(f"## {headline}\n")
