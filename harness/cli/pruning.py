@@ -11,7 +11,7 @@ from harness.cli.globs import matching
 from harness.errors import HarnessError
 from harness.store import Baselines, Run
 from harness.store.transaction import transaction
-from harness.store.unused import Unused, cut_short, unused_baselines
+from harness.store.unused import Unused, cut_short, prunable
 from harness.text import plural, printable, suggestion
 
 
@@ -30,14 +30,10 @@ def prune_baselines(
     for name in sorted(set(targets) - set(names)):
         raise HarnessError(f"the run has no target {name!r}.{suggestion(name, names)}")
     with nullcontext() if dry_run else transaction(baselines, click.echo) as change:
-        reported = "\n".join(run.manifest.warnings)
         chosen = [
             unused
-            for unused in unused_baselines(run, baselines)
-            # A baseline made since the run is unknown to it, not unused.
-            if f" {unused.path.relative_to(baselines.folder)}:" in reported
-            and unused.entry.part in parts
-            and unused.target in (targets or names)
+            for unused in prunable(run, baselines)
+            if unused.entry.part in parts and unused.target in (targets or names)
         ]
         gone = {record.parent.name for record in change.finished} if change else set()
         ids = matching({unused.entry.case.id for unused in chosen} | gone, cases, "unused baseline")

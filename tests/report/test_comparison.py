@@ -15,7 +15,7 @@ from harness.report.encoding import encode_pairs
 from harness.report.pipeline import pipeline_of
 from harness.report.signoff import Total, sign_off
 from harness.store import Check, TestResult
-from harness.store.records import Status
+from harness.store.records import Outcome, Status
 from tests.recordings import SDKS, recording
 from tests.report.nights import Night, ir_check, recorded
 
@@ -62,7 +62,7 @@ def test_a_failed_test_holds_unless_it_only_repeats_the_findings():
         failed = TestResult(
             test="t",
             target="3.1",
-            outcome="failed",
+            outcome=Outcome.FAILED,
             message=message or check.summary,
             checks=[check],
         )

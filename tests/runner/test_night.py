@@ -37,8 +37,8 @@ def test_one_bad_compile_costs_one_case(night, project):
     )
     output = night.finish(night.start("run", "-n", 2), 1)
     assert night.outcomes() == {
-        **dict.fromkeys(["hangs", "crashes", "killed", "wrong", "large"], "failed"),
-        **dict.fromkeys(["busy", "worker_dies"], "broken"),
+        **dict.fromkeys(["hangs", "crashes", "wrong", "large"], "failed"),
+        **dict.fromkeys(["busy", "killed", "worker_dies"], "broken"),
         **dict.fromkeys(["good", "same"], "passed"),
     }
     assert {result.target for result in night.run().results()} == {"torch"}
@@ -118,7 +118,7 @@ def test_a_compiler_that_cannot_load_blames_no_model_and_spares_other_targets(ni
     outcomes = sorted((result.target, result.outcome) for result in night.run().results())
     assert outcomes == [("broken", "broken"), ("broken", "broken"), ("torch", "passed")]
     assert "libpoplar.so" in night.run().results()[-1].message
-    assert night.project.events().count("enabled") == 1
+    assert night.project.events().count("enabled") == 2  # With PopTorch, then without.
 
 
 def test_marked_tests_take_turns_on_the_machines_ipus(night, project, cli, monkeypatch):
