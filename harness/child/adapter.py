@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Mapping
+from itertools import repeat
+from typing import Any, Iterator, Mapping
 
 from harness.enums import StrEnum
 from harness.errors import HarnessError
@@ -80,6 +81,22 @@ class Adapter(ABC):
     @abstractmethod
     def samples_per_step(self) -> int:
         """Micro batch x accumulation x local replicas x device iterations."""
+
+    def skip_compiling(self) -> None:
+        """In place of `compile_executable`: get ready to step the model as it is."""
+        raise Unsupported("only under torch.compile can a model also be run eagerly")
+
+    def timed_inputs(self) -> Iterator[Any]:
+        """The inputs of each timed step, without end. Getting them ready is not timed."""
+        return repeat(self.model.inputs_at(0))
+
+    def recompiles(self) -> list[dict[str, Any]]:
+        """The events of compiling again, in all the steps so far."""
+        return []
+
+    def peak_bytes(self) -> int | None:
+        """The most that the device's allocator held in the last round of timed steps."""
+        return None
 
     def cycles(self) -> int | None:
         """The last step's cycle count, where the device gives one."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 import gc
 import random
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, ContextManager, Mapping, Sequence
 
 from harness.child import wire
 from harness.child.adapter import Adapter, Device, ModelError, Unsupported
@@ -44,10 +45,12 @@ class Requests:
         """Call the case's function. It gives a description, IR text of its own, or a loader."""
         self._function, self._seed = function, seed
         describe = _find(function)
-        seeded = _seed_libraries(seed)
-        model = describe(**parameters)
-        if _seed_libraries(seed) != seeded:  # It imported one itself, too late to be seeded.
+        with _watching_draws():
+            seeded = _seed_libraries(seed)
             model = describe(**parameters)
+        if _seed_libraries(seed) != seeded:  # It imported one itself, too late to be seeded.
+            with _watching_draws():
+                model = describe(**parameters)
         self._returned = model
         if isinstance(model, (PopartModel, TorchModel)):
             self.adapter = _adapter_for(model, function)(model, Device(**device))
@@ -61,6 +64,12 @@ class Requests:
         start = perf_counter()
         cached = self._model.compile_executable(cache)
         return {"cached": cached, "seconds": perf_counter() - start}
+
+    def eager(self) -> None:
+        self._model.skip_compiling()
+
+    def recompiles(self) -> list[dict[str, Any]]:
+        return self._model.recompiles()
 
     def weights(self) -> dict[str, Any]:
         return self._model.weights()
@@ -145,6 +154,12 @@ def _adapter_for(model: Any, function: str) -> Callable[..., Adapter]:
         if name == compiler() and isinstance(model, kind):
             return _find(adapter)
     raise Unsupported(f"{function} gives a PopART model, which only a Poplar SDK compiles")
+
+
+def _watching_draws() -> ContextManager[None]:
+    if compiler() == "torch" and "torch" in sys.modules:
+        return _find("harness.child.torch_values:DRAWS.watching")()
+    return nullcontext()
 
 
 def _seed_libraries(seed: int) -> list[str]:

@@ -19,17 +19,22 @@ def time_steps(
     adapter: Any, *, warm_up: int, steps: int, core: int | None = None
 ) -> dict[str, Any]:
     """The warm-up also takes the cost of attaching again, and refills the processor's caches."""
-    inputs = adapter.model.inputs_at(0)
+    each_step = adapter.timed_inputs()
     seconds = []
     with on_core(core), collector_paused():
-        for _ in range(warm_up):
+        for inputs in islice(each_step, warm_up):
             adapter.step(inputs)
-        for _ in range(steps):
+        for inputs in islice(each_step, steps):
             start = perf_counter()
             adapter.step(inputs)
             seconds.append(perf_counter() - start)
-    samples = steps * adapter.samples_per_step()
-    return {"seconds": seconds, "samples": samples, "cycles": adapter.cycles()}
+    return {
+        "seconds": seconds,
+        "samples": steps * adapter.samples_per_step(),
+        "cycles": adapter.cycles(),
+        "recompiles": adapter.recompiles(),
+        "peak_bytes": adapter.peak_bytes(),
+    }
 
 
 def time_loader(loader: Iterable[Any], *, warm_up: int, steps: int) -> dict[str, Any]:

@@ -1,31 +1,31 @@
-"""A torch module under `torch.compile`, on the CPU. The optimiser runs eagerly."""
+"""A torch module under `torch.compile`, on the CPU or a GPU. The optimiser runs eagerly."""
 
 from __future__ import annotations
 
 import atexit
-import inspect
 import pickle
 import shutil
-import sys
 import tempfile
-from contextlib import contextmanager
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, Callable, Iterator, Mapping
 
-import numpy
 import torch
 
 from harness.child import torch_origin
-from harness.child.adapter import Adapter, Device, Unsupported
-from harness.child.collector import collector_paused
+from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Unsupported
 from harness.child.description import TorchModel
+from harness.collector import collector_paused
 from harness.errors import HarnessError
 
 # Before anything private is touched: an old torch would fail there, and obscurely.
 torch_origin.require_usable(torch.__version__)
 
 try:
-    from harness.child import torch_private, torch_text
-    from harness.child.torch_capture import GraphRun, Recorder
+    from harness.child import torch_step, torch_structure
+    from harness.child.torch_events import Events
+    from harness.child.torch_objects import Snapshot, objects_in, placed, plain, tensors_in
+    from harness.child.torch_private import dynamo, inductor
 except ImportError as error:
     notice = torch_origin.version_notice(torch.__version__)
     raise HarnessError(
@@ -43,52 +43,59 @@ class TorchAdapter(Adapter):
         if not isinstance(model.module, torch.nn.Module):
             found = type(model.module).__name__
             raise HarnessError(f"TorchModel.module must be a torch.nn.Module, not a {found}")
+        if model.options is not None:
+            raise HarnessError(
+                "TorchModel.options is for PopTorch, and torch.compile would ignore it. Give "
+                "torch.compile's arguments as compile={...}, and ask harness.compiler() which it is"
+            )
         if device.threads:
             torch.set_num_threads(device.threads)
         for library in model.libraries:
             torch.ops.load_library(library)
-        self._compiled: Callable[..., Any] | None = None
+        self._place = "cuda" if device.kind == "cuda" else "cpu"
+        if self._place == "cuda":
+            model.module.to(self._place)  # The weights stay the objects that the optimiser holds.
+        self._function: Callable[..., Any] | None = None
+        self._events = Events(torch_structure.modules_of(model))
+        #: Entered for the rest of the process, so that it costs a timed step nothing.
+        self._stepping = ExitStack()
 
     def compile_structure(self) -> str:
-        module, inputs = self.model.module, _as_tensors(self.model.inputs_at(0), copy=True)
-        with _compiling(), torch_private.every_graph_compiled():
-            recorder = Recorder(module)
-            compiled = torch.compile(module, backend=recorder.backend, dynamic=False)
-            results = self._rehearse(compiled, inputs)
-            self._require_whole_capture(recorder.runs)
-            reasons = torch_private.graph_break_reasons()
-            for reason in reasons:
-                print(f"Graph break: {reason}", file=sys.stderr)
-            forwards = sum(run.forward is None for run in recorder.runs)
-            return torch_text.write(
-                recorder.runs,
-                weights={**dict(module.named_buffers()), **dict(module.named_parameters())},
-                inputs=_named_inputs(module, inputs),
-                results=torch_private.leaves(results),
-                # A break before the first op, or after the last, makes no further graph.
-                graph_breaks=max(forwards - 1, len(reasons)),
-            )
+        with self._compiling():
+            step = torch_step.Step(self.model, torch_step.compiled(self.model), self._place)
+            return torch_structure.capture(step)
 
     def compile_executable(self, cache: str | None) -> bool:
         torch_origin.require_toolchain()
         if cache is None:
             cache = tempfile.mkdtemp(prefix="inductor-")
             atexit.register(shutil.rmtree, cache, ignore_errors=True)
-        with _compiling():
-            torch_private.use_cache(cache)
-            compiled = torch.compile(self.model.module, dynamic=False)
-            self._rehearse(compiled, _as_tensors(self.model.inputs_at(0), copy=True))
-            if not torch_private.graphs_compiled():
-                raise HarnessError(_NO_GRAPH)
-        self._compiled = compiled
-        return torch_private.came_from_cache()
+        with self._compiling():
+            inductor.use_cache(cache)
+            function = torch_step.compiled(self.model)
+            with dynamo.without_silent_fallback():
+                self._rehearse(function)
+            if not dynamo.graphs_compiled():
+                raise HarnessError(torch_structure.NO_GRAPH)
+        self._function = function
+        self._stepping.enter_context(dynamo.without_silent_fallback())
+        self._stepping.enter_context(dynamo.telling_recompiles(self._events.recompile))
+        return inductor.came_from_cache()
+
+    def skip_compiling(self) -> None:
+        def eagerly(*positional: Any, **keywords: Any) -> Any:
+            with dynamo.switched_off():  # For the parts that it compiles by itself.
+                return self.model.module(*positional, **keywords)
+
+        dynamo.forget_compiled()
+        self._function = eagerly
 
     def weights(self) -> dict[str, Any]:
         return {name: each.detach().clone() for name, each in self._live_weights().items()}
 
     def load_weights(self, weights: Mapping[str, Any]) -> None:
         own = self._live_weights()
-        given = {name: torch.as_tensor(_as_tensors(each)) for name, each in weights.items()}
+        given = {name: torch.as_tensor(placed(each, "cpu")) for name, each in weights.items()}
         problems = [f"{name} is missing" for name in own if name not in given]
         problems += [f"the model has no {name}" for name in given if name not in own]
         problems += [
@@ -120,22 +127,52 @@ class TorchAdapter(Adapter):
             part.load_state_dict(state[name])
 
     def step(self, inputs: Any) -> Any:
-        if self._compiled is None:
+        if self._function is None:
             raise HarnessError("the model must be compiled before it can take a step")
-        outputs = self._forward_and_backward(self._compiled, _as_tensors(inputs))
+        step = torch_step.Step(self.model, self._function, self._place)
+        if self.model.optimizer is not None:
+            self.model.optimizer.zero_grad()
+        self._events.step += 1  # The rehearsal was step 0.
+        outputs = step.forward(placed(inputs, self._place))
+        step.backward(outputs)
         for part in self._trainers().values():
             part.step()
-        return torch_private.map_leaves(_detached, outputs)
+        if self._place == "cuda":
+            torch.cuda.synchronize()
+        return plain(outputs)
+
+    def timed_inputs(self) -> Iterator[Any]:
+        """A KV cache is rewound for each step, which would otherwise do more work than the last."""
+        inputs, snapshot = self._timed
+        if self._place == "cuda":
+            torch.cuda.reset_peak_memory_stats()
+        while True:
+            snapshot.restore()
+            if self._place == "cuda":
+                torch.cuda.synchronize()
+            yield inputs
 
     def samples_per_step(self) -> int:
-        for each in torch_private.leaves(_as_tensors(self.model.inputs_at(0))):
-            if isinstance(each, torch.Tensor) and each.dim():
+        for each in tensors_in(placed(self.model.inputs_at(0), self._place)).values():
+            if each.dim():
                 return len(each)
         raise HarnessError("cannot count the samples in a step: no input has a batch dimension")
 
-    def failure_kind(self, error: BaseException) -> str | None:
+    def recompiles(self) -> list[dict[str, Any]]:
+        return self._events.recompiles()
+
+    def peak_bytes(self) -> int | None:
+        return torch.cuda.max_memory_allocated() if self._place == "cuda" else None
+
+    def failure_kind(self, error: BaseException) -> FailureKind | None:
         refused = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
-        return "out_of_memory" if refused or isinstance(error, MemoryError) else None
+        exhausted = isinstance(error, (MemoryError, torch.cuda.OutOfMemoryError))
+        return FailureKind.OUT_OF_MEMORY if refused or exhausted else None
+
+    @cached_property
+    def _timed(self) -> tuple[Any, Snapshot]:
+        inputs = placed(self.model.inputs_at(0), self._place)
+        return inputs, Snapshot(objects_in(inputs))
 
     def _live_weights(self) -> dict[str, torch.Tensor]:
         state = self.model.module.state_dict()
@@ -145,99 +182,48 @@ class TorchAdapter(Adapter):
         parts = {"optimizer": self.model.optimizer, "scheduler": self.model.scheduler}
         return {name: part for name, part in parts.items() if part is not None}
 
-    def _forward_and_backward(self, compiled: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-        if not isinstance(inputs, (list, tuple)):
-            found = type(inputs).__name__
-            raise HarnessError(f"a step's inputs must be a list of arguments, not a {found}")
-        if self.model.optimizer is None:
-            with torch.no_grad():
-                return compiled(*inputs)
-        self.model.optimizer.zero_grad()
-        outputs = compiled(*inputs)
-        _loss_in(outputs).backward()
-        return outputs
+    def _rehearse(self, function: Callable[..., Any]) -> None:
+        """torch compiles on the first call, and the backward graph later still."""
+        step = torch_step.Step(self.model, function, self._place)
+        inputs = step.inputs_at(0)
+        with step.leaving_no_trace(inputs):
+            step.backward(step.forward(inputs))
 
-    def _rehearse(self, compiled: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-        """torch compiles on the first call, and the backward graph later still. Leave no trace."""
-        module = self.model.module
-        buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
-        with torch.random.fork_rng(devices=[]):
-            results = self._forward_and_backward(compiled, inputs)
-        module.zero_grad()
-        with torch.no_grad():
-            for buffer, before in buffers:
-                buffer.copy_(before)
-        return results
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        """If it fails, say first whether the model would fail anyway."""
+        with compiling():
+            try:
+                yield
+            except Exception as error:
+                if not isinstance(error, HarnessError) and not self.failure_kind(error):
+                    self._require_eager_step()
+                raise
 
-    def _require_whole_capture(self, runs: Sequence[GraphRun]) -> None:
-        nodes = [node for run in runs for node in run.graph.graph.nodes]
-        calls = [node for node in nodes if node.op == "call_function"]
-        if not calls:
-            raise HarnessError(_NO_GRAPH)
-        if self.model.optimizer is not None and all(run.forward is None for run in runs):
-            raise HarnessError("torch.compile gave no backward graph, although the model trains")
-        if all(torch_private.example_value(node) is None for node in calls):
-            raise HarnessError("torch.compile gave graphs without shapes")
-
-
-_NO_GRAPH = (
-    "torch.compile gave no graph. The model may hold no op that Dynamo can trace, or compiling "
-    "may be switched off (TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE, torch.compiler.disable)."
-)
+    def _require_eager_step(self) -> None:
+        dynamo.forget_compiled()
+        try:
+            with dynamo.switched_off():
+                self._rehearse(self.model.module)
+        except Exception as error:
+            error.__suppress_context__ = True  # Dynamo's account of it adds nothing.
+            cause = f"{type(error).__name__}: {error}"
+            raise ModelError(f"the model fails without torch.compile too: {cause}") from error
 
 
 @contextmanager
-def _compiling() -> Iterator[None]:
+def compiling() -> Iterator[None]:
     """A fresh compile. If it fails on a torch that we do not know, say that first."""
     try:
         # Tracing makes millions of objects that live on, and each collection would scan them.
         with collector_paused():
-            torch_private.forget_compiled()
-            torch_private.forbid_silent_fallback()
+            dynamo.forget_compiled()
             yield
     except Exception as error:
-        if notice := torch_origin.version_notice(torch.__version__):
+        notice = torch_origin.version_notice(torch.__version__)
+        if notice and not isinstance(error, ModelError):
             raise HarnessError(f"{notice} This one failed: {error}") from error
         raise
-
-
-def _loss_in(outputs: Any) -> torch.Tensor:
-    results = [each for each in torch_private.leaves(outputs) if each is not None]
-    loss = results[-1] if results else None
-    if isinstance(loss, torch.Tensor) and loss.numel() == 1 and loss.requires_grad:
-        return loss
-    found = type(loss).__name__
-    if isinstance(loss, torch.Tensor):
-        found = f"of shape {list(loss.shape)}" if loss.numel() != 1 else "not a function of weights"
-    raise HarnessError(
-        f"a model that trains must give its loss, one number, as its last output; this is {found}"
-    )
-
-
-def _named_inputs(module: torch.nn.Module, inputs: Sequence[Any]) -> dict[str, torch.Tensor]:
-    parameters = list(inspect.signature(module.forward).parameters.values())
-    names = [each.name for each in parameters if each.kind != each.VAR_POSITIONAL]
-    named = {}
-    for position, argument in enumerate(inputs):
-        name = f"input/{names[position] if position < len(names) else position}"
-        parts = torch_private.leaves(argument)
-        for index, part in enumerate(parts):
-            if isinstance(part, torch.Tensor):
-                named[name if len(parts) == 1 else f"{name}/{index}"] = part
-    return named
-
-
-def _as_tensors(values: Any, *, copy: bool = False) -> Any:
-    def converted(value: Any) -> Any:
-        if isinstance(value, numpy.ndarray):
-            return torch.from_numpy(value.copy())
-        return value.clone() if copy and isinstance(value, torch.Tensor) else value
-
-    return torch_private.map_leaves(converted, values)
-
-
-def _detached(value: Any) -> Any:
-    return value.detach() if isinstance(value, torch.Tensor) else value
 
 
 def _read_state(path: str) -> dict[str, Any]:

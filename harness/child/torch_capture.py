@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import traceback
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Callable, Mapping, Sequence
@@ -11,7 +12,12 @@ from typing import Any, Callable, Mapping, Sequence
 import torch
 from torch.fx import GraphModule
 
-from harness.child import torch_private
+from harness.child import torch_settings
+from harness.child.torch_events import Events, portable
+from harness.child.torch_private import nodes
+from harness.child.torch_private.dispatch import unwatched
+from harness.child.torch_private.inductor import Received
+from harness.child.torch_private.scheduler import Schedule
 
 _PATH_PART = re.compile(r"[^.\[\]'(), ]+")
 
@@ -27,26 +33,53 @@ class GraphRun:
     results: Sequence[Any]
     #: The scope of each module path in the graph, and under "" that of the code which ran it.
     scopes: Mapping[str, str]
+    #: Its kernels, or why they are not known.
+    schedule: Schedule | str
 
 
 class Recorder:
-    """`backend` compiles nothing, and adds to `runs` whenever one of its graphs is called."""
+    """Receives Inductor's graphs, builds none, and adds to `runs` whenever one is called."""
 
-    def __init__(self, module: torch.nn.Module) -> None:
+    def __init__(self, modules: Mapping[str, torch.nn.Module], events: Events) -> None:
         self.runs: list[GraphRun] = []
-        self.backend = torch_private.backend_without_code_generation(self._recording)
-        self._scopes = {id(each): name.replace(".", "/") for name, each in module.named_modules()}
+        #: What the modes and options of each `torch.compile` came to.
+        self.settings: dict[str, Any] = {}
+        #: For the memory of each argument, how often it had been written when first seen.
+        self.writes: dict[int, int] = {}
+        #: Turned off once the step that is captured is over.
+        self.lowering = True
+        self._scopes = {id(module): scope for scope, module in modules.items()}
+        self._events = events
 
-    def _recording(self, graph: GraphModule, forward: GraphModule | None) -> Callable[..., Any]:
+    def compile(self, received: Received) -> Callable[..., Any]:
+        graph, forward, schedule = received.graph, received.forward, self._schedule(received)
+
         def run(*arguments: Any) -> Any:
-            # Python may branch on a forward result, but nothing depends on a gradient's value.
-            results = forward and _zero_results(graph)
-            results = results or torch_private.Interpreter(graph).run(*arguments)
-            scopes = {} if forward else self._scopes_in(graph)
-            self.runs.append(GraphRun(graph, forward, arguments, list(results), scopes))
+            for each in arguments:
+                if isinstance(each, torch.Tensor):
+                    self.writes.setdefault(memory(each), nodes.times_written(each))
+            with unwatched():
+                # Python may branch on a forward result, but nothing depends on a gradient's value.
+                results = forward and _zero_results(graph)
+                results = results or nodes.Interpreter(graph).run(*arguments)
+            scopes = {} if forward or not self.lowering else self._scopes_in(graph)
+            self.runs.append(GraphRun(graph, forward, arguments, list(results), scopes, schedule))
             return results
 
         return run
+
+    def options(self, given: Mapping[str, Any]) -> None:
+        self.settings.update(torch_settings.inductor_options(given))
+
+    def cache_bypassed(self, reason: str) -> None:
+        self._events.cache_bypass(reason)
+
+    def _schedule(self, received: Received) -> Schedule | str:
+        try:
+            return received.lower() if self.lowering else "it is not of the first step"
+        except Exception as error:  # The graphs are worth having without their kernels.
+            traceback.print_exc()
+            return portable(str(error).strip().partition("\n")[0] or type(error).__name__)
 
     def _scopes_in(self, graph: GraphModule) -> dict[str, str]:
         """Follow Dynamo's paths to the modules themselves, and give their names in the model.
@@ -59,8 +92,9 @@ class Recorder:
         while frame := frame and frame.f_back:
             variables.append({**frame.f_globals, **frame.f_locals})
         bodies = [each for each in graph.modules() if isinstance(each, GraphModule)]
-        nodes = [node for body in bodies for node in body.graph.nodes]
-        paths = {path for node in nodes for path in torch_private.module_paths(node)}
+        paths = {
+            path for body in bodies for n in body.graph.nodes for path in nodes.module_paths(n)
+        }
         scopes = {}
         for path in ("", *paths):
             parts = [p for p in _PATH_PART.findall(path) if p not in ("getattr", "L", "G")]
@@ -69,6 +103,12 @@ class Recorder:
             if module is not None:
                 scopes[path] = self._scopes[module]
         return scopes
+
+
+def memory(tensor: torch.Tensor) -> int:
+    """The same for tensors that are views of each other."""
+    dense = tensor.layout == torch.strided and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return (dense and tensor.untyped_storage().data_ptr()) or id(tensor)
 
 
 def _member(owner: Any, name: str) -> Any:
@@ -86,8 +126,9 @@ def _zero_results(graph: GraphModule) -> list[Any] | None:
     for node in output.args[0]:
         if node is None:
             results.append(None)
-        elif _is_plain(value := torch_private.example_value(node)):
-            results.append(torch.empty_strided(value.shape, value.stride(), dtype=value.dtype))
+        elif _is_plain(value := nodes.example_value(node)):
+            like = {"dtype": value.dtype, "device": value.device}
+            results.append(torch.empty_strided(value.shape, value.stride(), **like))
             results[-1].untyped_storage().fill_(0)
         else:
             return None

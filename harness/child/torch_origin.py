@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,7 @@ def describe(device: Device) -> dict[str, Any]:
     details = {"torch": version.partition("+")[0]}
     if notice := version_notice(version):
         details["notice"] = notice
-    for name, value in sorted(os.environ.items()):
-        if name.startswith(_GRAPH_VARIABLES) and not _HARMLESS_VARIABLES.search(name):
-            details[f"env {name}"] = value
+    details.update((f"env {name}", value) for name, value in graph_variables().items())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     hardware = {
         "processor": _processor(),
@@ -39,7 +38,19 @@ def describe(device: Device) -> dict[str, Any]:
         "threads": str(device.threads or os.environ.get("OMP_NUM_THREADS", "default")),
         "c++": _compiler_version(),
     }
-    return {"version": _spelt(release(version)), "details": details, "hardware": hardware}
+    origin = {"version": _spelt(release(version)), "details": details, "hardware": hardware}
+    if device.kind == "cuda":
+        origin["architecture"], hardware["gpu"], details["cuda"] = _gpu()
+    return origin
+
+
+def graph_variables() -> dict[str, str]:
+    """The environment's variables that can change what torch compiles."""
+    return {
+        name: value
+        for name, value in sorted(os.environ.items())
+        if name.startswith(_GRAPH_VARIABLES) and not _HARMLESS_VARIABLES.search(name)
+    }
 
 
 def release(version: str) -> tuple[int, int]:
@@ -82,6 +93,24 @@ def require_toolchain() -> None:
             f"Inductor needs Python's C headers and {folders[0]} has no Python.h, {rest}. "
             "Install them (python3-dev on Debian and Ubuntu)."
         )
+
+
+def _gpu() -> tuple[str, str, str]:
+    """The architecture and the name of the first visible GPU, and CUDA's version."""
+    import torch
+
+    if not torch.version.cuda:
+        raise Unsupported(
+            f"torch {torch.__version__} was built without CUDA. Install a CUDA build."
+        )
+    if not torch.cuda.is_available():
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        hidden = "" if visible is None else f", and CUDA_VISIBLE_DEVICES, which is {visible!r}"
+        raise Unsupported(f"torch finds no GPU. Check the driver with nvidia-smi{hidden}.")
+    if not find_spec("triton"):
+        raise Unsupported("Inductor needs Triton for a GPU, and it is not installed.")
+    major, minor = torch.cuda.get_device_capability()
+    return f"sm{major}{minor}", torch.cuda.get_device_name(), torch.version.cuda
 
 
 def _installed_version() -> str:

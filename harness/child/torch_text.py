@@ -7,85 +7,120 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from typing import Any, Hashable, Mapping, Sequence
+from itertools import count
+from typing import Any, Callable, Hashable, Mapping, Sequence
 
 import torch
 from torch.fx import Node
 
-from harness.child.torch_capture import GraphRun
+from harness.child.torch_capture import GraphRun, memory
+from harness.child.torch_kernels import KernelLevel
 from harness.child.torch_ops import Graph, Record, ops_of
+from harness.child.torch_private.nodes import example_value
+from harness.child.torch_sizes import Sizes
+from harness.child.torch_values import value_of
 
-FORMAT = 1
+FORMAT = 2
 
 
-def write(
+def write(parts: Mapping[str, Any]) -> str:
+    """One line for each setting, event, op, kernel, and tensor that comes from outside."""
+    return _spelt({"ir_harness_torch": FORMAT, **parts}) + "\n"
+
+
+def _spelt(value: Any, key: str = "") -> str:
+    if not isinstance(value, (dict, list)) or not value or key in ("missing", "results"):
+        return json.dumps(value)
+    spell = _spelt if key == "graphs" else lambda item: json.dumps(item, allow_nan=False)
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(map(spell, value)) + "]"
+    if key == "settings":
+        return "{\n" + ",\n".join(f"{spell(k)}: {spell(v)}" for k, v in value.items()) + "}"
+    return "{" + ", ".join(f'"{name}": {_spelt(item, name)}' for name, item in value.items()) + "}"
+
+
+def programs(
     runs: Sequence[GraphRun],
     *,
     weights: Mapping[str, torch.Tensor],
     inputs: Mapping[str, torch.Tensor],
     results: Sequence[Any],
-    graph_breaks: int,
-) -> str:
-    """One line for each tensor that comes from outside, and for each op."""
-    joiner = _Joiner(weights, inputs)
-    records = [joiner.record(run) for run in runs]
-    last_forward = next(record for record in reversed(records) if not record["backward"])
-    last_forward["ops"].append(joiner.output(results))
-    graphs = ",\n".join(map(_lines, records))
-    header = f'"ir_harness_torch": {FORMAT}, "graph_breaks": {graph_breaks}'
-    return f'{{{header}, "graphs": [\n{graphs}]}}\n'
+    is_fixed: Callable[[torch.Tensor], bool],
+) -> tuple[list[Record], list[Record] | str]:
+    """The records of the graphs, and those of their kernels or why there are none."""
+    joiner = _Joiner(weights, inputs, is_fixed)
+    graphs, records = zip(*map(joiner.record, runs))
+    output = joiner.output(results)
+    kernels: list[Record] | str
+    if reasons := [run.schedule for run in runs if isinstance(run.schedule, str)]:
+        kernels = reasons[0]
+    else:
+        level = KernelLevel()
+        schedules = (run.schedule for run in runs if not isinstance(run.schedule, str))
+        kernels = list(map(level.record, graphs, records, schedules))
+        _last_forward(kernels)["ops"].append(level.output(output))
+    _last_forward(records)["ops"].append(output)
+    return list(records), kernels
 
 
-def _lines(graph: Record) -> str:
-    def spelt(value: Any) -> str:
-        if isinstance(value, list) and value:
-            return "[\n" + ",\n".join(json.dumps(item, allow_nan=False) for item in value) + "]"
-        return json.dumps(value)
-
-    return "{" + ", ".join(f'"{key}": {spelt(value)}' for key, value in graph.items()) + "}"
+def _last_forward(records: Sequence[Record]) -> Record:
+    return next(record for record in reversed(records) if not record["backward"])
 
 
 class _Joiner:
     """Joins graphs by the tensors that they really passed each other."""
 
-    def __init__(self, weights: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        weights: Mapping[str, Any],
+        inputs: Mapping[str, Any],
+        is_fixed: Callable[[torch.Tensor], bool],
+    ) -> None:
         self._given = {
             _identity(tensor): (name, role)
             for role, tensors in (("input", inputs), ("weight", weights))
             for name, tensor in tensors.items()
         }
-        self._given_memory = {_memory(each) for each in (*inputs.values(), *weights.values())}
+        self._given_memory = {memory(each) for each in (*inputs.values(), *weights.values())}
+        self._is_fixed = is_fixed
         self._names: dict[Hashable, str] = {}
+        self._symbols: dict[Hashable, list[str | None]] = {}
+        self._spare_symbols = (f"size_{number}" for number in count(1))
         self._forwards: dict[GraphRun, Graph] = {}
         self._differentiated: set[GraphRun] = set()
         self._kinds: Counter[str] = Counter()
 
-    def record(self, run: GraphRun) -> Record:
+    def record(self, run: GraphRun) -> tuple[Graph, Record]:
         kind = "forward" if run.forward is None else "backward"
         self._kinds[kind] += 1
         name = kind if self._kinds[kind] == 1 else f"{kind}_{self._kinds[kind]}"
         if run.forward is None:
-            graph, handed = Graph(run.graph, "" if name == kind else name, run.scopes), {}
+            graph, handed = Graph(run.graph, "" if name == kind else name, run.scopes, Sizes()), {}
+            self._name_symbols(graph, run.arguments)
             self._forwards[run] = graph
         else:
             forward = self._forward_of(run)
-            graph = Graph(run.graph, name, forward.scopes, forward.module)
+            graph = Graph(run.graph, name, forward.scopes, forward.sizes, forward.module)
             handed = {node.name: names for node, names in forward.tensors.items()}
         saved = []
         for node, value in zip(graph.placeholders, run.arguments):
+            if graph.is_size(node):
+                continue
             if node.name not in handed:
                 self._name_argument(graph, node, value)
                 continue
             graph.tensors[node] = handed[node.name]
             # A weight's transpose, say, is handed over too, but costs no memory.
-            if isinstance(value, torch.Tensor) and _memory(value) not in self._given_memory:
+            if isinstance(value, torch.Tensor) and memory(value) not in self._given_memory:
                 saved += handed[node.name]
         ops = ops_of(graph)
         for node, value in zip(graph.results, run.results):
             if isinstance(node, Node) and isinstance(value, torch.Tensor):
                 self._names.setdefault(_identity(value), graph.tensors[node][0])
+                symbols = graph.tensor("", example_value(node)).get("symbols", [])
+                self._symbols.setdefault(_identity(value), symbols)
         head = {"name": name, "backward": run.forward is not None}
-        return {**head, "sources": graph.sources, "saved": saved, "ops": ops}
+        return graph, {**head, "sources": graph.sources, "saved": saved, "ops": ops}
 
     def output(self, results: Sequence[Any]) -> Record:
         """An op that reads what the model returns, so that a diff sees a change of that too.
@@ -114,18 +149,34 @@ class _Joiner:
             graph.tensors[node] = [self._names[identity]]
             return
         name, role = self._given.get(identity, ("", ""))
-        graph.add_source(node, value, name=name, role=role)
+        traced = example_value(node)
+        symbolic = isinstance(traced, torch.Tensor) and "symbols" in graph.tensor("", traced)
+        source = graph.add_source(node, traced if symbolic else value, name=name, role=role)
         if isinstance(value, torch.Tensor):
-            self._names[identity] = graph.tensors[node][0]
+            self._names[identity] = source["name"]
+            if self._is_fixed(value):
+                source["value"] = value_of(value)
 
-
-def _memory(tensor: torch.Tensor) -> int:
-    dense = tensor.layout == torch.strided and type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    return (dense and tensor.untyped_storage().data_ptr()) or id(tensor)
+    def _name_symbols(self, graph: Graph, arguments: Sequence[Any]) -> None:
+        """A symbol is called after an input's dimension, here or in the graph that passed it on."""
+        candidates = []
+        for node, value in zip(graph.placeholders, arguments):
+            traced, identity = example_value(node), _identity(value)
+            graph.sizes.bind(traced, value)
+            if not isinstance(traced, torch.Tensor):
+                continue
+            names = self._symbols.get(identity, [])
+            if identity in self._given:
+                name = self._given[identity][0].replace("input/", "", 1)
+                names = [f"{name}.size({dimension})" for dimension in range(traced.dim())]
+            candidates += [(name, size) for name, size in zip(names, traced.shape) if name]
+        for name, size in sorted(candidates, key=lambda pair: pair[0]):
+            graph.sizes.name(size, name)
+        graph.sizes.name_the_rest(self._spare_symbols)
 
 
 def _identity(value: Any) -> Hashable:
     """Autograd hands on new tensor objects for the same elements."""
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
         return id(value)
-    return _memory(value), value.storage_offset(), tuple(value.shape), value.stride(), value.dtype
+    return memory(value), value.storage_offset(), tuple(value.shape), value.stride(), value.dtype

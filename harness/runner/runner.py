@@ -266,6 +266,7 @@ class Runner:
                 child.request("compile", cache=cache)
                 inputs = None if recipe.inputs is None else list(recipe.inputs)
                 made["outputs"] = child.request("run", steps=recipe.steps, inputs=inputs)
+                made["recompiles"] = child.request("recompiles")
                 made["weights"] = child.request("weights")
                 made["state"] = child.request("save_state") if recipe.save_state else None
         return made

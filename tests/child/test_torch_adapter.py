@@ -133,3 +133,23 @@ def test_buffers_are_told_from_parameters():
         harness.TorchModel(torch.nn.BatchNorm1d(2), [torch.ones(2, 2)]), Device("cpu", "cpu")
     )
     assert requests.weights().keys() - requests.buffers() == {"weight", "bias"}
+
+
+def test_recompiles_are_counted_in_steps_and_in_timed_steps(cache):
+    class Counting(torch.nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x @ x
+
+    requests = Requests()
+    model = harness.TorchModel(Counting(), [torch.ones(8, 8)])
+    requests.adapter = TorchAdapter(model, Device("cpu", "cpu"))
+    requests.compile(os.path.join(cache, "shared"))
+    assert requests.recompiles() == []
+    requests.run(steps=2)
+    assert sum(event["count"] for event in requests.recompiles()) == 2
+    timed = requests.time(warm_up=1, steps=1)["recompiles"]
+    assert sum(event["count"] for event in timed) == 4
+    assert "calls" in timed[0]["reason"]

@@ -6,7 +6,6 @@ import re
 import pytest
 
 import harness
-from harness.child.adapter import Device
 from harness.errors import HarnessError
 from harness.ir import costs
 from harness.ir.stashes import find_stashes
@@ -18,26 +17,12 @@ from torch import nn  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
-from harness.child import torch_private  # noqa: E402
-from harness.child.torch_adapter import TorchAdapter  # noqa: E402
-
-
-def adapter(module, *inputs, train=False):
-    optimizer = torch.optim.SGD(module.parameters(), lr=0.1) if train else None
-    return TorchAdapter(harness.TorchModel(module, inputs, optimizer), Device("cpu", "cpu"))
+from harness.child.torch_private import inductor, nodes  # noqa: E402
+from tests.child.torch_models import Calling, adapter  # noqa: E402
 
 
 def capture(module, *inputs, train=False):
     return harness.load(adapter(module, *inputs, train=train).compile_structure())
-
-
-class Calling(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
 
 
 class Layer(nn.Module):
@@ -160,7 +145,7 @@ def test_a_change_that_leaves_the_ops_alone_is_a_finding(before, after, told):
 def test_the_output_op_reads_each_result(function):
     x = torch.ones(2, 3)
     (output,) = capture(Calling(function), x).select("output")
-    shapes = [tuple(each.shape) for each in torch_private.leaves(function(x))]
+    shapes = [tuple(each.shape) for each in nodes.leaves(function(x))]
     assert [tensor.shape for tensor in output.inputs] == shapes
 
 
@@ -170,7 +155,7 @@ def test_the_text_holds_nothing_of_this_process():
         for _ in range(2)
     )
     assert first == second
-    assert not re.search(r"0x[0-9a-f]{6}|\.py|\d{9}", first)
+    assert not re.search(r'0x[0-9a-f]{6}|"/|\d{9}', first)
     assert next(iter(json.loads(first))) == "ir_harness_torch"
 
 
@@ -267,8 +252,6 @@ def test_a_newer_torch_is_tried_and_named_when_the_capture_fails(monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.99.0")
     assert capture(nn.Tanh(), torch.ones(2)).types() == {"aten.tanh.default": 1, "output": 1}
     # What a release that stopped calling the hook would do.
-    monkeypatch.setattr(
-        torch_private, "backend_without_code_generation", lambda _: lambda graph, _: graph.forward
-    )
+    monkeypatch.setattr(inductor.compile_fx, "compile_fx", lambda graph, *_, **__: graph.forward)
     with pytest.raises(HarnessError, match=r"torch 2.99.0 is newer than this adapter.*no graph"):
         capture(nn.Tanh(), torch.ones(2))

@@ -35,3 +35,10 @@ def test_variables_that_change_graphs_are_recorded_and_folders_are_not(monkeypat
     details = describe(monkeypatch, "2.13.0")["details"]
     assert details["env TORCHINDUCTOR_FREEZING"] == "1"
     assert "/somewhere" not in str(details)
+
+
+def test_asking_for_a_gpu_where_there_is_none_says_why():
+    if pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("there is a GPU here")
+    with pytest.raises(Unsupported, match=r"built without CUDA|finds no GPU"):
+        torch_origin.describe(Device("cuda", ""))

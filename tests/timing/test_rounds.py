@@ -106,7 +106,9 @@ def test_a_loader_that_cannot_be_timed_says_why(loader, message):
 def test_steps_are_held_to_a_core_only_while_they_are_timed():
     allowed, seen = os.sched_getaffinity(0), []
     adapter = SimpleNamespace(
-        model=SimpleNamespace(inputs_at=lambda step: ()),
+        timed_inputs=lambda: iter([(), ()]),
+        recompiles=list,
+        peak_bytes=lambda: None,
         step=lambda inputs: seen.append(os.sched_getaffinity(0)),
         samples_per_step=lambda: 1,
         cycles=lambda: None,
