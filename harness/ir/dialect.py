@@ -106,6 +106,12 @@ class Vocabulary(NamedTuple):
     #: Words that people look for and would never find, each with the error that says why.
     not_types: Mapping[str, str] = EMPTY
     not_attributes: Mapping[str, str] = EMPTY
+    #: Families that only `Op.acts_as` gives, in a capture with layouts.
+    families: frozenset[str] = frozenset()
+    #: Settings that a capture leaves out while they are at their default, and those defaults
+    #: that are the same in every release of the compiler.
+    settings: frozenset[str] = frozenset()
+    defaults: Mapping[str, object] = EMPTY
 
 
 class Dialect(ABC):
@@ -117,6 +123,8 @@ class Dialect(ABC):
     decomposes = False
     #: An op that is marked as recomputed is listed once and runs twice.
     reruns_marked_ops = False
+    #: Its text has every digit of a float.
+    exact_floats = False
     #: Attributes that say little about which op an op is.
     incidental_attributes: frozenset[str] = frozenset()
     #: Its forms of the library's patterns, and its own health rules, by name.
@@ -162,6 +170,10 @@ class Dialect(ABC):
     def unchanged_operand(self, op: Op) -> int | None:
         """The position of the operand that the op gives back unchanged, as in `x + 0`."""
         return None
+
+    def literals(self, op: Op) -> Iterable[float]:
+        """The plain numbers that it takes in place of constant tensors."""
+        return ()
 
     def setting(self, name: str) -> Setting:
         return Setting(name)

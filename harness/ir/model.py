@@ -168,6 +168,8 @@ class Op(msgspec.Struct, frozen=True, eq=False):
     origins: tuple[str, ...] = ()
     #: Those ops themselves, once both levels are read.
     computes: tuple[Op, ...] = ()
+    #: Its family, where its type does not tell. Dataflow and matching still go by its traits.
+    acts_as: str = ""
 
     @property
     def base_type(self) -> str:
@@ -177,7 +179,12 @@ class Op(msgspec.Struct, frozen=True, eq=False):
     @property
     def family(self) -> str:
         """What the op does, in words that span compilers: "matmul", "view" and so on."""
-        return self.traits.family
+        return self.acts_as or self.traits.family
+
+    @property
+    def copies(self) -> bool:
+        """Whether it is of a type that can be a mere view, but writes all its elements anew."""
+        return self.acts_as == "copy"
 
     def input(self, index: int) -> Tensor | None:
         """The operand with the compiler's number `index`."""
