@@ -74,16 +74,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             session.parametrize(metafunc)
 
 
-@pytest.hookimpl(wrapper=True, trylast=True)
+@pytest.hookimpl(trylast=True, wrapper=True)
 def pytest_runtest_call() -> Generator[None, Any, Any]:
     """Also serves tests that use `harness.load` and no fixture."""
     __tracebackhide__ = True
     try:
         return (yield)
     except Exception as error:
-        if "harness.query.answers" in sys.modules:
+        if hasattr(sys.modules.get("harness.errors"), "HarnessError"):
             import_module("harness.plugin.explanations").explain(error)
         raise
+
+
+pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
 
 
 def _session(config: pytest.Config) -> Any:

@@ -131,7 +131,9 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
         yield check(Status.FAILED, f"{found} against {against}", shown + advice, *details)
     else:
         allowed = ", none of which fails" * bool(diff.findings)
-        yield check(Status.PASSED, f"{found} against {against}{allowed}", shown, *details)
+        edited = not capture.replayed and stored[1].case.source_digest != capture.case.source_digest
+        summary = f"{found} against {against}{allowed}"
+        yield check(Status.PASSED, summary, shown, *details, edited and diff.equal)
     if against == origin.baseline_set:
         yield from _origin_checks(stored[1].origin, capture)
 

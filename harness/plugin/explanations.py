@@ -6,6 +6,7 @@ the failed frame still holds every value that the statement worked out, so we as
 
 from __future__ import annotations
 
+import errno
 from types import FrameType
 from typing import Iterator
 
@@ -18,13 +19,19 @@ _MAX_EXPLAINED = 3
 
 
 def explain(error: Exception) -> None:
-    if isinstance(error, HarnessError):
+    if isinstance(error, HarnessError) or is_disk_full(error):
         _end_at_the_users_line(error)
+        if isinstance(error.__cause__, OSError):
+            error.__cause__.__traceback__ = None
     elif isinstance(error, AssertionError):
         _add_answers(error)
 
 
-def _end_at_the_users_line(error: HarnessError) -> None:
+def is_disk_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def _end_at_the_users_line(error: Exception) -> None:
     """Its message names the cause, which our frames would only bury."""
     traceback, last = error.__traceback__, None
     while traceback is not None:

@@ -14,6 +14,7 @@ from harness.errors import CorruptFile, HarnessError
 from harness.plugin.baseline import ir_checks
 from harness.plugin.captures import Capture
 from harness.plugin.context import CheckFailed, CheckSkipped, Context
+from harness.plugin.explanations import is_disk_full
 from harness.plugin.selection import target_of
 from harness.plugin.state import State
 from harness.runner import CaptureFailed
@@ -123,7 +124,9 @@ def _is_the_machines_fault(error: BaseException | None) -> bool:
     if isinstance(error, CaptureFailed):
         return error.kind == FailureKind.MACHINE
     cause = error.__cause__ if isinstance(error, HarnessError) else None
-    return isinstance(cause, OSError) and not isinstance(cause, _WRONG_PATH)
+    return is_disk_full(error) or (
+        isinstance(cause, OSError) and not isinstance(cause, _WRONG_PATH)
+    )
 
 
 def _message(report: pytest.TestReport | pytest.CollectReport) -> str:

@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from harness.diff import Severity
 from harness.store.failures import check_remark, earlier, finding_remarks, has_moved, own_remark
-from harness.store.records import CheckKind, Outcome, PastResult, Remark, Status, TestResult
+from harness.store.records import (
+    CheckKind,
+    IrDetails,
+    Outcome,
+    PastResult,
+    Remark,
+    Status,
+    TestResult,
+)
 
 #: Their own summaries hold each case's figures and command.
 _NO_BASELINE = {
@@ -130,6 +138,12 @@ def warnings(result: TestResult) -> Iterator[Remark]:
             yield from finding_remarks(check)
         if check.status.doubtful and check not in result.failing_checks:
             yield check_remark(check)
+
+
+def notes(result: TestResult) -> Iterator[Remark]:
+    for check in result.checks:
+        if isinstance(check.details, IrDetails) and check.details.only_source_changed:
+            yield Remark("the model's source changed, but nothing captured did", check.case)
 
 
 def skips(result: TestResult) -> Iterator[Remark]:

@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Iterator, Sequence
 
-from harness.report.causes import Cause, gather, machine_faults, skips, warnings
+from harness.report.causes import Cause, gather, machine_faults, notes, skips, warnings
 from harness.store import Run
 from harness.store.failures import failures, is_fixed
 from harness.store.records import CheckKind, Outcome, Remark, Status, TestResult
@@ -27,9 +27,9 @@ class RunOutcome:
         self._previous = {past.test: past for past in manifest.previous}
         self._checks = [check for result in results for check in result.checks]
         self.failures = gather(failures, results, replayed, self._previous)
-        self.fixed, self.broken, self.warnings, self.skips = (
+        self.fixed, self.broken, self.warnings, self.skips, self.notes = (
             gather(explain, results, replayed)
-            for explain in (self._fixes, machine_faults, warnings, skips)
+            for explain in (self._fixes, machine_faults, warnings, skips, notes)
         )
         finished = {result.test for result in results}
         self.unfinished = [test for test in manifest.planned if test not in finished]
@@ -99,6 +99,7 @@ class RunOutcome:
             (Outcome.FAILED, "Still failing", [c for c in old if not c.moved_from]),
             (Outcome.BROKEN, "Broken machines", self.broken),
             (Outcome.PASSED, "Fixed", self.fixed),
+            (Outcome.PASSED, "Edited, with equal IR", self.notes),
         ]
         return [section for section in sections if section[2]]
 

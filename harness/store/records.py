@@ -143,6 +143,8 @@ class IrDetails(msgspec.Struct, frozen=True):
     findings: List[FindingRecord] = []
     #: The labels of those that matched. None where nothing was compared.
     waivers: Optional[List[str]] = None
+    #: The model's source is not the baseline's, yet the IR is equal.
+    only_source_changed: bool = False
 
 
 class HealthDetails(msgspec.Struct, frozen=True):

@@ -141,3 +141,26 @@ def test_text_that_is_not_utf_8_stops_nothing(night, cli, capfd):
     assert cli("run", "--resume", "--out", out).exit_code == 0
     assert night.outcomes(out) == {"a": "passed"}
     assert "UnicodeEncodeError" not in "".join(capfd.readouterr())
+
+
+def test_an_edit_that_changes_nothing_captured_is_said_once(accepted, cli):
+    path = accepted.root / "misbehaving.py"
+    path.write_text(path.read_text() + "\nrecorded = recorded\n")
+    assert cli("run", "--strict").exit_code == 0
+    assert accepted.summary().count("source changed, but nothing captured did") == 1
+
+
+def test_an_error_of_ours_ends_at_the_users_line_and_a_full_disk_is_the_machines(night, cli):
+    night.tests("""
+        import harness
+        from harness.numerics import read_weights
+        @pytest.fixture
+        def dump(): return harness.load('{"maingraph": [{"type"')
+        def test_in_fixture(dump): pass
+        def test_absent(): read_weights("a")
+        def test_full(): open("/dev/full", "wb", buffering=0).write(b"1")
+    """)
+    assert cli("run").exit_code == 1
+    assert night.outcomes() == {"in_fixture": "failed", "absent": "failed", "full": "broken"}
+    for result in night.run().results():
+        assert "test_night.py:" in result.message and "harness/" not in result.message
