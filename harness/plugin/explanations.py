@@ -21,8 +21,8 @@ _MAX_EXPLAINED = 3
 def explain(error: Exception) -> None:
     if isinstance(error, HarnessError) or is_disk_full(error):
         _end_at_the_users_line(error)
-        if isinstance(error.__cause__, OSError):
-            error.__cause__.__traceback__ = None
+        if isinstance(error.__cause__, OSError):  # It stays, as it says whose fault this is.
+            error.__cause__.with_traceback(None).__suppress_context__ = True
     elif isinstance(error, AssertionError):
         _add_answers(error)
 

@@ -41,7 +41,6 @@ WORK = "work"
 KERNELS, EXECUTIONS = "kernels", "executions"
 #: What a resumed run finds out anew: origins, and failures, whose cause may have been mended.
 SESSION = "sitting"
-SITTING = SESSION  # Its former name.
 
 
 class Runner:

@@ -5,7 +5,6 @@ from harness.store.entries import EntryStore
 from harness.store.identity import identify
 from harness.store.records import FORMAT, Case, Check, Entry, Manifest, Origin, TestResult
 from harness.store.runs import Run, shelves_in, stores_in
-from harness.store.shelf import Shelf
 
 __all__ = [
     "FORMAT",
@@ -17,7 +16,6 @@ __all__ = [
     "Manifest",
     "Origin",
     "Run",
-    "Shelf",
     "TestResult",
     "identify",
     "shelves_in",

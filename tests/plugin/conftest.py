@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.store import FORMAT, Baselines, Entry, Origin, Run, Shelf, identify
+from harness.store import FORMAT, Baselines, Entry, EntryStore, Origin, Run, identify
 from tests.recordings import recording_text
 
 MODEL = "def net(name):\n    return name\n"
@@ -41,10 +41,10 @@ class Project:
         return Entry(format=FORMAT, part="ir", case=case, origin=origin)
 
     def record(self, sdk, *names):
-        shelf = Shelf(self.root / "scratch")
+        store = EntryStore(self.root / "scratch")
         for name in names:
-            entry = shelf.put(self.entry(sdk, name), recording_text(sdk, name).encode())
-            self.baselines.accept(entry, shelf, "for a test")
+            entry = store.put(self.entry(sdk, name), recording_text(sdk, name).encode())
+            self.baselines.accept(entry, store, "for a test")
 
     def python(self, *arguments):
         return subprocess.run(

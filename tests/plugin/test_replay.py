@@ -107,16 +107,16 @@ def test_an_unused_baseline_is_reported_by_a_whole_run_only_and_can_be_pruned(pr
     assert "unused baseline poplar-3.4-ipu2/net.net-name=mlp_lamb" in warning
     project.record("3.4", "mlp-adamw")
     assert "1 baseline removed" in cli("accept", run.folder, "--prune").output
-    left = project.baselines.shelf("poplar-3.4-ipu2").entries()
+    left = project.baselines.open_set("poplar-3.4-ipu2").entries()
     assert [e.case.parameters["name"] for e in left] == ["mlp-adamw", "mlp-sgd", "vit-train"]
 
 
 def test_a_recording_cannot_tell_that_a_live_tests_baseline_is_unused(project):
     project.record("3.4", "mlp-lamb")
-    shelf = project.baselines.shelf("poplar-3.4-ipu2")
-    timing = shelf.put(replace(project.entry("3.4", "mlp-lamb"), part="timing", variant="any"))
+    store = project.baselines.open_set("poplar-3.4-ipu2")
+    timing = store.put(replace(project.entry("3.4", "mlp-lamb"), part="timing", variant="any"))
     assert not project.run(*ON_3_4, exits=0).manifest.warnings
-    shelf.remove(shelf.path_of(timing))
+    store.remove(store.path_of(timing))
     project.write(
         "cases/net/test_live.py",
         "import pytest\n@pytest.mark.live\ndef test_lamb(capture, baseline):\n"
@@ -133,7 +133,7 @@ def test_pruning_takes_only_what_was_chosen(project, cli):
     assert "no unused baseline fits '*sgd*'" in cli(*prune, "--case", "*sgd*").output
     assert cli(*prune, "--review").exit_code == 2
     assert "1 baseline removed" in cli(*prune, "--case", "*lamb*").output
-    left = project.baselines.shelf("poplar-3.4-ipu2").entries()
+    left = project.baselines.open_set("poplar-3.4-ipu2").entries()
     assert [e.case.parameters["name"] for e in left] == ["mlp-adamw", "mlp-sgd", "vit-train"]
 
 
