@@ -23,7 +23,7 @@ class ComputeGraph:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.kinds = [each.kind for each in graph.signatures]
+        self.kinds = graph.kinds
         self.passes = [(each.backward, each.recomputed) for each in graph.signatures]
         self.nodes: list[int] = []
         self.inputs: list[Sequence[Edge]] = [()] * len(graph)
@@ -50,31 +50,34 @@ class ComputeGraph:
         rows[self.nodes] = np.arange(len(self.nodes))
         table = np.array(edges, np.int64).reshape(-1, 4)
         table[:, :2] = rows[table[:, :2]]
-        #: One row for each of `nodes`, and one column for each colour, the most telling first.
-        self.table = _colour(np.array(labels, np.int64).reshape(-1, STRICTNESSES), table)
-        self._rows = rows.tolist()
-        self._colours: dict[int, list[int]] = {}
+        #: One row for each node, and one column for each colour, the most telling first.
+        self.colours = np.zeros((len(graph), COLUMNS), np.uint64)
+        self.colours[self.nodes] = _colour(
+            np.array(labels, np.int64).reshape(-1, STRICTNESSES), table
+        )
 
-    def colours(self, node: int) -> list[int]:
-        if node not in self._colours:
-            self._colours[node] = self.table[self._rows[node]].tolist()
-        return self._colours[node]
+
+def shared_colours(before: ComputeGraph, after: ComputeGraph, old: int, new: int) -> int:
+    return int(np.count_nonzero(before.colours[old] == after.colours[new]))
 
 
 def unique_in_both(
-    before: ComputeGraph, after: ComputeGraph, column: int
+    before: ComputeGraph, after: ComputeGraph, columns: slice
 ) -> Iterator[tuple[int, int]]:
     """The pairs of nodes that have a colour which no other node of either program has."""
-    rows, colours = [], []
-    for core in (before, after):
-        values, first, counts = np.unique(
-            core.table[:, column], return_index=True, return_counts=True
-        )
-        rows.append(first[counts == 1])
-        colours.append(values[counts == 1])
-    _, old, new = np.intersect1d(colours[0], colours[1], assume_unique=True, return_indices=True)
-    for old_row, new_row in sorted(zip(rows[0][old].tolist(), rows[1][new].tolist())):
-        yield before.nodes[old_row], after.nodes[new_row]
+    nodes, half = np.array(before.nodes + after.nodes, np.intp), len(before.nodes)
+    table = np.concatenate(
+        [before.colours[nodes[:half], columns], after.colours[nodes[half:], columns]]
+    )
+    for colours in np.ascontiguousarray(table.T):
+        order = np.argsort(colours)
+        # In that order, find the runs of exactly two, and keep those with one from each program.
+        starts = np.flatnonzero(np.concatenate([[1], np.diff(colours[order]), [1]]))
+        twice = starts[:-1][np.diff(starts) == 2]
+        olds = np.minimum(order[twice], order[twice + 1])
+        news = np.maximum(order[twice], order[twice + 1])
+        across = (olds < half) & (news >= half)
+        yield from sorted(zip(nodes[olds[across]].tolist(), nodes[news[across]].tolist()))
 
 
 def _colour(labels: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -91,18 +94,20 @@ def _colour(labels: np.ndarray, edges: np.ndarray) -> np.ndarray:
     weights = _mix(np.concatenate([weights, ~weights[:, upward], ones], axis=1)) | np.uint64(1)
     order = np.argsort(receivers, kind="stable")
     senders, weights = senders[order], np.ascontiguousarray(weights[:, order])
-    starts = np.searchsorted(receivers[order], own)
+    lasts = np.searchsorted(receivers[order], own, side="right") - 1
 
     colours = _mix(labels.T.astype(np.uint64) + np.uint64(1))
     kept = [colours]
     for radius in range(1, RADII[0] + 1):
-        if count:
-            messages = colours.take(senders, axis=1)
-            messages *= weights
-            colours = _mix(np.add.reduceat(messages, starts, axis=1))
+        messages = colours.take(senders, axis=1)
+        messages *= weights
+        # Each receiver's sum, as a difference of running totals: twice as fast as `reduceat`.
+        sums = messages.cumsum(axis=1, out=messages).take(lasts, axis=1)
+        sums[:, 1:] -= sums[:, :-1]
+        colours = _mix(sums)
         if radius in RADII:
             kept.append(colours)
-    return np.ascontiguousarray(np.concatenate(kept[::-1]).T)
+    return np.concatenate(kept[::-1]).T
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

@@ -79,6 +79,14 @@ class Graph:
         return [outputs[0].name if outputs else op.name if op else "" for outputs, op in nodes]
 
     @cached_property
+    def kinds(self) -> list[int]:
+        return [signature.kind for signature in self.signatures]
+
+    @cached_property
+    def passthroughs(self) -> list[int]:
+        return [node for node, role in enumerate(self.roles) if role >= VIEW]
+
+    @cached_property
     def readers(self) -> list[list[int]]:
         readers: list[list[int]] = [[] for _ in self.ops]
         for node, edges in enumerate(self.inputs):
@@ -90,10 +98,9 @@ class Graph:
     def origins(self) -> list[tuple[int, int] | None]:
         """For a pass-through op, the node and output that first gave its value."""
         origins: list[tuple[int, int] | None] = [None] * len(self)
-        for node, role in enumerate(self.roles):
-            if role >= VIEW:
-                _, producer, output = self.inputs[node][0]
-                origins[node] = origins[producer] or (producer, output)
+        for node in self.passthroughs:
+            _, producer, output = self.inputs[node][0]
+            origins[node] = origins[producer] or (producer, output)
         return origins
 
     def origin(self, node: int, output: int) -> tuple[int, int]:
@@ -122,7 +129,7 @@ class Graph:
         operands = []
         for port, tensor in zip(op.input_indices, op.inputs):
             if tensor not in made:
-                self._add(None, SOURCE, table.of_source(dialect, tensor), (), (tensor,))
+                self._add(None, SOURCE, table.of_source(tensor), (), (tensor,))
             node, output = made[tensor]
             operands.append((port, node, output))
         operands.sort()

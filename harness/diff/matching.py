@@ -17,10 +17,16 @@ from __future__ import annotations
 
 from collections import deque
 from heapq import heappop, heappush
-from operator import eq
 from typing import Dict, Iterator, List, Sequence, Tuple
 
-from harness.diff.colouring import COLUMNS, RADII, STRICTNESSES, ComputeGraph, unique_in_both
+from harness.diff.colouring import (
+    COLUMNS,
+    RADII,
+    STRICTNESSES,
+    ComputeGraph,
+    shared_colours,
+    unique_in_both,
+)
 from harness.diff.graph import UNPAIRED, Edge, Pairing
 from harness.diff.module_map import ModuleMap
 from harness.diff.prune_matches import prune_matches
@@ -65,13 +71,12 @@ class _Matcher:
 
     def run(self) -> None:
         pairing = self.pairing
-        for old, new in unique_in_both(self.before, self.after, 0):
+        for old, new in unique_in_both(self.before, self.after, slice(1)):
             pairing.add(old, new)
         # An edit shifts the distances to it, so a narrower colour can be unique by accident.
-        for column in range(1, _SEED_COLUMNS):
-            for old, new in unique_in_both(self.before, self.after, column):
-                if pairing.is_free(old, new) and (old, new) not in self.scores:
-                    self._vote(old, new, _SEED)
+        for old, new in unique_in_both(self.before, self.after, slice(1, _SEED_COLUMNS)):
+            if pairing.is_free(old, new) and (old, new) not in self.scores:
+                self._vote(old, new, _SEED)
         for old, new in pairing.pairs():
             self._spread(old, new)
         self._grow()
@@ -178,7 +183,7 @@ class _Matcher:
     def _vote(self, old: int, new: int, vote: int) -> None:
         score = self.scores.get((old, new))
         if score is None:
-            score = sum(map(eq, self.before.colours(old), self.after.colours(new)))
+            score = shared_colours(self.before, self.after, old, new)
             score -= _OTHER_PASS * (self.before.passes[old] != self.after.passes[new])
         score = self.scores[old, new] = score + vote
         renamed = self.before.graph.names[old] != self.after.graph.names[new]
@@ -187,9 +192,9 @@ class _Matcher:
     def _alike(self, olds: list[int], news: list[int], column: int) -> list[Rivals]:
         by_colour: dict[int, Rivals] = {}
         for node in olds:
-            by_colour.setdefault(self.before.colours(node)[column], ([], []))[0].append(node)
+            by_colour.setdefault(self.before.colours.item(node, column), ([], []))[0].append(node)
         for node in news:
-            rivals = by_colour.get(self.after.colours(node)[column])
+            rivals = by_colour.get(self.after.colours.item(node, column))
             if rivals:
                 rivals[1].append(node)
         return [rivals for rivals in by_colour.values() if rivals[1]]
@@ -268,5 +273,7 @@ def _unpaired_near(start: int, edges: Sequence[Sequence[Edge]], partners: list[i
                     beyond.append(neighbour)
                     if len(found) >= _WINDOW:
                         return list(found)
+        if not beyond:
+            break
         level = beyond
     return list(found)

@@ -16,7 +16,7 @@ _KEYS: tuple[Key, ...] = (
     lambda graph, node: (graph.signatures[node].exact, graph.names[node]),
     lambda graph, node: graph.signatures[node].exact,
     _LIKENESS,
-    lambda graph, node: graph.signatures[node].kind,
+    lambda graph, node: graph.kinds[node],
 )
 
 
@@ -33,8 +33,7 @@ def pair_passthrough_ops(pairing: Pairing) -> None:
     _pair_dead_ends(pairing)
     _pair_results(pairing)
     before, after = pairing.before, pairing.after
-    passthroughs = (node for node, role in enumerate(before.roles) if role >= VIEW)
-    refine(pairing, WholeGraph(before), WholeGraph(after), passthroughs)
+    refine(pairing, WholeGraph(before), WholeGraph(after), before.passthroughs)
 
 
 def _pair_unchanged_routes(pairing: Pairing) -> None:
@@ -69,13 +68,16 @@ def _pair_downwards(pairing: Pairing, keys: Iterable[Key], only_unique: bool = F
         new = pairing.forward[old]
         if new == UNPAIRED:
             continue
-        olds = _loose(before, pairing.forward, before.readers[old])
-        news = _loose(after, pairing.backward, after.readers[new]) if olds else []
-        for key in keys if news else ():
+        olds, news = before.readers[old], after.readers[new]
+        for key in keys:
+            if not _may_pair(pairing, olds, news):
+                break
+            olds, news = (
+                _loose(before, pairing.forward, olds),
+                _loose(after, pairing.backward, news),
+            )
             placed = partial(_placed, key, {before: old, after: new})
             _pair_alike(pairing, olds, news, placed, only_unique)
-            if not _has_free(pairing, olds, news):
-                break
 
 
 def _placed(key: Key, parents: dict[Graph, int], graph: Graph, node: int) -> Hashable:
@@ -114,14 +116,17 @@ def _align_routes(pairing: Pairing, *, same_value: bool) -> None:
                 continue
             routes = before.route(old), after.route(operands[port][0])
             for key in _KEYS[1:]:
-                if not _has_free(pairing, *routes):
+                if not _may_pair(pairing, *routes):
                     break
                 _align(pairing, *routes, key)
 
 
-def _has_free(pairing: Pairing, olds: list[int], news: list[int]) -> bool:
-    forward, backward = pairing.forward.__getitem__, pairing.backward.__getitem__
-    return UNPAIRED in map(forward, olds) and UNPAIRED in map(backward, news)
+def _may_pair(pairing: Pairing, olds: list[int], news: list[int]) -> bool:
+    """Whether both sides have an unpaired node of one kind, which every key asks for."""
+    forward, backward = pairing.forward, pairing.backward
+    was, now = pairing.before.kinds, pairing.after.kinds
+    kinds = {was[node] for node in olds if forward[node] == UNPAIRED}
+    return not kinds.isdisjoint([now[node] for node in news if backward[node] == UNPAIRED])
 
 
 def _align(pairing: Pairing, olds: list[int], news: list[int], key: Key) -> None:
@@ -182,7 +187,7 @@ def _pair_results(pairing: Pairing) -> None:
 
 def _loose(graph: Graph, partners: list[int], nodes: Iterable[int] | None = None) -> list[int]:
     roles = graph.roles
-    nodes = range(len(graph)) if nodes is None else dict.fromkeys(nodes)
+    nodes = graph.passthroughs if nodes is None else dict.fromkeys(nodes)
     return [node for node in nodes if partners[node] == UNPAIRED and roles[node] >= VIEW]
 
 

@@ -34,8 +34,9 @@ def _unpair_split_ops(pairing: Pairing, whole: ComputeGraph, split: ComputeGraph
     )
     kinds = {kind for kind, _ in spare}
     shrunk: dict[tuple[int, tuple[int, ...]], list[tuple[int, int]]] = {}
-    for old, new in pairing.pairs():
-        if split.kinds[new] in kinds and whole.graph.roles[old] == COMPUTE:
+    for old in whole.nodes if kinds else ():
+        new = pairing.forward[old]
+        if whole.kinds[old] in kinds and new != UNPAIRED and whole.graph.roles[old] == COMPUTE:
             was, now = _sizes(whole.graph, old), _sizes(split.graph, new)
             if was != now:
                 shrunk.setdefault((split.kinds[new], now), []).append((old, new))
@@ -49,13 +50,9 @@ def _unpair_split_ops(pairing: Pairing, whole: ComputeGraph, split: ComputeGraph
 
 def _prefer_last_op(pairing: Pairing, before: ComputeGraph, after: ComputeGraph) -> None:
     """Where a like op was inserted before an op that nothing reads, pairs that with the last."""
-    for old, new in pairing.pairs():
-        signature = before.graph.signatures[old]
-        if (
-            signature is not after.graph.signatures[new]
-            and before.inputs[old]
-            and not before.readers[old]
-        ):
+    for old in [node for node in before.nodes if not before.readers[node] and before.inputs[node]]:
+        new, signature = pairing.forward[old], before.graph.signatures[old]
+        if new != UNPAIRED and signature is not after.graph.signatures[new]:
             for _, reader, _ in after.readers[new]:
                 if (
                     after.graph.signatures[reader] is signature
@@ -78,7 +75,7 @@ class _ChancePairs:
 
     def unpair(self) -> None:
         before, forward = self.before, self.pairing.forward
-        waiting = list(before.nodes)
+        waiting = [node for node in before.nodes if before.inputs[node]]
         while waiting:
             old = waiting.pop()
             if forward[old] != UNPAIRED and self._is_chance(old, forward[old]):
@@ -149,11 +146,9 @@ def _is_plain_edit(olds: dict[int, int], news: dict[int, int]) -> bool:
 def _unpair_unrelated_sources(pairing: Pairing, before: ComputeGraph, after: ComputeGraph) -> None:
     """Unpairs weights and inputs that differ, and have no reader in common."""
     forward = pairing.forward
-    for old, new in pairing.pairs():
-        if (
-            before.graph.roles[old] != SOURCE
-            or before.graph.signatures[old] is after.graph.signatures[new]
-        ):
+    for old in [node for node in before.nodes if before.graph.roles[node] == SOURCE]:
+        new = forward[old]
+        if new == UNPAIRED or before.graph.signatures[old] is after.graph.signatures[new]:
             continue
         readers = {forward[reader] for _, reader, _ in before.readers[old]}
         if readers and readers.isdisjoint(reader for _, reader, _ in after.readers[new]):

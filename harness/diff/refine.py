@@ -60,8 +60,8 @@ def refine(
     while waiting:
         waiting.extend(refiner.improve(waiting.popleft()))
     # The loser of an exchange is handed the winner's old partner, with which it may share no edge.
-    for old, new in pairing.pairs():
-        if new != first[old] and not refiner.edge_score(old):
+    for old, new in enumerate(pairing.forward):
+        if first[old] != new != UNPAIRED and not refiner.edge_score(old):
             pairing.remove(old, new)
 
 
@@ -80,16 +80,14 @@ class _Refiner:
 
     def imperfect(self) -> list[int]:
         forward, found = self.forward, set()
-        for old, edges in enumerate(self.before.inputs):
-            new = forward[old]
-            if (
-                new == UNPAIRED
-                or self.before.graph.signatures[old] is not self.after.graph.signatures[new]
-            ):
+        signatures, new_inputs = self.after.graph.signatures, self.after.inputs
+        nodes = zip(forward, self.before.graph.signatures, self.before.inputs)
+        for old, (new, signature, edges) in enumerate(nodes):
+            if new == UNPAIRED or signature is not signatures[new]:
                 found.add(old)
-            images = self.after.inputs[new] if new != UNPAIRED else ()
-            for position, (port, node, output) in enumerate(edges):
-                if position >= len(images) or (port, forward[node], output) != images[position]:
+            images = iter(new_inputs[new] if new != UNPAIRED else ())
+            for port, node, output in edges:
+                if (port, forward[node], output) != next(images, None):
                     found.update((old, node))
         return sorted(found & self.movable)
 

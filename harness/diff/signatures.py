@@ -9,13 +9,14 @@ import msgspec
 from msgspec.structs import astuple
 
 from harness.ir.dialect import Dialect, SharedId
-from harness.ir.model import EMPTY, Cadence, Op, Tensor
+from harness.ir.model import Cadence, Op, Tensor
 from harness.ir.traits import Traits
 
 #: Values are text, since Python holds 1, 1.0 and True equal, and NaN unequal to itself.
 Attributes = Tuple[Tuple[str, str], ...]
 
 _SOURCE = Traits("")
+_NO_ATTRIBUTES = 0
 
 
 class Output(NamedTuple):
@@ -67,11 +68,11 @@ class SignatureTable:
     def __init__(self) -> None:
         self._signatures: dict[tuple[Any, ...], Signature] = {}
         self._numbers: dict[Hashable, int] = {}
-        self._attributes: list[tuple[Attributes, Attributes]] = []
+        self._attributes: list[tuple[Attributes, Attributes]] = [((), ())]
         # Ops share their mappings. Each is kept alive, so that its id stays its own.
         self._by_identity: dict[int, tuple[int, tuple[SharedId, ...]]] = {}
         self._alive: list[Mapping[str, Any]] = []
-        self._by_content: dict[Attributes, int] = {}
+        self._by_content: dict[Attributes, int] = {(): _NO_ATTRIBUTES}
 
     def number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
@@ -110,20 +111,9 @@ class SignatureTable:
         )
         return self._signatures.get(key) or self._add(key, op.traits)
 
-    def of_source(self, dialect: Dialect, tensor: Tensor) -> Signature:
+    def of_source(self, tensor: Tensor) -> Signature:
         value = (tensor.shape, tensor.dtype, tensor.role, tensor.saved)
-        key = (
-            "",
-            self.attributes(dialect, EMPTY)[0],
-            None,
-            None,
-            None,
-            None,
-            False,
-            None,
-            (0,),
-            (value,),
-        )
+        key = ("", _NO_ATTRIBUTES, None, None, None, None, False, None, (0,), (value,))
         return self._signatures.get(key) or self._add(key, _SOURCE)
 
     def _add(self, key: tuple[Any, ...], traits: Traits) -> Signature:

@@ -9,6 +9,7 @@ and marked as guessed.
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from itertools import groupby
 from typing import Callable, Hashable, Mapping, NamedTuple, Sequence
 
@@ -55,7 +56,7 @@ def find_boundary(
     def operands(site: CallSite) -> Sequence[RawInput]:
         # A loop's trip count and condition are not values of its body.
         first = {"Loop": 2, "If": 1}.get(site.op.type, 0)
-        return [i for i in site.op.inputs if int(i.index) >= first]
+        return [i for i in site.op.inputs if int(i.index) >= first] if first else site.op.inputs
 
     def by_name(site: CallSite) -> tuple[int, dict[int, str], dict[int, str]]:
         given = {i.name: (i.shape, i.type) for i in site.op.inputs}
@@ -154,9 +155,13 @@ class _Names:
 
     def __init__(self, graph: str, tensors: Sequence[str]) -> None:
         self.exact = {local_name(tensor, graph): tensor for tensor in tensors}
-        self.by_stem: dict[str, list[str]] = {}
+
+    @cached_property
+    def by_stem(self) -> dict[str, list[str]]:
+        by_stem: dict[str, list[str]] = {}
         for name, tensor in self.exact.items():
-            self.by_stem.setdefault(_ALL_SUFFIXES.sub("", name), []).append(tensor)
+            by_stem.setdefault(_ALL_SUFFIXES.sub("", name), []).append(tensor)
+        return by_stem
 
     def match(
         self,

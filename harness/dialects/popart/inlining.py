@@ -6,16 +6,26 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, Iterator, List, NamedTuple, Tuple
+from typing import Any, Hashable, Iterator, List, NamedTuple, Sequence, Tuple
 
 from msgspec.structs import force_setattr
 
 from harness.dialects.popart.boundaries import Boundary, find_boundary, forms_in, local_name
 from harness.dialects.popart.call_graph import CALLERS, CallGraph
-from harness.dialects.popart.schema import Graphs, RawOp
+from harness.dialects.popart.schema import Graphs, RawInput, RawOp, RawOutput
 from harness.dialects.popart.scopes import Translation, written_scope
 from harness.dialects.popart.values import Annotations, annotate, indices_of, shape_of
-from harness.ir.model import Cadence, Op, OpGraph, Part, RawAttributes, Region, RegionKind, Tensor
+from harness.ir.model import (
+    Cadence,
+    Hidden,
+    Op,
+    OpGraph,
+    Part,
+    RawAttributes,
+    Region,
+    RegionKind,
+    Tensor,
+)
 
 # Explicit pipelining leaves stages and recomputation only in names.
 _STAGE_GRAPH = re.compile(r"PipelineStage_(\d+)_")
@@ -82,7 +92,7 @@ class _Inliner:
         self.frames = 0
         self.annotations: dict[bytes, tuple[Annotations, RawAttributes]] = {}
         # Calls that say the same of their bodies share the results, and so do their ops.
-        self.inherited: dict[_Inherited | None, dict[bytes, tuple[Annotations, RawAttributes]]] = {}
+        self.inherited: dict[Hashable, dict[bytes, tuple[Annotations, Hidden]]] = {}
         self.steps: dict[str, list[_Step]] = {}
         self.boundaries: dict[str, Boundary] = {}
         self.forms = lru_cache(maxsize=None)(lambda graph: forms_in(graphs[graph]))
@@ -91,12 +101,12 @@ class _Inliner:
         """Add the frame's ops to `ops`, with each body that it runs in its place."""
         in_stage = _STAGE_GRAPH.match(frame.graph)
         repeated_work = self._repeated_work(frame.graph)
-        inherited = self.inherited.setdefault(frame.site, {})
+        inherited = self.inherited.setdefault((frame.site, frame.hidden), {})
         tensors = frame.tensors
         for written, key, shapes, input_indices, output_indices, scope in self._steps(frame):
             if key not in inherited:
-                own, hidden = self._annotations(written, key)
-                inherited[key] = _inherit(own, frame.site), hidden
+                own, overridden = self._annotations(written, key)
+                inherited[key] = _inherit(own, frame.site), (overridden, frame.hidden)
             notes, hidden = inherited[key]
             if repeated_work is not None and written.type != "Loop":
                 ramp = _work(written) in repeated_work
@@ -110,11 +120,11 @@ class _Inliner:
                 elif tensor.shape != shape or tensor.dtype != operand.type:
                     # Only an edited file disagrees with itself. Keep that visible to a diff.
                     form = {f"input {len(inputs)} read as": operand.type + operand.shape}
-                    notes, hidden = _with(notes, form), hidden.union(form.items())
+                    notes, hidden = _with(notes, form), (hidden[0].union(form.items()), hidden[1])
                 inputs.append(tensor)
             first = len(self.ops)
             if written.type == "Call":
-                self.expand(self._call(frame, written, notes, hidden))
+                self.expand(self._call(frame, written, notes, hidden[0]))
             else:
                 op = Op(
                     written.type,
@@ -124,10 +134,10 @@ class _Inliner:
                     input_indices,
                     output_indices,
                     *notes,
-                    frame.translation(scope) if frame.translation else scope,
+                    frame.translation(scope) if scope and frame.translation else scope,
                     frame.calls,
                     frame.region,
-                    (hidden, frame.hidden),
+                    hidden,
                 )
                 self.ops.append(op)
                 if written.type in CALLERS:
@@ -139,10 +149,12 @@ class _Inliner:
     def _steps(self, frame: _Frame) -> list[_Step]:
         if frame.graph not in self.steps:
             prefix_length = len(frame.graph) + 1 if frame.suffix else 0
+            # An op's scope attribute only names its graph. Without it, graphs share annotations.
+            scope = f'"scope":"{frame.graph}"'.encode()
             self.steps[frame.graph] = [
                 (
                     op,
-                    bytes(op.attributes_json),
+                    bytes(op.attributes_json).replace(scope, b'"scope":""'),
                     [shape_of(i.shape) for i in op.inputs],
                     indices_of(tuple([i.index for i in op.inputs])),
                     indices_of(tuple([o.index for o in op.outputs])),
@@ -189,19 +201,11 @@ class _Inliner:
                 body.tensors[name] = frame.tensor(output.name)
             if name is None or name in boundary.guessed:
                 force_setattr(frame.tensor(output.name), "guessed", True)
-        pairs = [
-            [
-                (local_name(joins[int(t.index)], callee), local_name(t.name, frame.graph))
-                for t in operands
-                if int(t.index) in joins
-            ]
-            for joins, operands in (
-                (boundary.outputs, written.outputs),
-                (boundary.inputs, written.inputs),
-            )
-        ]
-        if any(old != new for side in pairs for old, new in side):
-            body.translation = Translation(pairs[0], pairs[1], frame.translation)
+        body.translation = Translation(
+            _joined_names(boundary.outputs, callee, written.outputs, frame.graph),
+            _joined_names(boundary.inputs, callee, written.inputs, frame.graph),
+            frame.translation,
+        )
         return body
 
     def _regions(self, frame: _Frame, written: RawOp, op: Op, notes: Annotations) -> None:
@@ -242,6 +246,15 @@ class _Inliner:
                 if name in boundary.guessed:
                     force_setattr(body.tensors[name], "guessed", True)
         return body
+
+
+def _joined_names(
+    joins: dict[int, str], callee: str, operands: Sequence[RawInput | RawOutput], caller: str
+) -> Iterator[tuple[str, str]]:
+    """Each joined operand's name in the body, and at the call."""
+    for operand in operands:
+        if (name := joins.get(int(operand.index))) is not None:
+            yield local_name(name, callee), local_name(operand.name, caller)
 
 
 def _mark_recomputed(ops: list[Op], recomputed: set[Tensor]) -> None:

@@ -43,8 +43,10 @@ class RawOp(msgspec.Struct, frozen=True, gc=False):
 
     def shadowed(self) -> dict[str, Any]:
         """PopART writes some keys twice. Where the two disagree, the first must not be lost."""
-        pairs = json.loads(bytes(self.attributes_json), object_pairs_hook=list, parse_int=str)
+        pairs = _PAIRS.decode(bytes(self.attributes_json).decode())
         last = dict(pairs)
+        if len(last) == len(pairs):
+            return {}
         return {f"{key} (first)": value for key, value in pairs if str(value) != str(last[key])}
 
 
@@ -52,6 +54,7 @@ Graphs = Mapping[str, Tuple[RawOp, ...]]
 
 _GRAPHS = msgspec.json.Decoder(Dict[str, Tuple[RawOp, ...]])
 _ATTRIBUTES = msgspec.json.Decoder(Dict[str, Any])
+_PAIRS = json.JSONDecoder(object_pairs_hook=list, parse_int=str)
 _BYTE = re.compile(r"\(byte (\d+)\)")
 
 

@@ -7,7 +7,7 @@ tensors that cross each call show how to translate them.
 from __future__ import annotations
 
 from collections import Counter
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Iterable
 
 from harness.dialects.popart.schema import RawOp
@@ -41,10 +41,17 @@ class Translation:
         outer: Translation | None,
     ) -> None:
         """Each pair is a tensor's name in the body and at the site."""
-        self.outer = outer
+        self.outputs, self.inputs, self.outer = outputs, inputs, outer
         self.known: dict[str, str] = {}
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        """Lazy, as most calls are the optimiser's, whose ops have no scope."""
+        outputs, inputs = list(self.outputs), list(self.inputs)
+        if all(in_body == at_site for in_body, at_site in outputs + inputs):
+            return {}
         # An output was made in the body; an input only says what came before it.
-        self.renames = {**_renames(inputs), **_renames(outputs)}
+        return {**_renames(inputs), **_renames(outputs)}
 
     def __call__(self, scope: str) -> str:
         if scope not in self.known:

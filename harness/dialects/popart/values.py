@@ -54,8 +54,11 @@ def value_of(written: Any, depth: int = 0) -> Any:
         check_limit(depth, MAX_NESTING, "levels of nesting in an attribute")
         items = written if isinstance(written, list) else map(list, written.items())
         return tuple(value_of(item, depth + 1) for item in items)
-    if not isinstance(written, str):
-        return written
+    return _parsed(written) if isinstance(written, str) else written
+
+
+@lru_cache(maxsize=1024)
+def _parsed(written: str) -> Any:
     if _INTEGER.fullmatch(written):
         return int(written)
     if _FLOAT.fullmatch(written):
