@@ -10,18 +10,13 @@ from pathlib import Path
 
 from clock import best_seconds
 
-from harness.diff import compare
-from harness.store import Baselines
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-BASELINES = Baselines(Path(__file__).resolve().parent.parent / "baselines")
-BERT24 = "bert.pretraining-layers_per_ipu=3_7_7_7"
+from harness.diff import compare
+from tests.recordings import recording_text
+
 # The smaller of the two programs has 5,543 ops.
 COPIES_FOR_100_000 = 19
-
-
-def recording(sdk):
-    shelf = BASELINES.shelf(f"poplar-{sdk}-ipu2")
-    return shelf.blob(shelf.get(BERT24)).decode()
 
 
 def side_by_side(text, copies):
@@ -49,7 +44,7 @@ def whole_command(texts):
 
 
 def main():
-    texts = recording("2.6"), recording("3.4")
+    texts = [recording_text(sdk, "bert24-checkpoint") for sdk in ("2.6", "3.4")]
     heading, usage = whole_command(side_by_side(text, COPIES_FOR_100_000) for text in texts)
     parse, diff = best_seconds(
         lambda: [json.loads(text) for text in texts], lambda: compare(*texts), rounds=7
@@ -58,13 +53,11 @@ def main():
     once, tenfold = best_seconds(lambda: compare(*one), lambda: compare(*ten), rounds=3)
     print(f"24-layer BERT, SDK 2.6 against 3.4: {compare(*texts)!r}. Times are CPU time.")
     print(f"json.loads {parse:.3f} s, load and diff {diff:.2f} s")
-    print(f"against json.loads  {diff / parse:5.1f} times (goal 30)")
-    print(f"ten times the ops   {tenfold / once:5.1f} times the time (goal 15)")
+    print(f"against json.loads  {diff / parse:5.1f} times")
+    print(f"ten times the ops   {tenfold / once:5.1f} times the time")
     print(f"harness diff, {heading}:")
     seconds = usage.ru_utime + usage.ru_stime
-    print(
-        f"peak memory         {usage.ru_maxrss * 1024 / 1e9:5.2f} GB (goal 2), in {seconds:.0f} s"
-    )
+    print(f"peak memory         {usage.ru_maxrss * 1024 / 1e9:5.2f} GB, in {seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -10,12 +10,10 @@ from pathlib import Path
 
 from clock import best_seconds
 
-from harness.dialects import load
-from harness.store import Baselines
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-SHELF = Baselines(Path(__file__).resolve().parent.parent / "baselines").shelf("poplar-3.4-ipu2")
-LARGE = "bert.pretraining-layers_per_ipu=3_7_7_7-outline=false"
-SMALL = "mlp.training-optimizer=sgd"
+from harness.dialects import load
+from tests.recordings import BASELINES, CASES, recording_text
 
 
 def peak_bytes(job):
@@ -39,13 +37,13 @@ def counted(text):
 
 
 def main():
-    text = SHELF.blob(SHELF.get(LARGE)).decode()
+    text = recording_text("3.4", "bert24-checkpoint-no_outlining")
     large = tenfold(text)
     parse, once, ten = best_seconds(
         lambda: json.loads(text), lambda: counted(text), lambda: counted(large), rounds=9
     )
     memory = peak_bytes(lambda: counted(large)) / peak_bytes(lambda: counted(text))
-    (small,) = SHELF.case_folder(SMALL).glob("*.gz")
+    (small,) = BASELINES.open_set("poplar-3.4-ipu2").case_folder(CASES["mlp-sgd"]).glob("*.gz")
     command = [sys.executable, "-m", "harness", "stats", small]
     (stats,) = best_seconds(
         lambda: subprocess.run(command, check=True, capture_output=True),
@@ -53,11 +51,9 @@ def main():
         clock=time.perf_counter,
     )
     print(f"{len(load(text).ops):,} ops: json.loads {parse:.3f} s, load and count {once:.3f} s")
-    print(f"against json.loads   {once / parse:5.1f} times (goal 4)")
-    print(
-        f"ten times the ops    {ten / once:5.1f} times the time, {memory:.1f} the memory (goal 13)"
-    )
-    print(f"harness stats, small {stats:5.2f} s (goal 0.3)")
+    print(f"against json.loads   {once / parse:5.1f} times")
+    print(f"ten times the ops    {ten / once:5.1f} times the time, {memory:.1f} the memory")
+    print(f"harness stats, small {stats:5.2f} s")
 
 
 if __name__ == "__main__":
