@@ -12,6 +12,7 @@ from harness.dialects.sources import Text, embedded_ir, ir_text, label
 from harness.errors import HarnessError, NotIr
 from harness.ir import Program
 from harness.ir.dialect import Dialect
+from harness.ir.levels import trace_origins
 from harness.ir.limits import MAX_VALUES, check_limit
 from harness.ir.linking import link
 from harness.text import clipped
@@ -54,4 +55,5 @@ def _read(dialect: Dialect, text: bytes, scheduled: bool) -> Program:
         for name, level in fields.pop("level_texts").items()
         if name in DIALECTS
     }
+    trace_origins(levels.values(), fields["ops"])
     return link(dialect, levels=levels, **fields)
