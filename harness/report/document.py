@@ -44,17 +44,7 @@ class PackedData:
         return key
 
 
-Parcels = PackedData
-
-
-def render(
-    template: str,
-    *,
-    index: dict[str, Any],
-    packed: PackedData | None = None,
-    parcels: PackedData | None = None,
-    **values: Any,
-) -> str:
+def render(template: str, *, index: dict[str, Any], packed: PackedData, **values: Any) -> str:
     """`index` is what the scripts know from the start; `values` go to the template."""
     script = _SCRIPT_FRAME.replace("SCRIPTS", bundle(_HERE / "assets" / "main.js"))
     page = _environment().get_template(template)
@@ -63,7 +53,7 @@ def render(
         dark_style=_styles("dark"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        packed=(packed or parcels or PackedData()).values,
+        packed=packed.values,
         index={**index, "states": STATES},
         **values,
     )

@@ -265,7 +265,7 @@ def test_a_folder_diff_keeps_lone_cases_and_waivers(visit, tmp_path):
     remarks = {("resnet", finding.id): "waived: agreed" for finding in diff.major}
     text = diff_page({"resnet": diff}, before="a", after="b", only_before=["gone"], remarks=remarks)
     page = visit(saved(tmp_path, text))
-    assert texts(page, ".why") == ["no IR from b", "1 minor, 1 waived"]
+    assert texts(page, ".why") == ["not checked: no IR from b", "1 minor, 1 waived"]
     page.click("tr[data-name=resnet] a")
     assert "Waived: agreed" in page.inner_text(".finding[open]")
     page.go_back()

@@ -1,14 +1,16 @@
-"""Real measurements on a live target, accepted with the command that the page gives."""
+"""Pages of real runs, and the commands copied from them, run as a user would."""
 
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from harness.report.document import link
 from tests.report.browsing import texts
 
-pytestmark = [pytest.mark.browser, pytest.mark.live_torch]
+pytestmark = pytest.mark.browser
 
 TESTS = """
 import numpy as np
@@ -23,6 +25,33 @@ def test_sum(benchmark, throughput, numerics):
 """
 
 
+def harness(folder, *words):
+    command = [sys.executable, "-m", "harness", *words]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def copied(page, purpose):
+    """The arguments of a command, by way of its Copy button."""
+    page.click(f".command:has-text('{purpose}') button")
+    return shlex.split(page.evaluate("navigator.clipboard.readText()"))[1:]
+
+
+def test_rerun_beside_another_sdk_finds_what_is_on_screen(visit, tmp_path):
+    for folder in ("cases", "baselines"):
+        (tmp_path / folder).symlink_to(Path(__file__).parents[2] / folder)
+    (tmp_path / "pyproject.toml").write_text("[tool.ir-harness]\n")
+    targets = ["--target", "recorded-2.6", "--target", "recorded-3.1"]
+    first = harness(tmp_path, "run", *targets, "--out", "first", "cases/resnet", "-k", "batch")
+    assert first.returncode == 0, first.stdout + first.stderr
+
+    pair = {"on": "recorded-3.1", "from": "recorded-2.6"}
+    page = visit(tmp_path / "first/index.html", link(case="resnet.training-norm=batch", **pair))
+    again = harness(tmp_path, *copied(page, "Rerun"))
+    assert again.returncode == 1
+    assert page.inner_text(".finding[open] .says") in again.stdout
+
+
+@pytest.mark.live_torch
 def test_errors_and_timings_are_drawn_against_their_limits(visit, tmp_path):
     pytest.importorskip("torch")
     pytest.importorskip("pytest_benchmark")
@@ -30,12 +59,8 @@ def test_errors_and_timings_are_drawn_against_their_limits(visit, tmp_path):
     (tmp_path / "cases").mkdir()
     (tmp_path / "cases" / "test_sum.py").write_text(TESTS)
 
-    def harness(*words):
-        command = [sys.executable, "-m", "harness", *words]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
     def run_and_open(name):
-        harness("run", "--target", "torch", "--out", name)
+        harness(tmp_path, "run", "--target", "torch", "--out", name)
         return visit(tmp_path / name / "index.html", "#case=benchmark.sum")
 
     page = run_and_open("first")
@@ -43,9 +68,7 @@ def test_errors_and_timings_are_drawn_against_their_limits(visit, tmp_path):
     near, far = (bar.bounding_box()["width"] for bar in page.locator(".within").all())
     assert far / near == pytest.approx(60 / 98, abs=0.01)
 
-    page.click(".command:has-text('Accept the timing') button")
-    words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
-    accepted = harness(*words[1:-1], "the first timing")
+    accepted = harness(tmp_path, *copied(page, "Accept the timing")[:-1], "the first timing")
     assert accepted.returncode == 0, accepted.stderr
 
     page = run_and_open("second")
