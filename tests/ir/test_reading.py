@@ -184,6 +184,7 @@ BAD_INPUT = [
     (b"\x08\x07\x12\x07pytorch", "an ONNX model"),
     (b"Hello", "DEBUG_IR"),
     (REAL.replace(b"body", b"b\xf6dy"), "neither UTF-8"),
+    (REAL.replace(b'"tileSet":"0"', b'"tileSet":"\xe9"'), "op are damaged"),
     (edited("[4 4]", "4x4"), "'4x4' is not a shape"),
     (edited('"index":"1"', '"index":"0"'), "not distinct"),
     (edited('"__ipu_number":"none"', '"__ipu_number":"x"'), "__ipu_number is 'x'"),

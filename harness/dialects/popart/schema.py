@@ -38,6 +38,8 @@ class RawOp(msgspec.Struct, frozen=True, gc=False):
             return _ATTRIBUTES.decode(self.attributes_json)
         except msgspec.ValidationError:
             raise HarnessError(f"the attributes of a {self.type} op are not an object") from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise HarnessError(f"the attributes of a {self.type} op are damaged: {error}") from None
         except RecursionError:
             raise HarnessError(f"the attributes of a {self.type} op nest too deeply") from None
 
