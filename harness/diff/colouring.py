@@ -24,7 +24,6 @@ class ComputeGraph:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.kinds = graph.kinds
-        self.passes = [(each.backward, each.recomputed) for each in graph.signatures]
         self.nodes: list[int] = []
         self.inputs: list[Sequence[Edge]] = [()] * len(graph)
         #: The operand number at the reader, the reader, and which output it reads.
@@ -45,16 +44,15 @@ class ComputeGraph:
                 own.append((port, producer, output))
                 self.readers[producer].append((port, node, output))
                 edges += (producer, node, hash((port, output)), routes[passthrough])
-        labels = [(exact[n], graph.signatures[n].likeness, self.kinds[n]) for n in self.nodes]
+        likeness = [each.likeness for each in graph.signatures]
+        labels = np.array([exact, likeness, self.kinds], np.int64)[:, self.nodes]
         rows = np.zeros(len(graph), np.intp)
         rows[self.nodes] = np.arange(len(self.nodes))
         table = np.array(edges, np.int64).reshape(-1, 4)
         table[:, :2] = rows[table[:, :2]]
         #: One row for each node, and one column for each colour, the most telling first.
         self.colours = np.zeros((len(graph), COLUMNS), np.uint64)
-        self.colours[self.nodes] = _colour(
-            np.array(labels, np.int64).reshape(-1, STRICTNESSES), table
-        )
+        self.colours[self.nodes] = _colour(labels, table)
 
 
 def shared_colours(before: ComputeGraph, after: ComputeGraph, old: int, new: int) -> int:
@@ -64,7 +62,10 @@ def shared_colours(before: ComputeGraph, after: ComputeGraph, old: int, new: int
 def unique_in_both(
     before: ComputeGraph, after: ComputeGraph, columns: slice
 ) -> Iterator[tuple[int, int]]:
-    """The pairs of nodes that have a colour which no other node of either program has."""
+    """The pairs of nodes that have a colour which no other node of either program has.
+
+    They come column by column, and within a column in the order of `before`.
+    """
     nodes, half = np.array(before.nodes + after.nodes, np.intp), len(before.nodes)
     table = np.concatenate(
         [before.colours[nodes[:half], columns], after.colours[nodes[half:], columns]]
@@ -81,7 +82,7 @@ def unique_in_both(
 
 
 def _colour(labels: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    count = len(labels)
+    count = labels.shape[1]
     producers, readers = edges[:, 0], edges[:, 1]
     weights = np.tile(edges[:, 2].astype(np.uint64), (STRICTNESSES, 1))
     weights[0] += edges[:, 3].astype(np.uint64)
@@ -96,7 +97,7 @@ def _colour(labels: np.ndarray, edges: np.ndarray) -> np.ndarray:
     senders, weights = senders[order], np.ascontiguousarray(weights[:, order])
     lasts = np.searchsorted(receivers[order], own, side="right") - 1
 
-    colours = _mix(labels.T.astype(np.uint64) + np.uint64(1))
+    colours = _mix(labels.astype(np.uint64, order="C") + np.uint64(1))
     kept = [colours]
     for radius in range(1, RADII[0] + 1):
         messages = colours.take(senders, axis=1)

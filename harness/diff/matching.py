@@ -184,7 +184,10 @@ class _Matcher:
         score = self.scores.get((old, new))
         if score is None:
             score = shared_colours(self.before, self.after, old, new)
-            score -= _OTHER_PASS * (self.before.passes[old] != self.after.passes[new])
+            was, now = self.before.graph.signatures[old], self.after.graph.signatures[new]
+            score -= _OTHER_PASS * (
+                was.backward != now.backward or was.recomputed != now.recomputed
+            )
         score = self.scores[old, new] = score + vote
         renamed = self.before.graph.names[old] != self.after.graph.names[new]
         heappush(self.candidates, (-score, renamed, old, new))
