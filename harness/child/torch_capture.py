@@ -26,15 +26,21 @@ _PATH_PART = re.compile(r"[^.\[\]'(), ]+")
 class GraphRun:
     """One execution of one graph. Its tensors stay alive, so their addresses identify them."""
 
-    graph: GraphModule
-    #: For a backward graph, the graph that it was partitioned from.
-    forward: GraphModule | None
+    received: Received
     arguments: Sequence[Any]
     results: Sequence[Any]
     #: The scope of each module path in the graph, and under "" that of the code which ran it.
     scopes: Mapping[str, str]
     #: Its kernels, or why they are not known.
     schedule: Schedule | str
+
+    @property
+    def graph(self) -> GraphModule:
+        return self.received.graph
+
+    @property
+    def forward(self) -> GraphModule | None:
+        return self.received.forward
 
 
 class Recorder:
@@ -63,7 +69,7 @@ class Recorder:
                 results = forward and _zero_results(graph)
                 results = results or nodes.Interpreter(graph).run(*arguments)
             scopes = {} if forward or not self.lowering else self._scopes_in(graph)
-            self.runs.append(GraphRun(graph, forward, arguments, list(results), scopes, schedule))
+            self.runs.append(GraphRun(received, arguments, list(results), scopes, schedule))
             return results
 
         return run

@@ -12,6 +12,8 @@ from harness.child.torch_ops import Graph, Record, literal
 from harness.child.torch_private import nodes
 from harness.child.torch_private.scheduler import Buffer, Kernel, Schedule
 
+_FIRST_LEVEL_ONLY = ("value", "trained", "also")
+
 
 class KernelLevel:
     """Takes the graphs in the order in which they ran."""
@@ -59,7 +61,9 @@ class KernelLevel:
         if tensor not in self._buffers:
             self._buffers[tensor] = tensor
             known = self._tensors.get(tensor, {"name": tensor})
-            sources.append({key: value for key, value in known.items() if key != "value"})
+            sources.append(
+                {key: value for key, value in known.items() if key not in _FIRST_LEVEL_ONLY}
+            )
         return self._buffers[tensor]
 
 

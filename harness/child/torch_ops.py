@@ -28,6 +28,8 @@ class Graph:
     prefix: str
     #: By module path. "" has the scope of ops that name no module.
     scopes: Mapping[str, str]
+    #: What the author called, by `nodes.call_site`.
+    written: Mapping[tuple[str, ...], str]
     sizes: Sizes
     #: For a backward graph, the graph that it was partitioned from.
     forward: GraphModule | None = None
@@ -146,6 +148,7 @@ def _op(graph: Graph, node: Node, *, recomputed: bool) -> Record:
         "attributes": attributes,
         "symbols": symbols,
         "scope": graph.scope(node),
+        "source": graph.written.get(nodes.call_site(node)),
         "recomputed": recomputed,
         "calls": graph.calls,
         "bodies": [{"name": body.prefix, "ops": ops_of(body)} for body in bodies],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import re
 from enum import Enum
 from typing import Any, Mapping
@@ -20,6 +21,7 @@ _LEFT_OUT = re.compile(
     r"|^inductor\.(cpp\.(threads|cxx|vec_isa_ok)$|trace\.)"
     r"|compile_threads|worker|verbose|repro_|_dir(_root)?$|_path$|\.log_|\.debug$"
 )
+_TRAINING_STATE = ("params", "param_names", "initial_lr", "optimizer", "last_epoch", "verbose")
 _COMPILE_DEFAULTS = {"backend": "inductor", "mode": "default", "fullgraph": False, "disable": False}
 
 
@@ -39,12 +41,32 @@ def settings_of(model: TorchModel) -> dict[str, Any]:
     }
     if model.autocast is not None:
         found["autocast"] = model.autocast
-    return {**_kept(found), **inductor_options(options)}
+    return {**_kept(found), **inductor_options(options), **_training(model)}
 
 
 def inductor_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """They have the same names whether they came from `options=` or from Inductor's config."""
     return _kept({f"inductor.{name.replace('-', '_')}": value for name, value in options.items()})
+
+
+def _training(model: TorchModel) -> dict[str, Any]:
+    """The optimiser and the scheduler run eagerly, so the graphs say nothing of them."""
+    found = {}
+    for name, part in (("optimizer", model.optimizer), ("scheduler", model.scheduler)):
+        if part is None:
+            continue
+        found[name] = type(part).__name__
+        defaults = {
+            key: each.default for key, each in inspect.signature(type(part)).parameters.items()
+        }
+        arguments = {key: getattr(part, key) for key in defaults if hasattr(part, key)}
+        for number, group in enumerate(getattr(part, "param_groups", [arguments])):
+            prefix = f"{name}.{number}" if number else name
+            for key, value in group.items():
+                usual = key != "lr" and _spelt(value) == _spelt(defaults.get(key))
+                if not usual and key not in _TRAINING_STATE:
+                    found[f"{prefix}.{key}"] = _spelt(value)
+    return found
 
 
 def _kept(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,12 +100,14 @@ def _matmul_precision() -> str:
 
 
 def _spelt(value: Any) -> Any:
+    if getattr(value, "shape", None) == ():  # A number of numpy's or torch's.
+        return _spelt(value.item())
     if isinstance(value, Enum):
         return value.name
     if value is None or isinstance(value, (int, str)):
         return value
     if isinstance(value, float):
-        return value if abs(value) < float("inf") else repr(value)
+        return float(f"{value:.12g}") if abs(value) < float("inf") else repr(value)
     if isinstance(value, Mapping):
         return sorted(([_spelt(key), _spelt(item)] for key, item in value.items()), key=str)
     if isinstance(value, (list, tuple)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
+from collections import defaultdict
 from contextlib import ExitStack
 from typing import Any, Callable, Iterator, Sequence
 
@@ -18,7 +19,7 @@ from harness.child.torch_ops import Record
 from harness.child.torch_private import dynamo, inductor, nodes
 from harness.child.torch_private.dispatch import Watching
 from harness.child.torch_step import Step
-from harness.child.torch_values import DRAWS
+from harness.child.torch_values import DRAWS, value_of
 from harness.errors import HarnessError
 
 NO_GRAPH = (
@@ -34,37 +35,29 @@ _RUNNING_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 def capture(step: Step) -> str:
     model, modules = step.model, modules_of(step.model)
     settings, events = torch_settings.settings_of(model), Events(modules)
-    recorder, missing = Recorder(modules, events), {}
-    inputs = _distinct(step.inputs_at(0))
-    named_inputs = _named_inputs(step, inputs)
+    recorder, inputs = Recorder(modules, events), _distinct(step.inputs_at(0))
+    tensors = _Tensors(model, _named_inputs(step, inputs))
     with ExitStack() as stack:
         stack.callback(dynamo.forget_compiled)
         stack.enter_context(dynamo.without_silent_fallback())
         stack.enter_context(inductor.handing_graphs_to(recorder))
         snapshot = stack.enter_context(step.leaving_no_trace(inputs))
-        with dynamo.telling_graph_breaks(events.graph_break):
-            with dynamo.telling_recompiles(events.recompile):
-                results = _leaves(outputs := step.forward(inputs))
-                step.backward(outputs)
+        with dynamo.telling_graph_breaks(events.graph_break), dynamo.telling_recompiles(
+            events.recompile
+        ):
+            results = _leaves(outputs := step.forward(inputs))
+            step.backward(outputs)
             runs, recorder.runs, recorder.lowering = recorder.runs, [], False
             _require_whole_capture(runs, model)
             graph_breaks = _graph_breaks(runs, model)
-            with dynamo.telling_recompiles(events.recompile):
-                missing["recompiles"] = _failure(
-                    lambda: _take_later_steps(step, inputs, events, recorder)
-                )
-        changed = _changed_arguments(runs, recorder)
+            missing = {"recompiles": _failure(_take_later_steps, step, inputs, events, recorder)}
+        tensors.note_updates(runs, recorder)
         snapshot.restore()
         with Watching(events.eager_op):
-            missing["eager"] = _failure(lambda: step.forward(inputs))
-    weights = {**dict(model.module.named_buffers()), **dict(model.module.named_parameters())}
-    varying = changed | set(map(memory, named_inputs.values()))
+            missing["eager"] = _failure(step.forward, inputs)
+        tensors.note_lasting(recorder.runs)
     graphs, kernels = torch_text.programs(
-        runs,
-        weights={_path(model, name): each for name, each in weights.items()},
-        inputs=named_inputs,
-        results=results,
-        is_fixed=_fixed(model.module, recorder.runs, varying),
+        runs, weights=tensors.weights, inputs=tensors.inputs, results=results, facts=tensors.facts
     )
     if model.compile is False or dynamo.is_compiled(model.module):
         settings.update(recorder.settings)
@@ -75,10 +68,64 @@ def capture(step: Step) -> str:
             "settings": dict(sorted(settings.items())),
             "events": events.all({op.get("scope", "") for g in graphs for op in _all_ops(g)}),
             "missing": {part: reason for part, reason in missing.items() if reason},
+            "modules": {scope: type(module).__name__ for scope, module in modules.items()},
             "graphs": graphs,
             "levels": {} if isinstance(kernels, str) else {"kernels": {"graphs": kernels}},
         }
     )
+
+
+class _Tensors:
+    """What is known of the tensors that the graphs are given."""
+
+    def __init__(self, model: TorchModel, inputs: dict[str, torch.Tensor]) -> None:
+        module = model.module
+        self._model, self.inputs = model, inputs
+        self._varying = set(map(memory, inputs.values()))
+        self._lasting: set[int] = set()
+        self._trained: set[int] = set()
+        self._recomputable = set(map(memory, nodes.unsaved_buffers(module)))
+        self._names: dict[int, list[str]] = defaultdict(list)
+        for name, weight in module.named_parameters(remove_duplicate=False):
+            self._names[id(weight)].append(_path(model, name))
+
+    @property
+    def weights(self) -> dict[str, torch.Tensor]:
+        named = (*self._model.module.named_buffers(), *self._model.module.named_parameters())
+        return {_path(self._model, name): each for name, each in named}
+
+    def note_updates(self, runs: Sequence[GraphRun], recorder: Recorder) -> None:
+        """Call it while the gradients of the step are there."""
+        module, groups = self._model.module, getattr(self._model.optimizer, "param_groups", None)
+        updated = (
+            module.parameters() if groups is None else (p for g in groups for p in g["params"])
+        )
+        self._trained = {id(weight) for weight in updated if weight.grad is not None}
+        statistics = [x for name, x in module.named_buffers() if name.endswith(_RUNNING_STATISTICS)]
+        written = [
+            x for x in _arguments(runs) if nodes.times_written(x) != recorder.writes[memory(x)]
+        ]
+        self._varying.update(map(memory, (*module.parameters(), *statistics, *written)))
+
+    def note_lasting(self, later: Sequence[GraphRun]) -> None:
+        """What a later step reads too is not the result of an eager op."""
+        self._lasting = set(map(memory, _arguments(later)))
+
+    def facts(self, tensor: torch.Tensor) -> Record:
+        found = {
+            "trained": id(tensor) in self._trained,
+            "also": self._names.get(id(tensor), [])[1:],
+            "value": self._is_fixed(tensor) and value_of(tensor),
+        }
+        return {key: each for key, each in found.items() if each}
+
+    def _is_fixed(self, tensor: torch.Tensor) -> bool:
+        """Neither training nor a seed decides it."""
+        plain = type(tensor) is torch.Tensor and not tensor.requires_grad
+        if not plain or memory(tensor) not in self._lasting or memory(tensor) in self._varying:
+            return False
+        random = DRAWS.is_random(tensor)
+        return memory(tensor) in self._recomputable if random is None else not random
 
 
 def modules_of(model: TorchModel) -> dict[str, torch.nn.Module]:
@@ -103,10 +150,10 @@ def _take_later_steps(step: Step, inputs: Any, events: Events, recorder: Recorde
         recorder.runs.clear()
 
 
-def _failure(action: Callable[[], Any]) -> str:
+def _failure(action: Callable[..., Any], *arguments: Any) -> str:
     """Why it failed, or nothing. A model need not be able to take a second step."""
     try:
-        action()
+        action(*arguments)
     except Exception as error:
         traceback.print_exc()
         return portable(f"a further step raised {type(error).__name__}: {error}".partition("\n")[0])
@@ -125,33 +172,6 @@ def _graph_breaks(runs: Sequence[GraphRun], model: TorchModel) -> int:
 
 def _arguments(runs: Sequence[GraphRun]) -> list[torch.Tensor]:
     return [each for run in runs for each in run.arguments if isinstance(each, torch.Tensor)]
-
-
-def _changed_arguments(runs: Sequence[GraphRun], recorder: Recorder) -> set[int]:
-    written = (x for x in _arguments(runs) if nodes.times_written(x) != recorder.writes[memory(x)])
-    return set(map(memory, written))
-
-
-def _fixed(
-    module: torch.nn.Module, later: Sequence[GraphRun], varying: set[int]
-) -> Callable[[torch.Tensor], bool]:
-    """Tells the tensors that every step reads, and that neither training nor a seed decides."""
-    statistics = [x for name, x in module.named_buffers() if name.endswith(_RUNNING_STATISTICS)]
-    trained = set(map(memory, (*module.parameters(), *statistics)))
-    lasting = set(map(memory, _arguments(later))) - trained - varying
-    recomputable = set(map(memory, nodes.unsaved_buffers(module)))
-
-    def is_fixed(tensor: torch.Tensor) -> bool:
-        if (
-            memory(tensor) not in lasting
-            or tensor.requires_grad
-            or type(tensor) is not torch.Tensor
-        ):
-            return False
-        random = DRAWS.is_random(tensor)
-        return memory(tensor) in recomputable if random is None else not random
-
-    return is_fixed
 
 
 def _require_whole_capture(runs: Sequence[GraphRun], model: TorchModel) -> None:

@@ -16,9 +16,8 @@ from torch.fx import Node
 from harness.child.torch_capture import GraphRun, memory
 from harness.child.torch_kernels import KernelLevel
 from harness.child.torch_ops import Graph, Record, ops_of
-from harness.child.torch_private.nodes import example_value
+from harness.child.torch_private.nodes import example_value, gradient_position
 from harness.child.torch_sizes import Sizes
-from harness.child.torch_values import value_of
 
 FORMAT = 2
 
@@ -34,7 +33,7 @@ def _spelt(value: Any, key: str = "") -> str:
     spell = _spelt if key == "graphs" else lambda item: json.dumps(item, allow_nan=False)
     if isinstance(value, list):
         return "[\n" + ",\n".join(map(spell, value)) + "]"
-    if key == "settings":
+    if key in ("settings", "modules", "gradients"):
         return "{\n" + ",\n".join(f"{spell(k)}: {spell(v)}" for k, v in value.items()) + "}"
     return "{" + ", ".join(f'"{name}": {_spelt(item, name)}' for name, item in value.items()) + "}"
 
@@ -45,10 +44,13 @@ def programs(
     weights: Mapping[str, torch.Tensor],
     inputs: Mapping[str, torch.Tensor],
     results: Sequence[Any],
-    is_fixed: Callable[[torch.Tensor], bool],
+    facts: Callable[[torch.Tensor], Record],
 ) -> tuple[list[Record], list[Record] | str]:
-    """The records of the graphs, and those of their kernels or why there are none."""
-    joiner = _Joiner(weights, inputs, is_fixed)
+    """The records of the graphs, and those of their kernels or why there are none.
+
+    `facts` gives what else is known of a tensor that comes from outside.
+    """
+    joiner = _Joiner(weights, inputs, facts)
     graphs, records = zip(*map(joiner.record, runs))
     output = joiner.output(results)
     kernels: list[Record] | str
@@ -74,7 +76,7 @@ class _Joiner:
         self,
         weights: Mapping[str, Any],
         inputs: Mapping[str, Any],
-        is_fixed: Callable[[torch.Tensor], bool],
+        facts: Callable[[torch.Tensor], Record],
     ) -> None:
         self._given = {
             _identity(tensor): (name, role)
@@ -82,7 +84,7 @@ class _Joiner:
             for name, tensor in tensors.items()
         }
         self._given_memory = {memory(each) for each in (*inputs.values(), *weights.values())}
-        self._is_fixed = is_fixed
+        self._weights, self._facts = weights, facts
         self._names: dict[Hashable, str] = {}
         self._symbols: dict[Hashable, list[str | None]] = {}
         self._spare_symbols = (f"size_{number}" for number in count(1))
@@ -95,12 +97,15 @@ class _Joiner:
         self._kinds[kind] += 1
         name = kind if self._kinds[kind] == 1 else f"{kind}_{self._kinds[kind]}"
         if run.forward is None:
-            graph, handed = Graph(run.graph, "" if name == kind else name, run.scopes, Sizes()), {}
+            prefix, handed = "" if name == kind else name, {}
+            graph = Graph(run.graph, prefix, run.scopes, run.received.calls, Sizes())
             self._name_symbols(graph, run.arguments)
             self._forwards[run] = graph
         else:
             forward = self._forward_of(run)
-            graph = Graph(run.graph, name, forward.scopes, forward.sizes, forward.module)
+            graph = Graph(
+                run.graph, name, forward.scopes, forward.written, forward.sizes, forward.module
+            )
             handed = {node.name: names for node, names in forward.tensors.items()}
         saved = []
         for node, value in zip(graph.placeholders, run.arguments):
@@ -119,7 +124,9 @@ class _Joiner:
                 self._names.setdefault(_identity(value), graph.tensors[node][0])
                 symbols = graph.tensor("", example_value(node)).get("symbols", [])
                 self._symbols.setdefault(_identity(value), symbols)
-        head = {"name": name, "backward": run.forward is not None}
+        head: Record = {"name": name, "backward": run.forward is not None}
+        if run.forward is not None:
+            head["gradients"] = self._gradients(forward, graph)
         return graph, {**head, "sources": graph.sources, "saved": saved, "ops": ops}
 
     def output(self, results: Sequence[Any]) -> Record:
@@ -130,6 +137,15 @@ class _Joiner:
         names = enumerate(self._names.get(_identity(result)) for result in results)
         inputs = {position: name for position, name in names if name}
         return {"type": "output", "name": "output", "inputs": inputs, "outputs": {}}
+
+    def _gradients(self, forward: Graph, backward: Graph) -> dict[str, str]:
+        """For each weight, the tensor that holds this graph's share of its gradient."""
+        found, results = {}, dict(enumerate(backward.results))
+        for node in forward.tensor_placeholders:
+            gradient = results.get(gradient_position(node))  # type: ignore[arg-type]
+            if forward.tensors[node][0] in self._weights and gradient in backward.tensors:
+                found[forward.tensors[node][0]] = backward.tensors[gradient][0]
+        return found
 
     def _forward_of(self, backward: GraphRun) -> Graph:
         """A graph may have run many times. Take the latest run whose results were handed here."""
@@ -154,8 +170,7 @@ class _Joiner:
         source = graph.add_source(node, traced if symbolic else value, name=name, role=role)
         if isinstance(value, torch.Tensor):
             self._names[identity] = source["name"]
-            if self._is_fixed(value):
-                source["value"] = value_of(value)
+            source.update(self._facts(value))
 
     def _name_symbols(self, graph: Graph, arguments: Sequence[Any]) -> None:
         """A symbol is called after an input's dimension, here or in the graph that passed it on."""

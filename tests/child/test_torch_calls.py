@@ -89,6 +89,39 @@ def test_each_timed_step_starts_from_the_same_cache():
     assert [(len(each["keys/0"]), each["length"]) for each in caches] == [(5, 1)] * 3
 
 
+def test_what_is_trained_tied_and_called_is_known():
+    class Tied(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.frozen, self.forgotten, self.last = (
+                nn.Linear(4, 4, False) for _ in "1234"
+            )
+            self.last.weight = self.first.weight
+            self.frozen.requires_grad_(False)
+
+        def forward(self, x):
+            x = nn.functional.gelu(self.frozen(self.first(x)), approximate="tanh")
+            x = nn.functional.layer_norm(self.forgotten(x), [4], None, None, 1e-3)
+            return nn.functional.gelu(self.last(x), approximate="none").sum()
+
+    module = Tied()
+    optimizer = torch.optim.SGD(module.first.parameters(), lr=0.1)
+    capture = checked(
+        driving(harness.TorchModel(module, [torch.ones(2, 4)], optimizer)).compile_structure()
+    )
+    found = sources(capture)
+    assert [name for name, each in found.items() if each.get("trained")] == ["first.weight"]
+    assert found["first.weight"]["also"] == ["last.weight"]
+    assert capture["modules"]["frozen"] == "Linear"
+    forward, backward = capture["graphs"]
+    scopes = {op["outputs"]["0"]["name"]: op.get("scope") for op in backward["ops"]}
+    assert set(backward["gradients"]) == {"first.weight", "forgotten.weight"}
+    assert scopes[backward["gradients"]["forgotten.weight"]] == "forgotten"
+    for graph in (forward, backward):
+        called = {op.get("source") for op in graph["ops"]}
+        assert called >= {"gelu", "gelu(approximate='tanh')", "layer_norm(eps=0.001)"}
+
+
 def test_autocast_reaches_the_graph():
     capture = written(nn.Linear(4, 4), torch.ones(2, 4), autocast=torch.bfloat16)
     assert ops(capture)[-1]["outputs"]["0"]["dtype"] == "bfloat16"

@@ -65,7 +65,7 @@ def test_a_module_outside_the_graphs_is_named_with_its_ops():
 def test_a_whole_model_that_updates_its_state_has_no_event():
     module = nn.Sequential(nn.BatchNorm1d(4), nn.Dropout(), Calling(lambda x: (x.t(), x.sum())))
     capture = written(module, torch.ones(2, 4), train=True)
-    assert (capture["events"], capture["missing"], capture["settings"]) == ([], {}, {})
+    assert (capture["events"], capture["missing"]) == ([], {})
 
 
 class Counting(nn.Module):
@@ -129,6 +129,22 @@ def test_settings_come_from_arguments_configuration_and_the_environment(monkeypa
         "dynamo.capture_scalar_outputs": True,
         "env.TORCHINDUCTOR_FORCE_LAYOUT_OPT": "1",
         "inductor.pattern_matcher": False,
+    }
+
+
+def test_the_optimiser_and_the_scheduler_are_settings():
+    module = nn.Sequential(nn.Linear(2, 1))
+    groups = [{"params": module[0].weight}, {"params": module[0].bias, "momentum": 0.0}]
+    optimizer = torch.optim.SGD(groups, lr=0.5, momentum=0.9)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 7)
+    model = harness.TorchModel(module, [torch.ones(2)], optimizer, scheduler)
+    assert checked(driving(model).compile_structure())["settings"] == {
+        "optimizer": "SGD",
+        "optimizer.lr": 0.5,
+        "optimizer.momentum": 0.9,
+        "optimizer.1.lr": 0.5,
+        "scheduler": "StepLR",
+        "scheduler.step_size": 7,
     }
 
 

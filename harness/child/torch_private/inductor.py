@@ -22,6 +22,7 @@ from torch._inductor.graph import GraphLowering
 from torch.fx import GraphModule, Node
 
 from harness.child.torch_private import config
+from harness.child.torch_private.calls import calls_in
 from harness.child.torch_private.scheduler import Schedule, generate
 
 #: The widths in bits of real vector units. Any other `cpp.simdlen` turns vectorising off.
@@ -38,6 +39,8 @@ class Received:
     graph: GraphModule
     #: For a backward graph, the graph that it was partitioned from.
     forward: GraphModule | None
+    #: What the author called, by `call_site`.
+    calls: Mapping[tuple[str, ...], str]
     #: Lowers a copy, and stops before any compiler is started. Call it at once, or never.
     lower: Callable[[], Schedule]
 
@@ -65,13 +68,14 @@ def handing_graphs_to(receiver: Receiver) -> Iterator[None]:
         if "inner_compile" in arguments:  # It calls itself, with the options applied.
             return original(traced, inputs, **arguments)
         forwards: list[GraphModule] = []
+        calls = calls_in(traced)
 
         def inner_compile(graph: GraphModule, examples: list[Any], **details: Any) -> Any:
             forward = forwards[-1] if details.get("is_backward") else None
             if forward is None:
                 forwards.append(graph)
             _ask_cache(codecache.FxGraphCache._check_can_cache, graph, receiver)
-            received = Received(graph, forward, lambda: _lower(graph, examples, details))
+            received = Received(graph, forward, calls, lambda: _lower(graph, examples, details))
             return make_boxed_func(receiver.compile(received))
 
         receiver.options(arguments.get("config_patches") or {})

@@ -57,6 +57,18 @@ def module_paths(node: Node) -> list[str]:
     return [entry[0] for entry in reversed(list(stack.values()))]
 
 
+def call_site(node: Node) -> tuple[str, ...]:
+    """The same for a node of Dynamo's graph, for the ops that it became, and their gradients."""
+    stack = node.meta.get("source_fn_stack") or node.meta.get("fwd_source_fn_stack") or ()
+    return tuple(name for name, _ in stack)
+
+
+def gradient_position(placeholder: Node) -> int | None:
+    """Where among the backward graph's results the gradient of a forward argument is."""
+    kind, _, number = placeholder.name.partition("_")
+    return int(number) - 1 if kind == "primals" and number.isdigit() else None
+
+
 def checkpointed_region(node: Node) -> int | None:
     """Ops of one `torch.utils.checkpoint` call share a number."""
     tag = node.meta.get("recompute")
