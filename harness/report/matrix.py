@@ -54,12 +54,9 @@ def used_states(matrix: Matrix) -> list[str]:
 def _states(result: TestResult) -> Iterator[tuple[str, str, str]]:
     # A failed check says which case and which aspect is at fault; the others are not blamed.
     failing = result.failing_checks
+    own = Outcome.SKIPPED if failing and result.by_checks else result.outcome
     for case in cases_of(result):
-        yield (
-            case,
-            result.aspect,
-            Outcome.SKIPPED if failing and result.by_checks else result.outcome,
-        )
+        yield case, result.aspect, own
         for check in result.checks:
             if check.case in ("", case):
                 yield case, check.kind.aspect, Status.FAILED if check in failing else check.status

@@ -111,9 +111,9 @@ def sign_off(
     findings: dict[str, SharedFinding] = {}
     for case in cases:
         present = [side.name in case.sides for side in (before, after)]
-        # Another compiler has other cases, so their absence says nothing.
         tests = [test for side in (before, after) for test in case.tests.get(side.name, ())]
         asked = any(map(_gave_no_ir, tests))
+        # Another compiler has other cases, so their absence says nothing.
         if all(present) or (related and (any(present) or asked)):
             rows.append(_row(case, before, after))
         for finding in case.findings.get((before.name, after.name), ()):
@@ -138,12 +138,12 @@ def _row(case: CaseData, before: Source, after: Source) -> Row:
     if findings is None and not missing:
         missing = ["different compilers"]
     # A health warning that both sides share is no reason to doubt the change between them.
-    known = {(c.kind, c.subject) for c in _doubts(case, before) if c.kind == CheckKind.HEALTH}
+    known = {(c.kind, c.subject) for c in _warnings(case, before) if c.kind == CheckKind.HEALTH}
     reasons = [
         *_findings(findings or ()),
         *(r for test in case.tests.get(after.name, ()) for r in _failures(test, before)),
         *(Reason(Decision.LOOK, words) for words in missing),
-        *(_doubt(c) for c in _doubts(case, after) if (c.kind, c.subject) not in known),
+        *(_warning_reason(c) for c in _warnings(case, after) if (c.kind, c.subject) not in known),
     ]
     reasons.sort(key=lambda reason: list(Decision).index(reason.verdict))
 
@@ -179,24 +179,22 @@ def _failures(test: TestResult, before: Source) -> Iterator[Reason]:
         # Failing against the other side's own baselines is the findings over again.
         found = isinstance(check.details, IrDetails) and check.details.findings
         if not (found and check.subject == before.baseline_set):
-            yield Reason(
-                Decision.HOLD, f"{_KINDS.get(check.kind, check.kind)} failed", check.summary
-            )
+            kind = _KINDS.get(check.kind, check.kind)
+            yield Reason(Decision.HOLD, f"{kind} failed", check.summary)
 
 
-def _doubts(case: CaseData, side: Source) -> Iterator[Check]:
+def _warnings(case: CaseData, side: Source) -> Iterator[Check]:
     for test in case.tests.get(side.name, ()):
         for check in test.checks:
             if check.status.doubtful and check.case in ("", case.name):
                 yield check
 
 
-def _doubt(check: Check) -> Reason:
+def _warning_reason(check: Check) -> Reason:
     kind = _KINDS.get(check.kind, check.kind)
     brief = _WARNINGS.get(check.kind, f"{kind}: {STATES[check.status][1]}")
-    return Reason(
-        Decision.LOOK, brief, check.summary * (check.kind in (CheckKind.HEALTH, CheckKind.ORIGIN))
-    )
+    in_full = check.kind in (CheckKind.HEALTH, CheckKind.ORIGIN)
+    return Reason(Decision.LOOK, brief, check.summary * in_full)
 
 
 def _gave_no_ir(test: TestResult) -> bool:

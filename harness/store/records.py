@@ -250,10 +250,12 @@ class TestResult(msgspec.Struct, frozen=True, kw_only=True):
     gist: str = ""
 
     def __post_init__(self) -> None:
-        if self.by_checks is None:  # Release 0.1 stored only the text.
+        if self.by_checks is None:  # Release 0.1 stored neither this nor `ran_to_end`.
             failed = self.outcome == Outcome.FAILED
             told = [c.summary for c in self.checks if (c.status == Status.FAILED) == failed]
             msgspec.structs.force_setattr(self, "by_checks", any(t in self.message for t in told))
+            ended = self.ran_to_end or (self.outcome == Outcome.PASSED and bool(self.cases))
+            msgspec.structs.force_setattr(self, "ran_to_end", ended)
 
     @property
     def failed_by_itself(self) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.errors import HarnessError
 from harness.store.baselines import Baselines
 from harness.store.entries import EntryStore, file_name
 from harness.store.records import Entry, Outcome, TargetRecord
@@ -14,7 +14,7 @@ from harness.store.runs import Run
 
 class Unused(NamedTuple):
     target: str
-    shelf: EntryStore
+    store: EntryStore
     path: Path
     entry: Entry
 
@@ -34,25 +34,24 @@ def unused_baselines(run: Run, baselines: Baselines) -> list[Unused]:
     unused = {}
     for target in manifest.targets:
         if target.complete and target.name in ran - unsure:
-            shelf = baselines.open_set(target.origin.baseline_set)
-            paths = [path for path in shelf.paths() if path.parent.name not in used]
+            store = baselines.open_set(target.origin.baseline_set)
+            paths = [path for path in store.paths() if path.parent.name not in used]
             if target.replayed:
                 on_a_device = {path.parent for path in paths if path.stem != "ir"}
                 paths = [path for path in paths if path.parent not in on_a_device]
-            for path in (*paths, *_of_other_recipes(run, target, shelf)):
-                entry = shelf.read(path)
+            for path in (*paths, *_of_other_recipes(run, target, store)):
+                entry = store.read(path)
                 if entry.case.function:  # Otherwise a test, maybe elsewhere, compiles it by itself.
-                    unused[path] = Unused(target.name, shelf, path, entry)
+                    unused[path] = Unused(target.name, store, path, entry)
     return list(unused.values())
 
 
 def prunable(run: Run, baselines: Baselines) -> list[Unused]:
     """Those that the run itself found. A baseline made since is unknown to it, not unused."""
-    if run.manifest.unused is None:
-        raise HarnessError(
-            f"{run.folder} is too old to say which tests ran to their end. Run again"
-        )
-    found = {baselines.folder / path for path in run.manifest.unused}
+    paths = run.manifest.unused
+    if paths is None:  # Release 0.1 stored only the text.
+        paths = re.findall(r"^unused baseline (\S+):", "\n".join(run.manifest.warnings), re.M)
+    found = {baselines.folder / path for path in paths}
     return [unused for unused in unused_baselines(run, baselines) if unused.path in found]
 
 
@@ -62,7 +61,7 @@ def cut_short(run: Run, target: str) -> list[str]:
     return [result.test for result in skipped if result.target in (target, "")]
 
 
-def _of_other_recipes(run: Run, target: TargetRecord, shelf: EntryStore) -> list[Path]:
+def _of_other_recipes(run: Run, target: TargetRecord, store: EntryStore) -> list[Path]:
     """Numerics for this kind of device, of cases that now keep theirs under another key."""
     met = [run.captures(each.name) for each in run.manifest.targets]
     met.append(run.baselines(target.origin.baseline_set))
@@ -70,6 +69,6 @@ def _of_other_recipes(run: Run, target: TargetRecord, shelf: EntryStore) -> list
     ran = {path.parent.name for path in run.captures(target.name).paths("numerics")}
     return [
         path
-        for path in shelf.paths(f"numerics-{target.origin.device}")
+        for path in store.paths(f"numerics-{target.origin.device}")
         if path.parent.name in ran and path.parts[-2:] not in keys
     ]

@@ -1,5 +1,7 @@
 """Whole runs on recordings, as a user would make them."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -109,6 +111,21 @@ def test_an_unused_baseline_is_reported_by_a_whole_run_only_and_can_be_pruned(pr
     assert "1 baseline removed" in cli("accept", run.folder, "--prune").output
     left = project.baselines.open_set("poplar-3.4-ipu2").entries()
     assert [e.case.parameters["name"] for e in left] == ["mlp-adamw", "mlp-sgd", "vit-train"]
+
+
+def test_a_run_of_release_0_1_prunes_only_if_its_tests_were_called(project, cli):
+    project.record("3.4", "mlp-lamb")
+    run = project.run(*ON_3_4, exits=0)
+
+    def store_as_released(**changes):
+        for path in (run.folder / "run.json", *run.folder.glob("results/*.json")):
+            record = {**json.loads(path.read_text("utf-8")), **changes}
+            newer = {"unused", "ran_to_end", "by_checks", "gist"}
+            path.write_text(json.dumps({key: record[key] for key in record.keys() - newer}))
+        return cli("accept", run.folder, "--prune", "--dry-run").output
+
+    assert "1 baseline would be removed" in store_as_released()
+    assert "0 baselines would be removed" in store_as_released(cases=[], checks=[])  # --setup-plan
 
 
 def test_a_recording_cannot_tell_that_a_live_tests_baseline_is_unused(project):
