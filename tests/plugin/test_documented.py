@@ -35,6 +35,18 @@ TYPES = {
 }
 
 
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    shutil.rmtree(tmp_path / "cases")
+    project.write("cases/net.py", Path(__file__).with_name("example_model.py").read_text())
+    project.write("conftest.py", CONFTEST)
+    project.write("pyproject.toml", "[tool.ir-harness.targets]\nnew = {}\nold = {}")
+    project.write("1.json", recording_text("3.4", "mlp-sgd"))
+    project.write("4.json", recording_text("3.4", "mlp-adamw"))
+    return project
+
+
 def test_mypy_sees_the_fixtures_types_in_a_users_file(tmp_path):
     pytest.importorskip("mypy")
     names = ("capture", "baseline", "target", "numerics", "throughput")
@@ -50,7 +62,7 @@ def test_mypy_sees_the_fixtures_types_in_a_users_file(tmp_path):
     assert re.findall(r"user.py.*error: (Argument \S+)", output) == ['Argument "case"']
 
 
-def test_every_fixture_method_has_an_example_that_runs(tmp_path):
+def test_every_fixture_method_has_an_example_that_runs(project):
     pytest.importorskip("pytest_benchmark")
     tests = {}
     for owner in CLASSES:
@@ -64,16 +76,24 @@ def test_every_fixture_method_has_an_example_that_runs(tmp_path):
                 )
                 head = f"def test_{owner.__name__}_{name}({', '.join(sorted(set(used)))}):\n"
                 tests[owner, name] = head + textwrap.indent(body, "    ")
-    project = Project(tmp_path)
-    shutil.rmtree(tmp_path / "cases")
-    project.write("cases/net.py", Path(__file__).with_name("example_model.py").read_text())
     project.write("cases/test_examples.py", "\n".join(tests.values()))
-    project.write("conftest.py", CONFTEST)
-    project.write("pyproject.toml", "[tool.ir-harness.targets]\nnew = {}\nold = {}")
-    project.write("1.json", recording_text("3.4", "mlp-sgd"))
-    project.write("4.json", recording_text("3.4", "mlp-adamw"))
     project.run("--target=new", "--target=old", "-k", "not old]", exits=0)
-    assert [result.ran_to_end for result in Run(tmp_path / "out").results()] == [True] * len(tests)
+    assert [result.ran_to_end for result in Run(project.root / "out").results()] == [True] * len(
+        tests
+    )
+
+
+def test_weights_that_a_cast_changes_are_a_warning(project):
+    project.write(
+        "cases/test_cast.py",
+        "import numpy, pytest\n@pytest.mark.parametrize('w', [0.5, 0.1])\n"
+        "def test_it(capture, w):\n"
+        "    capture('cases.net:model').run(weights={'w': numpy.float64(w)})",
+    )
+    exact, rounded = project.run("--target=new", exits=0).results()
+    assert not exact.checks
+    assert [(check.kind, check.status) for check in rounded.checks] == [("cast", "warning")]
+    assert "1 supplied weight changed when cast" in project.output
 
 
 @pytest.mark.parametrize(
