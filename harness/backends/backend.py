@@ -39,6 +39,8 @@ class Backend(ABC):
     shares_cache = False
     #: If a target fails to load with these, the cases that do not import them still run.
     optional_packages: tuple[str, ...] = ()
+    #: Its enable script sets this, and does nothing, without failing, if it is set already.
+    enabled_variable = ""
 
     @abstractmethod
     def find_builtin(self) -> tuple[str, str]:

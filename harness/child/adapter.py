@@ -98,8 +98,8 @@ class Adapter(ABC):
         """The most that the device's allocator held in the last round of timed steps."""
         return None
 
-    def cycles(self) -> int | None:
-        """The last step's cycle count, where the device gives one."""
+    def count_cycles(self) -> int | None:
+        """Compile and take one step, for its cycle count, where the device gives one."""
         return None
 
     def detach(self) -> None:  # noqa: B027

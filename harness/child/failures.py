@@ -17,6 +17,7 @@ PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _USERS_REQUESTS = ("build", "call", "time_loader")
 _KIND_BY_ERRNO = {
     errno.EBUSY: FailureKind.BUSY,
+    errno.ENODEV: FailureKind.MACHINE,
     errno.ENOSPC: FailureKind.MACHINE,
     errno.EDQUOT: FailureKind.MACHINE,
 }

@@ -4,11 +4,14 @@ It is started by path, so that nothing is installed beside the SDK, and it answe
 its own, so that nothing a compiler prints can be taken for an answer.
 """
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import sys
+
+# Older Pythons, which SDK 2.6 to 3.1 allow, must get this far: use no newer syntax in this file.
+if sys.version_info < (3, 8):  # noqa: UP036
+    found = ".".join(map(str, sys.version_info[:2]))
+    sys.exit("this is Python " + found + ": use the SDK's build for Python 3.8 (Ubuntu 20.04)")
 
 
 def register_package() -> None:

@@ -13,7 +13,8 @@ import popart
 
 from harness.child.adapter import Device
 from harness.child.description import PopartModel
-from harness.child.popart_weights import read_weights, replace_weights
+from harness.child.onnx_model import read_weights, replace_weights
+from harness.child.popart_capture import document
 from harness.child.poplar_adapter import PoplarAdapter
 from harness.errors import HarnessError
 
@@ -39,12 +40,12 @@ class PopartAdapter(PoplarAdapter):
     def compile_structure(self) -> str:
         # The constructor runs every IR pass. Poplar is only reached by `prepareDevice`.
         session = self._new_session(self._offline_device(), cache=None)
-        return session._serializeIr(popart.IrSerializationFormat.JSON)
+        return document(session, session._serializeIr(popart.IrSerializationFormat.JSON))
 
     def compile_executable(self, cache: str | None) -> bool:
         cache = self.usable_cache(cache)
         self._device_info = self._acquire_device()
-        self._options.instrumentWithHardwareCycleCounter = self.on_hardware
+        self._options.instrumentWithHardwareCycleCounter = self.counts_cycles
         self._session = session = self._new_session(self._device_info, cache)
         session.prepareDevice(loadEngine=False)
         self._anchors = session.initAnchorArrays()
@@ -90,8 +91,8 @@ class PopartAdapter(PoplarAdapter):
         batches = session.accumulationFactor * session.replicationFactor
         return rows * batches * self.model.device_iterations
 
-    def cycles(self) -> int | None:
-        return self._session.getCycleCount() if self.on_hardware else None
+    def last_cycle_count(self) -> int:
+        return self._session.getCycleCount()
 
     def detach(self) -> None:
         if not (self._attached and self.on_hardware):
@@ -131,7 +132,7 @@ class PopartAdapter(PoplarAdapter):
     def _ipus(self) -> int:
         options = self._options
         replicas = options.replicatedGraphCount if options.enableReplicatedGraphs else 1
-        return self.model.ipus * replicas
+        return 1 << (self.model.ipus * replicas - 1).bit_length()  # Devices come in powers of two.
 
     def _offline_device(self) -> Any:
         wanted = {"numIPUs": self._ipus, "ipuVersion": self.device.architecture}
@@ -153,6 +154,8 @@ class PopartAdapter(PoplarAdapter):
             from popdist.popart import getDevice  # poprun has chosen each instance's device.
 
             return getDevice()
+        if not popart.DeviceManager().enumerateDevices(numIpus=self._ipus):
+            raise OSError(errno.ENODEV, f"this machine has no device of {self._ipus} IPUs")
         # Attached at once. On demand, every worker would wait for the same first device.
         return popart.DeviceManager().acquireAvailableDevice(self._ipus)
 

@@ -4,24 +4,39 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import sys
+from abc import abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterable, Mapping
 
 from harness.child import wire
-from harness.child.adapter import Adapter, Device, Unsupported
+from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Unsupported
 
 _CACHE_VARIABLES = ("POPTORCH_CACHE_DIR", "POPART_CACHE_DIR", "POPXL_CACHE_DIR")
 #: Neither library has an exception class for these, so their words are all there is to go by.
 _KIND_BY_PHRASE = {
-    "Out of memory": "out_of_memory",
-    "Failed to acquire": "busy",
-    "Failed to attach": "busy",
+    "Out of memory": FailureKind.OUT_OF_MEMORY,
+    "receives more data than it has total memory": FailureKind.OUT_OF_MEMORY,
+    # These two follow "Failed to acquire", where waiting would not help.
+    "No IPU detected": FailureKind.MACHINE,
+    "No device found on the system": FailureKind.MACHINE,
+    "Failed to acquire": FailureKind.BUSY,
+    "Failed to attach": FailureKind.BUSY,
 }
+#: PopTorch has one class for most of Poplar's errors, and tells them apart by `type`.
+_KIND_BY_TYPE = {
+    "poplar_graph_memory_allocation_error": FailureKind.OUT_OF_MEMORY,
+    "poplar_stream_memory_allocation_error": FailureKind.OUT_OF_MEMORY,
+    "poplar_system_runtime_error": FailureKind.MACHINE,
+    "poplar_unknown_runtime_error": FailureKind.MACHINE,
+}
+_OPTIMIZER_STATE = ("Accl", "Accl1", "Accl2", "Accl3", "Step")
 
 
 class PoplarAdapter(Adapter):
     framework: str
+    counts_cycles = False
 
     def __init__(self, model: Any, device: Device) -> None:
         super().__init__(model, device)
@@ -34,8 +49,19 @@ class PoplarAdapter(Adapter):
 
     @property
     def on_hardware(self) -> bool:
-        """Only hardware counts cycles: PopTorch refuses to compile the counter for the others."""
         return self.device.kind == "hardware"
+
+    def count_cycles(self) -> int | None:
+        """In a compile of its own: PopTorch reads the counter with one more run after each step."""
+        if not self.on_hardware:  # PopTorch refuses to compile the counter for the others.
+            return None
+        self.counts_cycles = True
+        self.compile_executable(cache=None)
+        self.step(self.model.inputs_at(0))
+        return self.last_cycle_count()
+
+    @abstractmethod
+    def last_cycle_count(self) -> int: ...
 
     def usable_cache(self, cache: str | None) -> str | None:
         return None if self.device.kind == "model" else cache
@@ -57,25 +83,45 @@ class PoplarAdapter(Adapter):
         return failure_kind(error)
 
 
+def renamed_state(
+    state: Mapping[str, Any], tensors: Iterable[str], weights: Iterable[str]
+) -> dict[str, Any]:
+    """A PopTorch optimiser's state, under the names that a program with these tensors uses.
+
+    SDK 2.6 has `Accl1___model.body.bias` where 3.1 has `Accl1___body.bias`. PopTorch would copy
+    any tensor that it does not find from a null pointer.
+    """
+    names = [prefix + weight for weight in weights for prefix in ("", "model.")]
+    needed = {f"{kind}___{name}" for kind in _OPTIMIZER_STATE for name in names} & set(tensors)
+
+    def renamed(part: str, old: str, new: str) -> dict[str, Any]:
+        last = re.compile(f"{re.escape(old)}(?!.*___)")
+        return {last.sub(new, name): value for name, value in state[part].items()}
+
+    for old, new in (("___", "___"), ("___model.", "___"), ("___", "___model.")):
+        if needed <= renamed("ipu_state", old, new).keys():
+            return {**state, **{p: renamed(p, old, new) for p in ("ipu_state", "ipu_param")}}
+    missing = ", ".join(sorted(needed - state["ipu_state"].keys())[:5])
+    raise ModelError(f"the saved state is of another model or optimiser: it lacks {missing}")
+
+
 def failure_kind(error: BaseException) -> str | None:
     """Name an error of either library. Neither is imported: one that raised is already loaded."""
     popart, poptorch = sys.modules.get("popart"), sys.modules.get("poptorch")
     if poptorch and isinstance(error, poptorch.Error):
         if isinstance(error, poptorch.RecoverableError):
-            return "recoverable"
-        return (
-            "machine"
-            if isinstance(error, poptorch.UnrecoverableError)
-            else kind_from_message(error)
-        )
+            return FailureKind.RECOVERABLE
+        if isinstance(error, poptorch.UnrecoverableError):
+            return FailureKind.MACHINE
+        return _KIND_BY_TYPE.get(getattr(error, "type", "")) or kind_from_message(error)
     if not (popart and hasattr(popart, "versionString")):  # PyPI's `popart` is unrelated.
         return None
     if isinstance(error, popart.OutOfMemoryException):
-        return "out_of_memory"
+        return FailureKind.OUT_OF_MEMORY
     if isinstance(error, popart.poplar_recoverable_runtime_error):
-        return "recoverable"
+        return FailureKind.RECOVERABLE
     if isinstance(error, popart.poplar_system_runtime_error):
-        return "machine"
+        return FailureKind.MACHINE
     ours = isinstance(error, (popart.popart_exception, popart.poplar_exception))
     return kind_from_message(error) if ours else None
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping
 
 import numpy as np
 import poptorch
 import torch
 
 from harness.child.adapter import Device, Unsupported
-from harness.child.description import TorchModel
-from harness.child.poplar_adapter import PoplarAdapter
+from harness.child.description import Arguments, TorchModel, arguments_of, fields_of
+from harness.child.popart_capture import document, watch
+from harness.child.poplar_adapter import PoplarAdapter, renamed_state
 from harness.errors import HarnessError
 
 #: What PopTorch returns in place of IR.
@@ -26,25 +27,36 @@ class PoptorchAdapter(PoplarAdapter):
         if not isinstance(model.options, (poptorch.Options, type(None))):
             found = type(model.options).__name__
             raise HarnessError(f"TorchModel.options must be a poptorch.Options, not a {found}")
+        for name in ("compile", "autocast"):
+            if getattr(model, name):
+                raise Unsupported(f"TorchModel.{name} is for torch.compile, and PopTorch has none")
+        if model.loss is not None:
+            model.module.register_forward_hook(self._mark_loss)
         self._executor: Any = None
         self._random_state: list[int] | None = None
+        self._optimizer_state: dict[str, Any] | None = None
 
     def compile_structure(self) -> str:
         options = self._options("offline", cache=None)
         # The IR is final long before Poplar builds its engine, which takes most of the time.
         options._Popart.set("compileEngine", False)
+        watch("poptorch")
         executor = self._compile(options)
         try:
             text = executor._debugGetPopartIR()
+            if text == _NO_IPUS:
+                raise HarnessError("the model leaves no op on an IPU, so PopTorch made no IR")
+            return document(executor, text)
         finally:
             executor.destroy()
-        if text == _NO_IPUS:
-            raise HarnessError("the model leaves no op on an IPU, so PopTorch made no IR")
-        return text
 
     def compile_executable(self, cache: str | None) -> bool:
         cache = self.usable_cache(cache)
         self._executor = executor = self._compile(self._options(self.device.kind, cache))
+        if self._optimizer_state:
+            weights = dict(self.model.module.named_parameters())
+            state = renamed_state(self._optimizer_state, executor.getTensorNames(), weights)
+            self.model.optimizer.load_state_dict(state)
         if self._random_state:
             executor.rng_state = self._random_state
         return bool(cache) and executor._debugGetPopartIR() == _CACHED
@@ -73,6 +85,10 @@ class PoptorchAdapter(PoplarAdapter):
     def load_state(self, path: str) -> None:
         state = self.read_state(path)
         self.load_weights(state["weights"])
+        if state["optimizer"] and state["optimizer"].get("ipu_state"):
+            # What lives on the IPU must wait for the compile, which names its tensors.
+            self._optimizer_state = _tensors(state["optimizer"])
+            state["optimizer"] = {**state["optimizer"], "ipu_state": None, "ipu_param": None}
         for name in ("optimizer", "scheduler"):
             holder = getattr(self.model, name)
             if (holder is None) != (state[name] is None):
@@ -82,9 +98,10 @@ class PoptorchAdapter(PoplarAdapter):
         # It has a part for each tile, so it fits no other kind of device.
         self._random_state = state["random"].get(self._device_name)
 
-    def step(self, inputs: Sequence[Any]) -> Any:
+    def step(self, inputs: Arguments) -> Any:
         self.require_device()
-        outputs = self._executor(*_tensors(inputs))
+        positional, keywords = arguments_of(_tensors(inputs))
+        outputs = self._executor(*positional, **keywords)
         if self.model.scheduler is not None:
             self.model.scheduler.step()
             self._executor.setOptimizer(self.model.optimizer)
@@ -94,13 +111,21 @@ class PoptorchAdapter(PoplarAdapter):
         # PopTorch stacks micro batches, accumulation, replicas and iterations along dimension 0.
         return _rows(_tensors(self.model.inputs_at(0))) or 1
 
-    def cycles(self) -> int | None:
-        return self._executor.cycleCount() if self.on_hardware else None
+    def last_cycle_count(self) -> int:
+        return self._executor.cycleCount()
 
     def detach(self) -> None:
         executor = self._executor
         if self.on_hardware and executor is not None and executor.isAttachedToDevice():
             executor.detachFromDevice()
+
+    def _mark_loss(self, module: Any, inputs: Any, outputs: Any) -> Any:
+        """PopTorch trains on the last loss function that it saw, unless one is marked."""
+        loss = self.model.loss_in(outputs)
+        marked = poptorch.identity_loss(loss, "none")
+        members = fields_of(outputs)
+        items = members.values() if isinstance(members, dict) else members
+        return tuple(marked if item is loss else item for item in items if item is not None)
 
     @property
     def _device_name(self) -> str:
@@ -112,7 +137,7 @@ class PoptorchAdapter(PoplarAdapter):
         options = poptorch.Options() if given is None else given.clone()
         options.enableExecutableCaching(cache)
         options.showCompilationProgressBar(False)
-        options.logCycleCount(kind == "hardware")
+        options.logCycleCount(self.counts_cycles)
         options.useIpuModel(kind == "model")
         if not options.exists("random_seed"):  # PopART would seed its random ops from the clock.
             options.createOrSet(random_seed=torch.initial_seed())
@@ -135,7 +160,11 @@ class PoptorchAdapter(PoplarAdapter):
             executor = poptorch.trainingModel(
                 model.module, options=options, optimizer=model.optimizer
             )
-        executor.compile(*_tensors(model.inputs_at(0)))
+        positional, keywords = arguments_of(_tensors(model.inputs_at(0)))
+        for name, argument in (*enumerate(positional), *keywords.items()):
+            if found := _foreign_type(argument):
+                raise Unsupported(f"PopTorch cannot take argument {name}, which holds a {found}")
+        executor.compile(*positional, **keywords)
         return executor
 
 
@@ -148,6 +177,17 @@ def _tensors(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_tensors, value))
     return value
+
+
+def _foreign_type(value: Any) -> str:
+    """The name of a class in it that is no tensor, plain value or container, else ""."""
+    if isinstance(value, (Mapping, list, tuple)):
+        items = value.values() if isinstance(value, Mapping) else value
+        return next(filter(None, map(_foreign_type, items)), "")
+    plain = value is None or isinstance(value, (torch.Tensor, int, float, str))
+    # From SDK 3.1, a user can teach PopTorch any class.
+    taught = tuple(getattr(poptorch._utils, "custom_arg_parsers", ()))
+    return "" if plain or isinstance(value, taught) else type(value).__name__
 
 
 def _rows(value: Any) -> int:

@@ -44,6 +44,8 @@ class Requests:
     ) -> None:
         """Call the case's function. It gives a description, IR text of its own, or a loader."""
         self._function, self._seed = function, seed
+        if compiler() == "poplar":
+            _find("harness.child.popart_capture:watch")("popart")
         describe = _find(function)
         with _watching_draws():
             seeded = _seed_libraries(seed)
@@ -116,6 +118,12 @@ class Requests:
 
     def time_loader(self, **arguments: Any) -> Any:
         return _find("harness.child.timing:time_loader")(self._returned, **arguments)
+
+    def count_cycles(self) -> int | None:
+        return self._model.count_cycles()
+
+    def tile_memory(self) -> Any:
+        return _find("harness.child.poplar_memory:tile_memory")(self._model)
 
     def detach(self) -> None:
         if self.adapter:

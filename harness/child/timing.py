@@ -31,7 +31,6 @@ def time_steps(
     return {
         "seconds": seconds,
         "samples": steps * adapter.samples_per_step(),
-        "cycles": adapter.cycles(),
         "recompiles": adapter.recompiles(),
         "peak_bytes": adapter.peak_bytes(),
     }
@@ -49,7 +48,7 @@ def time_loader(loader: Iterable[Any], *, warm_up: int, steps: int) -> dict[str,
             batch = next(batches)
             seconds.append(perf_counter() - start)
             samples += _rows(batch)
-    return {"seconds": seconds, "samples": samples, "cycles": None}
+    return {"seconds": seconds, "samples": samples}
 
 
 def _passes(loader: Iterable[Any]) -> Iterator[Any]:

@@ -11,6 +11,7 @@ from harness.ir import Program
 from harness.ir.printing import op_line
 from harness.ir.rules import RuleSeverity
 from harness.plugin.context import Context
+from harness.plugin.fit import fit_check
 from harness.query import QueryableProgram, queryable
 from harness.query.health import examine, ignored_rules
 from harness.runner import Execution, Recipe
@@ -82,6 +83,24 @@ class Capture:
             listed = "\n".join(done.casts[:_CASTS_SHOWN])
             context.record(Check(CheckKind.CAST, Status.WARNING, summary, self.case.id, listed))
         return done
+
+    def check_fit(self, *, limit: int | None = None, max_rise: float = 0.01) -> None:
+        """Compile Poplar's engine, and check its fullest tile. Skips the test without `pva`.
+
+        Args:
+            limit: The most bytes that any tile may need. By default, all that it has.
+            max_rise: The fraction by which that may grow since this check last passed.
+
+        Raises:
+            AssertionError: The model does not fit, passes the limit, or has grown.
+
+        Example:
+            >>> capture("cases.net:model").check_fit(limit=600_000)
+        """
+        __tracebackhide__ = True
+        if self._context.state.option("structure_only"):
+            pytest.skip("this run checks structure only")
+        self._context.record(fit_check(self._context, self.case, limit, max_rise))
 
     @cached_property
     def _program(self) -> QueryableProgram:

@@ -76,6 +76,12 @@ class Session:
         ]
         if not ours or state.dry or self._error:
             return
+        if any("baseline" in getattr(i, "fixturenames", ()) and not target_of(i) for i in ours):
+            # Such a test may compile by itself, even in a fixture that outlives it.
+            from harness.child.popart_capture import watch
+
+            watch("popart")
+            watch("poptorch")
         with self._as_usage_error():
             with state.run.locked():
                 state.run.update(planned=[stored_id(item.nodeid) for item in ours])

@@ -20,6 +20,8 @@ class TargetFixture:
         target = context.target
         self.name, self.compiler, self.device = target.name, target.compiler, target.device
         self.replayed = target.replayed
+        #: How many replicas its launcher starts, over all instances.
+        self.replicas = target.replicas
 
     @property
     def version(self) -> str:

@@ -281,8 +281,8 @@ def _figures(trials: Trials, quantity: Quantity) -> Figures:
     if quantity is not SIMULATION:
         found["step_seconds"] = steps
     metrics = {name: median(values) for name, values in found.items() if values}
-    if cycles := [each.cycles for each in rounds if each.cycles is not None]:
-        metrics["cycles"] = fmean(cycles)
+    if quantity is THROUGHPUT and (cycles := trials.cycles()):
+        metrics["cycles"] = cycles
     return Figures(metrics, [] if quantity is SIMULATION else steps)
 
 

@@ -29,6 +29,7 @@ _ACTIVITIES = {
     "build": "building the model",
     "structure": "compiling",
     "compile": "compiling",
+    "tile_memory": "compiling",
     "time": "timing",
     "time_loader": "timing",
 }
@@ -79,10 +80,10 @@ class Child:
         env = {BLOCKED_VARIABLE: " ".join(self._blocked), **(env or {})}
         self._label = f"{label} on {target.name}"
         self._settings, self._leases, self._progress = settings, leases, progress
-        self._ipus = ipus if target.device_kind.leased else 0
+        self._ipus = ipus * target.replicas if target.device_kind.leased else 0
         self._attached = self._closed = False
         with leases.share():
-            self._process = Process(target, settings.root, log, env)
+            self._process = Process(target.launching(ipus), settings.root, log, env)
             with self._watch("starting Python") as watchdog:
                 self._process.connect(watchdog)
 

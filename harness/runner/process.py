@@ -183,14 +183,16 @@ def _oom_kills() -> int:
 
 
 def _command(target: Target, arguments: list[str]) -> list[str]:
-    launcher = [word.replace("{instances}", str(target.instances)) for word in target.launcher]
-    command = [*launcher, target.python or sys.executable, *arguments]
+    command = [*target.launcher, target.python or sys.executable, *arguments]
     if not target.sdk:
         return command
     lines = [
         f"source {shlex.quote(str(script))} || {{ echo 'the enable script failed'; exit 126; }}"
         for script in enable_scripts(target)
     ]
+    if name := target.backend.enabled_variable:
+        refusal = f"another SDK is enabled already, so this one cannot be: {name}=${name}"
+        lines.insert(0, f'[ -z "${name}" ] || {{ echo "{refusal}"; exit 126; }}')
     # A script may change folder.
     lines = ["_harness_folder=$PWD", *lines, 'cd "$_harness_folder"', f"exec {shlex.join(command)}"]
     return ["bash", "-c", "\n".join(lines)]

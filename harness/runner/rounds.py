@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Any, Callable, Optional, Sequence, Tuple
+from typing import Any, Callable, Sequence, Tuple
 
 import msgspec
 
@@ -40,7 +40,6 @@ class Round:
     steps: Tuple[float, ...]
     #: Over all steps and all instances.
     samples: int
-    cycles: Optional[int] = None
 
     def samples_per_second(self) -> float:
         return self.samples / sum(self.steps)
@@ -103,4 +102,4 @@ def _common_core(targets: Sequence[Target]) -> int | None:
 def _joined(answers: Sequence[dict[str, Any]]) -> Round:
     slowest = max(answers, key=lambda answer: sum(answer["seconds"]))
     samples = sum(answer["samples"] for answer in answers)
-    return Round(tuple(slowest["seconds"]), samples, slowest["cycles"])
+    return Round(tuple(slowest["seconds"]), samples)

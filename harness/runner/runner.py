@@ -97,6 +97,19 @@ class Runner:
         casts = lossy_casts(recipe.weights or {}, made["initial_weights"])
         return Execution(case, origin, recipe.digest, casts=casts, **made)
 
+    def tile_memory(self, target: Target, case: Case) -> dict[str, Any]:
+        """What a full compile needs of each IPU's memory. It is made offline, and holds no IPU."""
+
+        def measure() -> Any:
+            offline = msgspec.structs.replace(target, device="offline")
+            with self._start(offline, case.id, self._log(target, case.id)) as child:
+                child.build(case)
+                return child.request("tile_memory")
+
+        if "offline" not in target.backend.devices or target.replayed:
+            raise CaptureFailed(FailureKind.UNSUPPORTED, f"{target.name} compiles for no IPU")
+        return self._once(target, ["memory", case], measure, EXECUTIONS)
+
     def call(
         self,
         target: Target,

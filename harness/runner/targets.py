@@ -52,6 +52,20 @@ class Target(msgspec.Struct, frozen=True):
     def device_kind(self) -> DeviceKind:
         return DeviceKind(runs=False) if self.replayed else self.backend.devices[self.device]
 
+    @property
+    def replicas(self) -> int:
+        """Over all instances: what the launcher's `--num-replicas` says, or else one for each."""
+        given = re.search(r"--num-replicas[= ](\d+)", " ".join(self.launcher))
+        return int(given[1]) if given else self.instances
+
+    def launching(self, ipus: int) -> Target:
+        """With the launcher's blanks filled in, for a model of that many IPUs in each replica."""
+        blanks = {"instances": self.instances, "ipus_per_replica": max(ipus, 1)}
+        words = list(self.launcher)
+        for name, count in blanks.items():
+            words = [word.replace(f"{{{name}}}", str(count)) for word in words]
+        return msgspec.structs.replace(self, launcher=tuple(words))
+
     def __hash__(self) -> int:
         return hash(self.name)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -105,6 +105,15 @@ class Trials:
             return Trial((found[0].seconds,), rival, tuple(reference))
 
         return self._runner.retrying(attempt)
+
+    def cycles(self) -> int | None:
+        """Of one step, from a compile of its own: reading the counter would slow a timed step."""
+        target = self._targets[0]
+        if target.device_kind.leased:
+            # The counter takes memory, so a model that only just fits has no count.
+            with suppress(CaptureFailed), self._open(target) as child:
+                return child.request("count_cycles")
+        return None
 
     def _open(self, target: Target) -> Child:
         return self._runner.open(target, self._case, ipus=self._ipus)

@@ -115,6 +115,8 @@ class CheckKind(StrEnum):
     VARIANTS = "variants"
     NUMERICS = "numerics"
     TIMING = "timing"
+    #: The memory of an IPU's tiles.
+    MEMORY = "memory"
 
     @property
     def aspect(self) -> Aspect:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from harness import PopartModel, TorchModel
+from harness.child.adapter import Device
 
 
 def popart_product(dtype="float32", replicas=1):
@@ -105,7 +106,6 @@ def kinds_of_the_sdks_own_errors():
 
 
 def samples_per_step():
-    from harness.child.adapter import Device
     from harness.child.popart_adapter import PopartAdapter
     from harness.child.poptorch_adapter import PoptorchAdapter
 
@@ -117,3 +117,65 @@ def samples_per_step():
     for adapter in adapters:
         adapter.compile_executable(None)
     return [adapter.samples_per_step() for adapter in adapters]
+
+
+def ipus_of_the_device(ipus):
+    from harness.child.popart_adapter import PopartAdapter
+
+    model = popart_product()
+    model.ipus = ipus
+    return PopartAdapter(model, Device("offline", "ipu2"))._offline_device().numIpus
+
+
+def poptorch_two_losses(loss):
+    import poptorch
+    import torch
+
+    class TwoLosses(torch.nn.Linear):
+        def forward(self, x, scale):
+            y = super().forward(x) * scale
+            return {"rectified": y.relu().sum(), "plain": y.sum()}
+
+    module = TwoLosses(3, 5)
+    inputs = {"scale": torch.ones(2, 5), "x": torch.ones(2, 3)}
+    optimizer = poptorch.optim.SGD(module.parameters(), 0.1, 0.9, use_combined_accum=False)
+    return TorchModel(module, inputs, optimizer=optimizer, loss=loss)
+
+
+def resumed_names(prefix):
+    """The names under which PopTorch gets a state that was saved with this prefix."""
+    from tempfile import NamedTemporaryFile
+
+    from harness.child.poptorch_adapter import PoptorchAdapter
+
+    adapter = PoptorchAdapter(poptorch_two_losses("plain"), Device("offline", "ipu2"))
+    weights = adapter.weights()
+    moments = {f"Accl1___{prefix}{name}": weight for name, weight in weights.items()}
+    optimizer = {**adapter.model.optimizer.state_dict(), "ipu_state": moments, "ipu_param": {}}
+    with NamedTemporaryFile() as file:
+        state = {"weights": weights, "optimizer": optimizer, "scheduler": None, "random": {}}
+        adapter.write_state(file.name, state)
+        adapter.load_state(file.name)
+    adapter.compile_executable(None)
+    return sorted(adapter.model.optimizer.state_dict()["ipu_state"])
+
+
+def popart_repeated():
+    """Three equal layers that outlining shares, each with its own factor, and then a loop."""
+    import popart
+
+    builder = popart.Builder(opsets={"ai.onnx": 11, "ai.graphcore": 1})
+    onnx, info = builder.aiOnnx, popart.TensorInfo("FLOAT", [4, 4, 4])
+    y = x = builder.addInputTensor(info)
+    for factor in (2, 3, 4):
+        y = onnx.mul([onnx.transpose([y], [1, 0, 2]), onnx.constant(np.float32([factor]))])
+        y = onnx.matmul([y, y])
+    body = builder.createSubgraphBuilder()
+    body.setGraphName("body")
+    body.addInputTensor(popart.TensorInfo("INT64", []))
+    going, carried = body.addInputTensor(popart.TensorInfo("BOOL", [])), body.addInputTensor(info)
+    body.addOutputTensor(going)
+    body.addOutputTensor(body.aiOnnx.mul([carried, body.aiOnnx.constant(np.float32([5]))]))
+    trips, go = onnx.constant(np.array(2, np.int64)), onnx.constant(np.array(True))
+    (y,) = onnx.loop([trips, go, y], 1, body)
+    return PopartModel(builder, [y], {x: np.ones((4, 4, 4), np.float32)})

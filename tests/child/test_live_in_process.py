@@ -16,10 +16,16 @@ import harness
 
 WIDTH = int(os.environ.get("WIDTH", 5))
 
+SCALE = float(os.environ.get("SCALE", 0.5))
+
+class Scaled(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) * SCALE
+
 def test_poptorch(baseline):
     options = poptorch.Options().useOfflineIpuTarget()
     options._Popart.set("compileEngine", False)
-    model = poptorch.inferenceModel(torch.nn.Linear(3, WIDTH), options)
+    model = poptorch.inferenceModel(Scaled(3, WIDTH), options)
     with pytest.raises(harness.HarnessError, match="compile"):
         harness.load(model)
     model.compile(torch.ones(2, 3))
@@ -30,6 +36,7 @@ def test_popart(baseline):
     builder = popart.Builder()
     x = builder.addInputTensor(popart.TensorInfo("FLOAT", [2, 3]))
     y = builder.aiOnnx.matmul([x, builder.addInitializedInputTensor(np.ones((3, WIDTH), "f"))])
+    y = builder.aiOnnx.mul([y, builder.aiOnnx.constant(np.float32([SCALE]))])
     flow = popart.DataFlow(1, {y: popart.AnchorReturnType("All")})
     device = popart.DeviceManager().createOfflineIPUDevice({})
     session = popart.InferenceSession(builder.getModelProto(), flow, device)
@@ -60,3 +67,4 @@ def test_baselines_are_made_kept_flagged_and_failed(tmp_path):
     flagged = harness("run", exits=0, POPLAR_ENGINE_OPTIONS="{}")
     assert "env POPLAR_ENGINE_OPTIONS was unset, is {}" in flagged
     assert "2 failed" in harness("run", exits=1, WIDTH="7")
+    assert harness("run", exits=1, SCALE="0.25").count("0.5 -> 0.25") >= 2

@@ -60,7 +60,7 @@ def test_each_device_gives_the_recorded_ir(runner, compiled, offline, device, na
     if version not in ("2.6", "3.1", "3.4"):
         pytest.skip(f"SDK {version} has no recordings")
     text = compiled(replace(offline, device=device, env={"POPTORCH_IPU_MODEL": "1"}), model)
-    assert text.decode() == recording_text(version, name)
+    assert json.loads(text)["ir"] == recording_text(version, name)
 
 
 @pytest.mark.parametrize("function", SMALL)
@@ -168,12 +168,44 @@ def test_samples_count_micro_batch_replicas_and_iterations(runner, offline):
 def test_missing_ipus_are_the_machines_fault(runner, offline, function):
     if sdk.device() == "hardware":
         pytest.skip("this machine has IPUs")
-    with pytest.raises(CaptureFailed, match="Failed to acquire") as failure:
+    with pytest.raises(CaptureFailed, match=r"No IPU detected|no device of 1") as failure:
         runner.execute(replace(offline, device="hardware"), case(function), Recipe())
     assert failure.value.kind == "machine"
+    assert "Gave up" not in str(failure.value)
 
 
 def test_device_errors_are_told_from_compiler_errors(runner, offline):
     expected = ["recoverable", "machine", None]
     found = runner.call(offline, f"{MODELS}:kinds_of_the_sdks_own_errors")
     assert found == {"popart": expected, "poptorch": expected}
+
+
+def test_three_ipus_take_a_device_of_four(runner, offline):
+    assert runner.call(offline, f"{MODELS}:ipus_of_the_device", {"ipus": 3}) == 4
+
+
+def test_poptorch_takes_keywords_and_a_named_loss(compiled, offline):
+    def gradients(loss):
+        model = Case(loss, f"{MODELS}:poptorch_two_losses", {"loss": loss})
+        return {op.type for op in harness.load(compiled(offline, model)).ops} & {"ReluGrad"}
+
+    assert gradients("rectified") == {"ReluGrad"}
+    assert gradients("plain") == set()
+
+
+def test_optimiser_state_is_renamed_or_refused_after_the_compile(runner, offline):
+    resume = f"{MODELS}:resumed_names"
+    names = [runner.call(offline, resume, {"prefix": prefix}) for prefix in ("", "model.")]
+    assert names[0] == names[1]
+    with pytest.raises(CaptureFailed, match="lacks Accl"):
+        runner.call(offline, resume, {"prefix": "other."})
+
+
+def test_values_reach_loops_and_every_call_site(compiled, offline):
+    program = harness.load(compiled(offline, case(f"{MODELS}:popart_repeated")))
+    factors = [
+        t.value.uniform for op in program.ops if op.base_type == "Mul" for t in op.inputs if t.value
+    ]
+    assert factors == [2, 3, 4, 5]
+    transposes = [op for op in program.ops if op.base_type == "Transpose"]
+    assert [op.attributes["perm"] for op in transposes if op.calls] == [(1, 0, 2)] * 3

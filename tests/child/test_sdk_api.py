@@ -42,6 +42,9 @@ UNLISTED = {
     *("pipelineStage", "setGraphName", "setSerializeMatMul", "virtualGraph"),
     *("Adam(mode)", "l1loss(reduction)"),
     "createOrSet(random_seed)",  # The key that `randomSeed` sets.
+    "enumerateDevices(numIpus)",
+    *("getSessionOptions", "getTensor", "_compile", "_utils", "_training", "_optimizer"),
+    *("_dict_optimizer", "_user_model"),
     "getDevices",  # Of gcipuinfo.
 }
 

@@ -70,6 +70,8 @@ def test_every_fixture_method_has_an_example_that_runs(project):
             if callable(method) and (name == "__call__" or not name.startswith("_")):
                 examples = doctest.DocTestParser().get_examples(method.__doc__)
                 assert examples, name
+                if name == "check_fit":  # It needs Poplar and pva.
+                    continue
                 body = "".join(example.source for example in examples)
                 used = re.findall(
                     r"\b(capture|baseline|target|numerics|throughput|benchmark)\b", body

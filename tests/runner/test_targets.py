@@ -1,10 +1,15 @@
+import ast
 import os
 import sys
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from harness.backends.poplar import sdk as poplar_sdk
+from harness.child import wire
 from harness.errors import HarnessError
-from harness.runner import CaptureFailed, resolve_targets
+from harness.runner import CaptureFailed, Target, resolve_targets
 from harness.settings import find_settings
 
 
@@ -161,3 +166,52 @@ def test_an_enable_script_that_fails_is_quoted(resolve, project):
     with pytest.raises(CaptureFailed, match=r"needs Ubuntu 20\.04\nthe enable script") as caught:
         variables(project, target)
     assert caught.value.kind == "machine"
+
+
+def test_a_launcher_says_the_replicas_and_is_told_their_size():
+    launcher = (
+        "poprun",
+        "--num-instances={instances}",
+        "--num-replicas",
+        "4",
+        "{ipus_per_replica}",
+    )
+    target = Target("pod", "poplar", "hardware", "ipu2", launcher=launcher, instances=2)
+    assert target.replicas == 4
+    assert target.launching(8).launcher == (
+        "poprun",
+        "--num-instances=2",
+        "--num-replicas",
+        "4",
+        "8",
+    )
+    assert Target("cpus", "torch", "cpu", "cpu", launcher=("torchrun",), instances=2).replicas == 2
+
+
+def test_a_pod_is_found_by_any_folder_of_its_configuration(tmp_path, monkeypatch):
+    for name in ("IPUOF_VIPU_API_HOST", "IPUOF_CONFIG_PATH", "POPTORCH_IPU_MODEL"):
+        monkeypatch.delenv(name, raising=False)
+    assert "/etc/ipuof.conf.d" in poplar_sdk._POD_FOLDERS
+    monkeypatch.setattr(poplar_sdk, "_POD_FOLDERS", ("/absent", str(tmp_path)))
+    (tmp_path / "partition.conf").touch()
+    assert poplar_sdk.device() == "hardware"
+
+
+def test_an_sdk_that_is_enabled_on_the_way_never_stands_in(resolve, project, monkeypatch):
+    """Like Graphcore's, this script does nothing over another SDK, and still succeeds."""
+    touch(project.root / "enable", '[ -n "$POPLAR_SDK_ENABLED" ] || export POPLAR_SDK_ENABLED=/own')
+    touch(project.root / "profile", "export POPLAR_SDK_ENABLED=/other")
+    monkeypatch.setenv("BASH_ENV", str(project.root / "profile"))
+    (target,) = resolve("targets.a = {sdk = 'enable'}")
+    assert variables(project, target)["POPLAR_SDK_ENABLED"] == "/own"
+    (target,) = resolve("targets.b = {sdk = 'enable', env = {BASH_ENV = './profile'}}")
+    with pytest.raises(CaptureFailed, match=r"another SDK is enabled already.*=/other"):
+        variables(project, target)
+
+
+def test_an_old_python_is_told_what_is_needed():
+    source = Path(wire.__file__).with_name("main.py").read_text()
+    assert "__future__" not in source  # Python 3.6 has no `annotations` there.
+    code = compile(ast.parse(source, feature_version=(3, 6)), "main.py", "exec")
+    with mock.patch("sys.version_info", (3, 6, 9)), pytest.raises(SystemExit, match=r"3\.6.*3\.8"):
+        exec(code, {})

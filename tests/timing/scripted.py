@@ -73,7 +73,7 @@ class Scripted(Adapter):
     def samples_per_step(self):
         return 64
 
-    def cycles(self):
+    def count_cycles(self):
         return 1234
 
 

@@ -111,7 +111,6 @@ def test_steps_are_held_to_a_core_only_while_they_are_timed():
         peak_bytes=lambda: None,
         step=lambda inputs: seen.append(os.sched_getaffinity(0)),
         samples_per_step=lambda: 1,
-        cycles=lambda: None,
     )
     time_steps(adapter, warm_up=1, steps=1, core=max(allowed))
     assert (seen, os.sched_getaffinity(0)) == ([{max(allowed)}] * 2, allowed)

@@ -24,6 +24,7 @@ class Poplar(Backend):
     builtin_name = "sdk"
     builtin_is_preferred = True
     optional_packages = ("poptorch",)
+    enabled_variable = sdk.ENABLED
 
     def find_builtin(self) -> tuple[str, str]:
         if not sdk.is_enabled():

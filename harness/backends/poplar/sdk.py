@@ -8,12 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Mapping
 
-_ENABLED = "POPLAR_SDK_ENABLED"
+ENABLED = "POPLAR_SDK_ENABLED"
+_POD_FOLDERS = ("~/.ipuof.conf.d", "/etc/ipuof.conf.d")
 
 
 def is_enabled() -> bool:
     # PyPI has an unrelated `popart`, so that name alone is no evidence.
-    return bool(os.environ.get(_ENABLED)) or find_spec("poptorch") is not None
+    return bool(os.environ.get(ENABLED)) or find_spec("poptorch") is not None
 
 
 def python() -> str:
@@ -28,15 +29,17 @@ def device() -> str:
     if any(variables.get(f"POPTORCH_{size}IPU_MODEL", "0") != "0" for size in ("", "SMALL_")):
         return "model"
     over_fabric = variables.get("IPUOF_VIPU_API_HOST") or variables.get("IPUOF_CONFIG_PATH")
-    configured = os.path.isdir(os.path.expanduser("~/.ipuof.conf.d"))
+    configured = any(any(Path(folder).expanduser().glob("*")) for folder in _POD_FOLDERS)
     return "hardware" if over_fabric or configured or any(Path("/dev").glob("ipu*")) else "offline"
 
 
 def without_enabled_sdk(variables: Mapping[str, str]) -> dict[str, str]:
     """An enable script refuses to run over another SDK, whose libraries must not be found."""
-    if not variables.get(_ENABLED):
+    # bash would run this file first, and it may enable an SDK too.
+    variables = {name: value for name, value in variables.items() if name != "BASH_ENV"}
+    if not variables.get(ENABLED):
         return dict(variables)
-    poplar = Path(variables[_ENABLED])
+    poplar = Path(variables[ENABLED])
     folders = {poplar, *poplar.parent.glob("popart*")}
 
     def outside(entry: str) -> bool:

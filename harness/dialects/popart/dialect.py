@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import Iterator
+from typing import Iterator, Sequence
 
-from harness.dialects.popart import attributes, costs
+from harness.dialects.popart import attributes, capture, costs, settings
 from harness.dialects.popart.health import RULES
-from harness.dialects.popart.inlining import inline
 from harness.dialects.popart.passes import passes
 from harness.dialects.popart.patterns import PATTERNS
-from harness.dialects.popart.schema import decode_graphs
 from harness.dialects.popart.stashes import stashes
 from harness.dialects.popart.traits import traits
 from harness.dialects.words import read_words
 from harness.ir.dialect import Dialect, Vocabulary
 from harness.ir.model import Op, OpGraph, Tensor
+from harness.ir.traits import Updates
 
 _CHECKPOINT_NAME = re.compile(r"(^|/)Checkpoint(:[^/]*)?$")
 _CONSTANT_NAME = re.compile(r"(^|/)Constant(:\d+|/|$)")
 # A temporary's number, and the names of patterns.
 _NAME_NOISE = re.compile(r"__t\d+|_onnxtoonnxd_\d+|:InPlace")
+_CARRYING = ("view", "slice", "copy", "collective")
+#: The number that changes nothing, and the operands that it may be.
+_NEUTRAL = {"Add": (0, (0, 1)), "Mul": (1, (0, 1)), "Sub": (0, (1,)), "Div": (1, (1,))}
 _NOT_TYPES = {
     "Call": "Calls are inlined, so no op has the type 'Call'. Use calls().",
     "Checkpoint": "No op has the type 'Checkpoint'. Use checkpoints().",
@@ -45,6 +47,8 @@ class Popart(Dialect):
     patterns = PATTERNS
     rules = RULES
 
+    read = staticmethod(capture.read)
+    setting = staticmethod(settings.setting)
     traits = staticmethod(traits)
     flops = staticmethod(costs.flops)
     remote_transfers = staticmethod(costs.remote_transfers)
@@ -71,8 +75,33 @@ class Popart(Dialect):
         """Its text has no mark, so it takes whatever is left."""
         return True
 
-    def read(self, text: bytes) -> OpGraph:
-        return inline(decode_graphs(text))
+    def trained(self, graph: OpGraph) -> Sequence[Tensor]:
+        """Accumulators and optimiser state are updated too, and are no weights."""
+        found: dict[Tensor, None] = {}
+        waiting = [op.inputs[0] for op in graph.ops if op.traits.updates == Updates.WEIGHT]
+        while waiting:
+            tensor = waiting.pop()
+            op = tensor.producer
+            if op is None:
+                found[tensor] = None
+            elif op.inputs and (op.family in _CARRYING or op.traits.aliases is not None):
+                waiting += op.inputs if op.base_type == "Concat" else op.inputs[:1]
+        return [tensor for tensor in reversed(list(found)) if not self.is_derived(tensor)]
+
+    def permutation(self, op: Op) -> Sequence[int] | None:
+        permutation = op.attributes.get("perm")
+        return permutation if op.traits.permutes and isinstance(permutation, tuple) else None
+
+    def unchanged_operand(self, op: Op) -> int | None:
+        if op.base_type == "Scale":  # Six decimals would hide a small change.
+            return 0 if "scale" in op.exact and op.attributes["scale"] == 1 else None
+        neutral, positions = _NEUTRAL.get(op.base_type, (None, ()))
+        for position in positions if len(op.inputs) == 2 else ():
+            constant, other = op.inputs[position], op.inputs[1 - position]
+            fits = op.outputs[0].shape == other.shape or constant.shape == ()
+            if fits and constant.value and constant.value.uniform == neutral:
+                return 1 - position
+        return None
 
     def calls(self, graph: OpGraph) -> Iterator[tuple[str, str]]:
         for name, ops in graph.graphs.items():
@@ -88,7 +117,7 @@ class Popart(Dialect):
 
     def is_constant(self, tensor: Tensor) -> bool:
         """PopART does not mark constants, but the builder names them after their op."""
-        return bool(_CONSTANT_NAME.search(tensor.name))
+        return tensor.value is not None or bool(_CONSTANT_NAME.search(tensor.name))
 
     def is_derived(self, tensor: Tensor) -> bool:
         return "___" in tensor.name

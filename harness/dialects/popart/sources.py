@@ -55,11 +55,18 @@ def is_compiled_model(source: Any) -> bool:
 def ask_sdk(compiled: Any) -> str:
     try:
         if hasattr(compiled, "_debugGetPopartIR"):
-            return compiled._debugGetPopartIR()
-        return compiled._serializeIr(sys.modules["popart"].IrSerializationFormat.JSON)
+            ir = compiled._debugGetPopartIR()
+        else:
+            ir = compiled._serializeIr(sys.modules["popart"].IrSerializationFormat.JSON)
     except Exception as error:  # The SDKs' errors share no narrower class.
         refuse_non_answer(str(error).encode())
         raise HarnessError(f"the SDK gave no IR: {error}") from error
+    packages = {kind.__module__.partition(".")[0] for kind in type(compiled).__mro__}
+    if not ir.startswith("{") or packages.isdisjoint(["popart", "poptorch"]):
+        return ir  # No IR, or a wrapper of the user's, which gives nothing else.
+    from harness.child.popart_capture import document
+
+    return document(compiled, ir)
 
 
 def refuse_non_answer(data: bytes) -> None:

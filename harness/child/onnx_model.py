@@ -1,4 +1,4 @@
-"""Read and replace the initializers of an ONNX model.
+"""Read the nodes of an ONNX model, and read and replace its initializers.
 
 PopART has no call that does so before a device is attached. The `onnx` package is no help: an
 SDK's Python need not have it, and PopART packs narrow types into their fields in its own way.
@@ -6,7 +6,8 @@ SDK's Python need not have it, and PopART packs narrow types into their fields i
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Mapping, NamedTuple
+from contextlib import suppress
+from typing import Any, Callable, Iterator, Mapping, NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,14 @@ from harness.child.adapter import Unsupported
 from harness.errors import HarnessError
 
 # Field numbers and element types, from onnx.proto.
-_GRAPH, _INITIALIZER = 7, 5
+_GRAPH, _NODE, _INITIALIZER = 7, 1, 5
+_INPUT, _OUTPUT, _NODE_NAME, _OP_TYPE, _ATTRIBUTE, _DOMAIN = 1, 2, 3, 4, 5, 7
+_KEY, _FLOAT, _INT, _TEXT, _TENSOR, _BODY, _FLOAT_LIST, _INT_LIST = range(1, 9)
 _DIMS, _DATA_TYPE, _NAME, _RAW_DATA, _EXTERNAL_DATA = 1, 2, 8, 9, 13
 _FLOATS = (4, 10)
 _INTEGERS = {5: "<u4", 7: "<u8", 11: "<u8"}
 _DATA = (_RAW_DATA, *_FLOATS, *_INTEGERS)
-_DTYPES = {
+DTYPES = {
     1: "float32",
     2: "uint8",
     3: "int8",
@@ -43,11 +46,34 @@ class _Field(NamedTuple):
     encoded: memoryview
 
 
+class Node(NamedTuple):
+    type: str
+    domain: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    #: Numbers, text, lists of numbers, and arrays. Those that start with `__` are left out.
+    attributes: dict[str, Any]
+
+
+def read_nodes(model: bytes) -> list[Node]:
+    """In order, with those of loops' and branches' bodies."""
+    return [node for graph in _messages(memoryview(model), _GRAPH) for node in _nodes(graph)]
+
+
 def read_weights(model: bytes) -> dict[str, Any]:
-    graphs = (field for field in _fields(memoryview(model)) if field.number == _GRAPH)
-    members = (member for graph in graphs for member in _fields(graph.content))
-    tensors = (list(_fields(m.content)) for m in members if m.number == _INITIALIZER)
-    return {_name(tensor): _array(tensor) for tensor in tensors}
+    return {_name(tensor): _array(tensor) for tensor in _initializers(model)}
+
+
+def read_some_weights(model: bytes, wanted: Callable[[str, bytes], bool]) -> dict[str, Any]:
+    """The readable ones that are wanted, given their names and their first bytes as encoded."""
+    weights = {}
+    for tensor in _initializers(model):
+        head = b"".join(field.content[:4096] for field in tensor[:4096] if field.number in _DATA)
+        if wanted(_name(tensor), head):
+            with suppress(Unsupported):
+                weights[_name(tensor)] = _array(tensor)
+    return weights
 
 
 def replace_weights(model: bytes, weights: Mapping[str, Any]) -> bytes:
@@ -70,6 +96,49 @@ def replace_weights(model: bytes, weights: Mapping[str, Any]) -> bytes:
     )
 
 
+def _initializers(model: bytes) -> Iterator[list[_Field]]:
+    for graph in _messages(memoryview(model), _GRAPH):
+        yield from (list(_fields(tensor)) for tensor in _messages(graph, _INITIALIZER))
+
+
+def _nodes(graph: memoryview) -> Iterator[Node]:
+    for message in _messages(graph, _NODE):
+        node = list(_fields(message))
+        attributes = {}
+        for attribute in (field.content for field in node if field.number == _ATTRIBUTE):
+            if attribute[2:4] == b"__":  # Most are these: placement and debug information.
+                continue
+            fields = list(_fields(attribute))
+            for body in _messages(attribute, _BODY):
+                yield from _nodes(body)
+            with suppress(Unsupported):
+                attributes[_joined(fields, _KEY).decode()] = _attribute(fields)
+        type_, domain, name = (_joined(node, n).decode() for n in (_OP_TYPE, _DOMAIN, _NODE_NAME))
+        inputs, outputs = (
+            [str(field.content, "utf-8") for field in node if field.number == number]
+            for number in (_INPUT, _OUTPUT)
+        )
+        yield Node(type_, domain, name, inputs, outputs, attributes)
+
+
+def _attribute(fields: list[_Field]) -> Any:
+    number = next((field.number for field in fields if _KEY < field.number <= _INT_LIST), _INT_LIST)
+    data = _joined(fields, number)
+    if number == _TEXT:
+        return data.decode(errors="replace")
+    if number == _TENSOR:
+        return _array(list(_fields(memoryview(data))))
+    if number == _BODY:
+        raise Unsupported("a graph is no value")
+    is_float = number in (_FLOAT, _FLOAT_LIST)
+    numbers = (np.frombuffer(data, "<f4") if is_float else _varints(data).view(np.int64)).tolist()
+    return numbers[0] if number in (_FLOAT, _INT) else numbers
+
+
+def _messages(message: memoryview, number: int) -> Iterator[memoryview]:
+    return (field.content for field in _fields(message) if field.number == number)
+
+
 def _name(tensor: list[_Field]) -> str:
     return _joined(tensor, _NAME).decode()
 
@@ -80,7 +149,7 @@ def _array(tensor: list[_Field]) -> Any:
         # Asking PopART for trained weights would overwrite the file that they came from.
         raise Unsupported(f"weight {_name(tensor)} is stored outside the ONNX model")
     (code,) = _varints(_joined(tensor, _DATA_TYPE))
-    if code not in _DTYPES:
+    if code not in DTYPES:
         raise Unsupported(f"weight {_name(tensor)} has ONNX type {code}, which numpy lacks")
     number = next((number for number in _DATA if number in present), _RAW_DATA)
     data = _joined(tensor, number)
@@ -88,7 +157,7 @@ def _array(tensor: list[_Field]) -> Any:
         # PopART takes the field's memory as it lies: two float16 values to an int32, say.
         data = _varints(data).astype(_INTEGERS[number]).tobytes()
     shape = _varints(_joined(tensor, _DIMS)).tolist()
-    return np.frombuffer(data, _DTYPES[code], int(np.prod(shape))).reshape(shape).copy()
+    return np.frombuffer(data, DTYPES[code], int(np.prod(shape))).reshape(shape).copy()
 
 
 def _joined(fields: list[_Field], number: int) -> bytes:

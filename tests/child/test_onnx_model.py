@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harness.child.adapter import Unsupported
-from harness.child.popart_weights import read_weights, replace_weights
+from harness.child.onnx_model import read_weights, replace_weights
 from harness.errors import HarnessError
 
 onnx = pytest.importorskip("onnx")

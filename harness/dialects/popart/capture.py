@@ -1,0 +1,105 @@
+"""Reads a capture: PopART's IR, with the settings and values that it leaves out."""
+
+from __future__ import annotations
+
+import re
+from types import MappingProxyType
+from typing import Any, Dict, FrozenSet, Mapping, Optional
+
+import msgspec
+from msgspec.structs import force_setattr, replace
+
+from harness.dialects.popart.inlining import inline
+from harness.dialects.popart.schema import Graphs, decode_graphs
+from harness.errors import HarnessError
+from harness.ir.model import Op, OpGraph, Part, Tensor
+from harness.ir.values import Value
+
+FORMAT = 1
+_START = re.compile(rb'\{\s*"ir_harness_popart"\s*:\s*(\d{1,9})')
+#: An attribute of ours that follows an op through inlining, and says which exact ones are its.
+_MARK = "__exact"
+
+
+class _Capture(msgspec.Struct):
+    ir: str
+    settings: Optional[Dict[str, Any]] = None
+    changed: FrozenSet[str] = frozenset()
+    some_settings: bool = False
+    values: Optional[Dict[str, Value]] = None
+    formulas: Dict[str, str] = {}
+    attributes: Dict[str, Dict[str, Any]] = {}
+
+
+def read(text: bytes) -> OpGraph:
+    """Of a capture, or of PopART's bare JSON."""
+    start = _START.match(text)
+    if not start:
+        graph = inline(decode_graphs(text))
+        return replace(graph, missing=dict.fromkeys((Part.SETTINGS, Part.VALUES), ""))
+    if int(start[1]) > FORMAT:
+        raise HarnessError(
+            f"this capture has format {int(start[1])}, and this ir-harness reads only {FORMAT}. "
+            "Upgrade it"
+        )
+    try:
+        capture = msgspec.json.decode(text, type=_Capture)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise HarnessError(f"this PopART capture is truncated or damaged: {error}") from None
+    graphs = decode_graphs(capture.ir.encode())
+    graph = _inline_with_values(graphs, capture)
+    held = {Part.SETTINGS: capture.settings, Part.VALUES: capture.values}
+    missing = {part.value: "" for part, content in held.items() if content is None}
+    if capture.some_settings:
+        missing[Part.SETTINGS] = "a session that is already built gives back only some"
+    return replace(
+        graph,
+        graphs=MappingProxyType({name: graphs[name] for name in graph.graphs}),
+        scheduled=True,
+        settings=MappingProxyType(_frozen(capture.settings or {})),
+        chosen_settings=capture.changed,
+        missing=missing,
+    )
+
+
+def _inline_with_values(graphs: Graphs, capture: _Capture) -> OpGraph:
+    numbers: dict[bytes, int] = {}
+
+    def marked(op: Any) -> Any:
+        exact = op.outputs and capture.attributes.get(op.outputs[0].name)
+        if not exact:
+            return op
+        number = numbers.setdefault(msgspec.json.encode(exact), len(numbers))
+        attributes = bytes(op.attributes_json).strip()[1:]
+        mark = f'{{"{_MARK}":"{number}"{"," * (attributes.strip() != b"}")}'.encode()
+        return replace(op, attributes_json=msgspec.Raw(mark + attributes))
+
+    graph = inline({name: tuple(map(marked, ops)) for name, ops in graphs.items()})
+    exacts = [_frozen(msgspec.json.decode(text)) for text in numbers]
+    produced = {tensor for op in graph.ops for tensor in op.outputs}
+    values = capture.values or {}
+    for op in graph.ops:
+        exact = dict(exacts[op.attributes[_MARK]]) if _MARK in op.attributes else {}
+        for index, tensor in zip(op.input_indices, op.inputs):
+            if tensor not in produced:
+                name = _name_as_written(tensor, op)
+                force_setattr(tensor, "value", tensor.value or values.get(name))
+                if name in capture.formulas:
+                    exact[f"input {index}"] = capture.formulas[name]
+        if exact:
+            written = {key: value for key, value in op.attributes.items() if key != _MARK}
+            merged = dict(sorted({**written, **exact}.items()))
+            force_setattr(op, "attributes", MappingProxyType(merged))
+            force_setattr(op, "written", MappingProxyType(written))
+            force_setattr(op, "exact", frozenset(exact))
+    return graph
+
+
+def _name_as_written(tensor: Tensor, reader: Op) -> str:
+    """Inlining takes the graph's name from a tensor of a loop or a branch, and numbers it."""
+    local = re.fullmatch(r"(.*)#\d+", tensor.name, re.DOTALL)
+    return f"{reader.region.graph}/{local[1]}" if local and reader.region else tensor.name
+
+
+def _frozen(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
