@@ -10,6 +10,7 @@ import click
 from harness.cli.globs import matching
 from harness.cli.pruning import prune_baselines
 from harness.errors import HarnessError
+from harness.ir.dialect import Risk
 from harness.settings import find_settings
 from harness.store import Baselines, Run
 from harness.store.baselines import PARTS
@@ -117,14 +118,24 @@ def _choose(found: list[Proposal], targets: Sequence[str], cases: Sequence[str])
 def _with_only(
     found: list[Proposal], findings: set[str], say: Callable[[str], object], *, must_exist: bool
 ) -> list[Proposal]:
-    changes = [(p, {f.id for f in p.diff.findings}) for p in found if p.diff]
-    seen = {finding for _, ids in changes for finding in ids}
-    for finding in sorted(findings - seen) if must_exist else ():
-        raise HarnessError(f"no case has the finding {finding!r}.{suggestion(finding, seen)}")
-    for proposal, ids in changes:
-        if ids & findings and (others := sorted(ids - findings)):
-            say(f"left     {proposal.entry.case.id}, which also has {', '.join(others)}")
-    return [proposal for proposal, ids in changes if ids and ids <= findings]
+    changes = [(proposal, proposal.diff.findings) for proposal in found if proposal.diff]
+    every = [finding for _, own in changes for finding in own]
+    seen = {f.id for f in every} | {each.id for f in every for each in f.released}
+    for unknown in sorted(findings - seen) if must_exist else ():
+        raise HarnessError(f"no case has the finding {unknown!r}.{suggestion(unknown, seen)}")
+    chosen = []
+    for proposal, own in changes:
+        others = [finding.id for finding in own if not finding.is_named_by(findings)]
+        # A released id stands for any place, so it could take a broken model unseen.
+        risky = [f.id for f in own if f.risk == Risk.RESULTS and f.id not in (*findings, *others)]
+        case = proposal.entry.case.id
+        if own and not others:
+            chosen.append(proposal)
+            if risky:
+                say(f"warning  {case} has a risk to results, whose own id is {', '.join(risky)}")
+        elif len(others) < len(own):
+            say(f"left     {case}, which also has {', '.join(sorted(others))}")
+    return chosen
 
 
 def _review(chosen: list[Proposal], reason: str, dry_run: bool) -> dict[Path, str]:

@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from harness.cli.sides import PairedCases, pair_up
-from harness.diff import Diff, compare
+from harness.diff import Diff, Finding, compare
 from harness.diff.listing import fold, paragraph
-from harness.diff.policy import Policy, Waiver
+from harness.diff.policy import Policy, Waiver, waiver_text
 from harness.errors import HarnessError
 from harness.report import diff_text
 from harness.settings import find_settings
@@ -32,7 +32,7 @@ from harness.text import plural, printable
 @click.option("--schedule", is_flag=True, help="Also report ops that run in another order.")
 @click.option(
     "--fail-on",
-    type=click.Choice(["any", "major", "never"]),
+    type=click.Choice(["any", "major", "cost", "results", "never"]),
     help="Which findings exit 1. Default: the settings' choice, else any.",
 )
 @click.option(
@@ -74,16 +74,24 @@ def command(
     diffs = {}
     remarks: dict[tuple[str, str], str] = {}
     used: set[Waiver] = set()
+    warnings: dict[str, None] = {}
+    to_waive: dict[str, Finding] = {}
     failing = bool(sides.only_before or sides.only_after) and policy.fail_on == "any"
     for name, (old, new) in sides.cases.items():
         diffs[name] = diff = compare(old.read(), new.read(), schedule=schedule)
         judged = policy.judge(diff, case=new.case, version=compiler_version or new.version)
         failing |= bool(judged.failing)
         remarks.update(((name, finding), text) for finding, text in judged.remarks.items())
-        used.update(waiver for _, waiver in judged.waived)
+        used |= judged.used
+        warnings.update(dict.fromkeys(judged.warnings))
+        to_waive.update((finding.id, finding) for finding in judged.failing)
     unused = [waiver for waiver in policy.waivers if waiver not in used]
     versioned = bool(compiler_version) or any(new.version for _, new in sides.cases.values())
-    notes = [*_lone_cases(sides, before, after), *(_unused(w, versioned) for w in unused)]
+    notes = [
+        *_lone_cases(sides, before, after),
+        *(_unused(w, versioned) for w in unused),
+        *warnings,
+    ]
 
     if html:
         from harness.report.pages import diff_page
@@ -93,14 +101,27 @@ def command(
         write_text(html, page)
     if as_json or pairs:
         document = _document(diffs, sides, remarks, pairs)
-        click.echo(json.dumps({**document, "unused_waivers": [w.label for w in unused]}, indent=2))
+        click.echo(
+            json.dumps(
+                {
+                    **document,
+                    "unused_waivers": [w.label for w in unused],
+                    "warnings": list(warnings),
+                },
+                indent=2,
+            )
+        )
     elif markdown:
         text = diff_text.markdown(diffs, everything=everything, remarks=remarks)
         click.echo("\n\n".join([text, *map(diff_text.escape, notes)]))
     else:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         text = diff_text.terminal(diffs, colour=colour, everything=everything, remarks=remarks)
-        click.echo("\n\n".join([text, *map(paragraph, notes)]))
+        click.echo(
+            "\n\n".join(
+                [text, *map(paragraph, notes), *filter(None, [waiver_text(to_waive.values())])]
+            )
+        )
     if failing:
         raise SystemExit(1)
 
@@ -131,7 +152,13 @@ def _document(
         del finding["places"]
         count = sum(own.count for own in listing.cases.values())
         findings.append(
-            {**finding, "count": count, "remark": listing.remark, "cases": list(listing.cases)}
+            {
+                **finding,
+                "count": count,
+                "remark": listing.remark,
+                "cases": list(listing.cases),
+                "ids": list(dict.fromkeys(own.id for own in listing.cases.values())),
+            }
         )
     ops: dict[str, Counter[str]] = {key: Counter() for key in ("added", "removed", "changed")}
     for case in cases.values():

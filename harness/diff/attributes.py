@@ -5,18 +5,63 @@ from __future__ import annotations
 import math
 import re
 from itertools import groupby
-from typing import Iterable
+from typing import Iterable, Tuple
 
 from harness.diff.drafts import Draft, Pair, each_alone
 from harness.diff.findings import Kind, Severity
-from harness.diff.graph import Pairing
+from harness.diff.graph import UNPAIRED, Pairing
 from harness.diff.phrases import phrase, tally, type_counts
-from harness.ir.dialect import AttributeRole, Change
+from harness.diff.signatures import _spelt
+from harness.ir.dialect import AttributeRole, Change, Risk
 from harness.ir.model import Op
 from harness.text import listed, plural
 
+_Member = Tuple[Pair, Tuple[Change, ...]]
+_CHEAP = (AttributeRole.STASH_DEPTH, AttributeRole.RECOMPUTATION, AttributeRole.TUNING)
 
-def changed_attributes(pairing: Pairing, old: int, new: int) -> list[Change]:
+
+def describe_attributes(pairing: Pairing, unlike: list[Pair]) -> tuple[list[Draft], list[Pair]]:
+    """The findings, and the ops whose axes were only renumbered for another rank."""
+    folded, reranked = _fold(pairing, unlike, {})
+    released = {}
+    for key, members in folded.items():
+        whole = _draft(pairing, *key[:2], members).as_released()
+        released.update({(pair, change[0]): whole for pair, group in members for change in group})
+    if exact := _exact_changes(pairing):
+        folded, reranked = _fold(pairing, sorted({*unlike, *exact}), exact)
+    drafts = []
+    for key, members in folded.items():
+        meanings: dict[str, list[_Member]] = {}
+        for member in members:
+            op = pairing.after.ops[member[0][1]]
+            meanings.setdefault(op.source if op else "", []).append(member)
+        for alike in meanings.values():
+            draft = _draft(pairing, *key[:2], alike)
+            known = [released.get((pair, change[0])) for pair, group in alike for change in group]
+            draft.released = tuple(dict.fromkeys(each for found in known for each in found or ()))
+            draft.is_new = None in known
+            drafts.append(draft)
+    return drafts, reranked
+
+
+def _exact_changes(pairing: Pairing) -> dict[Pair, list[Change]]:
+    """In the attributes that both captures knew better than the IR's text."""
+    found = {}
+    for new, now in enumerate(pairing.after.ops):
+        if now and now.exact and (old := pairing.backward[new]) != UNPAIRED:
+            was = pairing.before.ops[old]
+            names = sorted(was.exact & now.exact) if was else ()
+            texts = ([_text(op.attributes[name]) for op in (was, now) if op] for name in names)
+            if changes := [(name, a, b) for name, (a, b) in zip(names, texts) if a != b]:
+                found[old, new] = changes
+    return found  # type: ignore[return-value]
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else _spelt(value)
+
+
+def _written_changes(pairing: Pairing, old: int, new: int) -> list[Change]:
     was, now = pairing.before.signatures[old], pairing.after.signatures[new]
     changes: list[Change] = []
     if was.attributes is not now.attributes:
@@ -33,14 +78,17 @@ def changed_attributes(pairing: Pairing, old: int, new: int) -> list[Change]:
     return changes
 
 
-def describe_attributes(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[list[Draft], list[Pair]]:
-    """The findings, and the ops whose axes were only renumbered for another rank."""
-    folded: dict[tuple[Severity, bool, object], list[tuple[Pair, tuple[Change, ...]]]] = {}
+def _fold(
+    pairing: Pairing, pairs: Iterable[Pair], exact: dict[Pair, list[Change]]
+) -> tuple[dict[tuple[Severity, bool, object], list[_Member]], list[Pair]]:
+    folded: dict[tuple[Severity, bool, object], list[_Member]] = {}
     dialect = pairing.after.program.dialect
     role = dialect.attribute_role
     reranked = []
     for old, new in pairs:
-        changes = changed_attributes(pairing, old, new)
+        changes = _written_changes(pairing, old, new)
+        if better := exact.get((old, new)):
+            changes = sorted({change[0]: change for change in changes + better}.values())
         if not changes:
             continue
         was, now = pairing.before.ops[old], pairing.after.ops[new]
@@ -65,7 +113,7 @@ def describe_attributes(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[list[D
             if group:
                 outline = tuple((name, one is None, other is None) for name, one, other in group)
                 folded.setdefault((severity, symmetric, outline), []).append(((old, new), group))
-    return [_draft(pairing, *key[:2], members) for key, members in folded.items()], reranked
+    return folded, reranked
 
 
 def _follows(role: AttributeRole | None, change: Change, was: Op, now: Op) -> bool:
@@ -98,23 +146,29 @@ def _is_renumbering(change: Change, was: Op, now: Op) -> bool:
     return runs[0] == runs[1]
 
 
+def _is_tuning(pairing: Pairing, change: Change) -> bool:
+    is_checkpoint = change[0] == "role" and "checkpoint" in change[1:]
+    return is_checkpoint or pairing.after.program.dialect.attribute_role(change[0]) in _CHEAP
+
+
 def _draft(
     pairing: Pairing,
     severity: Severity,
     symmetric: bool,
-    members: list[tuple[Pair, tuple[Change, ...]]],
+    members: list[_Member],
 ) -> Draft:
     pairs = [pair for pair, _ in members]
     variants = sorted({changes for _, changes in members}, key=repr)
-    types = type_counts(pairing.after, (new for _, new in pairs))
+    first = members[0][1]
+    alike = [new for (_, new), changes in members if changes == first or severity == Severity.MINOR]
+    types = type_counts(pairing.after, alike)
     if len(types) == 1:
         ((name, count),) = types.items()
         total = pairing.after.base_types[name]
         subject = name if total == 1 else f"{count:,} of {total:,} {name}"
         subject = f"all {total:,} {name}" if count == total > 1 else subject
     else:
-        subject = tally(types, limit=2) or plural(len(pairs), "tensor")
-    first = members[0][1]
+        subject = tally(types, limit=2) or plural(len(alike), "tensor")
     if severity == Severity.MINOR and len(first) == 2:
         gone, come = sorted(first, key=lambda change: change[1] is None)
         summary = f"{gone[0]} renamed {come[0]} on {subject}"
@@ -126,10 +180,17 @@ def _draft(
         summary = f"{listed(list(map(phrase, first)), 3)} on {subject}"
     draft = Draft(Kind.ATTRIBUTE_CHANGED, variants, summary, each_alone(pairs), severity)
     draft.attributes = frozenset(name for name, _, _ in first)
-    if severity == Severity.MAJOR:
+    if severity == Severity.MINOR:
+        draft.rate(Risk.NONE, "both spellings mean the same", keeps_id=True)
+    else:
+        draft.reason = "the op may compute something else"
+        if all(_is_tuning(pairing, change) for changes in variants for change in changes):
+            draft.rate(Risk.COST, "it only says how the work is done")
         others = [listed(list(map(phrase, changes)), 3) for changes in variants if changes != first]
         if others:
-            draft.other_values = f"on some, other values: {listed(others, 1)}"
+            draft.other_values = (
+                f"on {len(pairs) - len(alike):,} more, other values: {listed(others, 1)}"
+            )
             draft.consequences.append(draft.other_values)
         # An op that now runs at another cadence costs more or less for that reason.
         was, now = pairing.before.signatures, pairing.after.signatures

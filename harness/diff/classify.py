@@ -7,9 +7,19 @@ from functools import cached_property
 from typing import Iterable
 
 from harness.diff.drafts import Draft, Occurrence
+from harness.diff.equivalence import Equivalence
 from harness.diff.findings import COPYING, NO_LONGER, RECOMPUTING, STASHING, Kind
-from harness.diff.graph import SOURCE, TRANSPORT, UNPAIRED, Graph, Pairing
-from harness.diff.phrases import node_type, op_name, some_ops, tally, type_counts, value_name
+from harness.diff.graph import SOURCE, TRANSPORT, UNPAIRED, Graph
+from harness.diff.phrases import (
+    constant_name,
+    node_type,
+    op_name,
+    place_name,
+    some_ops,
+    tally,
+    type_counts,
+    value_name,
+)
 from harness.diff.rewrites import OperandChange, Rewrite, shared_source
 from harness.diff.subgraphs import (
     Subgraph,
@@ -18,6 +28,7 @@ from harness.diff.subgraphs import (
     placed,
     transport_summary,
 )
+from harness.ir.dialect import Risk
 from harness.text import listed, plural
 
 _DETAILS = 2
@@ -25,18 +36,31 @@ _DETAILS = 2
 _SMALL = 8
 
 
-def classify_rewrites(pairing: Pairing, rewrites: Iterable[Rewrite]) -> list[Draft]:
+def classify_rewrites(equivalence: Equivalence, rewrites: Iterable[Rewrite]) -> list[Draft]:
+    """Like rewrites are one finding, if they also have one risk and one meaning."""
     folded: dict[tuple[Kind, object], list[_Classified]] = {}
     for rewrite in rewrites:
-        each = _Classified(pairing, rewrite)
+        each = _Classified(equivalence, rewrite)
         folded.setdefault(each.key(), []).append(each)
-    return [_draft(*key, alike) for key, alike in folded.items()]
+    drafts = []
+    for key, alike in folded.items():
+        whole = _draft(*key, alike)
+        meanings: dict[object, list[_Classified]] = {}
+        for each in alike:
+            meanings.setdefault(each.meaning(), []).append(each)
+        for members in meanings.values():
+            draft = whole if len(meanings) == 1 else _draft(*key, members)
+            draft.released = whole.as_released()
+            drafts.append(draft.rate(*members[0].risk))
+    return drafts
 
 
 class _Classified:
     """One rewrite, with its kind, the key that folds it with its like, and its words."""
 
-    def __init__(self, pairing: Pairing, rewrite: Rewrite) -> None:
+    def __init__(self, equivalence: Equivalence, rewrite: Rewrite) -> None:
+        pairing, self.equivalence = equivalence.pairing, equivalence
+        self.is_neutral = equivalence.is_neutral(rewrite)
         self.pairing, self.slots = pairing, rewrite.slots
         self.before, self.after = pairing.before, pairing.after
         self.old, self.new = (
@@ -93,6 +117,42 @@ class _Classified:
             return Kind.REWIRED
         return Kind.INSERTED if new.transports or not old.nodes else Kind.REMOVED
 
+    @cached_property
+    def risk(self) -> tuple[Risk, str]:
+        parts = self.old, self.new
+        if not self.is_neutral:
+            if self.shared is not None:
+                return Risk.RESULTS, "the tensors are not known to be equal"
+            if self.computes:
+                return Risk.RESULTS, "other ops are computed"
+            return Risk.RESULTS, "an op reads another value, or the same in another order"
+        if self.shared is not None:
+            return Risk.NONE, "the constants are equal"
+        if self.kind == Kind.REWIRED and not all(map(self._is_from_same_buffer, self.slots)):
+            return Risk.RESULTS, "in a pipeline, another buffer can hold another micro batch"
+        if not any(part.transports for part in parts) and all(
+            self.equivalence.hands_on(part.graph, part.compute) for part in parts
+        ):
+            return Risk.NONE, "every op reads the values that it did"
+        return Risk.COST, "the same values are computed, kept or sent in another way"
+
+    def _is_from_same_buffer(self, slot: OperandChange) -> bool:
+        restored = [
+            any(graph.signatures[node].traits.family == "restore" for node in graph.route(end[0]))
+            for graph, end in ((self.before, slot.old), (self.after, slot.new))
+            if end
+        ]
+        return len(set(restored)) == 1
+
+    def meaning(self) -> object:
+        """What sets it apart from others with the same op types."""
+        ops = [
+            op for part in (self.old, self.new) for n in part.compute if (op := part.graph.ops[n])
+        ]
+        if self.kind in RECOMPUTING:
+            return self.risk
+        return self.risk, all(op.backward for op in ops), frozenset(op.source for op in ops)
+
     def _is_recomputation(self) -> bool:
         """Whether the ops that come or go repeat others, or are new work in a recomputed part."""
         part = self.new if self.new.recomputes() else self.old
@@ -134,9 +194,9 @@ class _Classified:
         olds, news = self.old.ops, self.new.ops
         where = ""
         if self.shared is not None:
-            where = op_name(self.after, self.shared)
+            where = place_name(self.after, self.shared)
         elif olds and not news:
-            where = op_name(self.before, olds[0])
+            where = place_name(self.before, olds[0])
         readers = dict.fromkeys((slot.reader, slot.new_reader) for slot in self.slots)
         if self.kind == Kind.REWIRED:
             return Occurrence([r[0] for r in readers] + olds, [r[1] for r in readers] + news, where)
@@ -182,6 +242,8 @@ class _Classified:
             if (self.new if self.old.sources else self.old).of_family(name)
         ]
         name = f"{what} {op_name(self.after, self.shared)}"
+        if tensor.value:
+            name = constant_name(self.after, self.shared, with_value=True)
         if self.old.sources:
             effect = f", so it is {listed(effects)}" if effects else ""
             return f"{name} is now shared: one tensor in place of {count}{effect}"
@@ -219,7 +281,11 @@ class _Classified:
         if not (slot.old and slot.new):
             return f"{reader} {'gains' if slot.new else 'loses'} operand {slot.port}, {old or new}"
         if not self._keeps_value(slot):
-            new = f"another {new}" if old == new else new
+            if old == new:
+                old, new = (
+                    _numbered(self.before, old, slot.old),
+                    _numbered(self.after, new, slot.new),
+                )
             return f"{reader} now reads {new} as operand {slot.port}, not {old}"
         ways = [
             _way(self.before, self.pairing.forward, slot.old[0], ""),
@@ -286,6 +352,8 @@ def _draft(kind: Kind, key: object, alike: list[_Classified]) -> Draft:
     else:
         summary = first.summary()
     draft = Draft(kind, key, summary, [each.site() for each in alike])
+    if first.shared is not None:
+        draft.id_kind = Kind.REWIRED
     if kind not in RECOMPUTING:
         draft.consequences += first.details()[:_DETAILS]
     predecessors = (
@@ -300,6 +368,15 @@ def _draft(kind: Kind, key: object, alike: list[_Classified]) -> Draft:
         draft.consequences.append("this may be no change: a call's operands had to be guessed")
     draft.charge(old.nodes, new.nodes)
     return draft
+
+
+def _numbered(graph: Graph, name: object, operand: tuple[int, int]) -> str:
+    """Tells apart two values of one name, by the numbers that `harness show` prints."""
+    origin, output = graph.origin(*operand)
+    op = graph.ops[origin]
+    if op is None:
+        return graph.names[origin]
+    return f"{'output ' + str(output) + ' of ' if len(op.outputs) > 1 else ''}{name} %{op.index}"
 
 
 def _way(graph: Graph, partners: list[int], node: int, article: str) -> str:

@@ -3,36 +3,38 @@
 1. Match: `isomorphism` for equal programs, else `matching` and then `passthrough_ops`.
 2. Findings: `rewrites` and `classify` for the dataflow; `attributes`, `shapes`, `placement`,
    `relations` and `minor` for paired ops.
-3. `causes` and `costs`. After these, `policy` says what fails, and `listing` prints it.
+3. What else was captured: `values`, `layouts`, `events`, `settings` and `levels`.
+4. `causes` says what follows from what, and `assembly` makes the findings, with `costs` and ids.
+
+After these, `policy` says what fails, and `listing` prints it.
 """
 
 from __future__ import annotations
 
 from typing import Any, Iterable
 
-from msgspec.structs import replace
-
 from harness.collector import collector_paused
 from harness.dialects import load
 from harness.diff import attributes, ids, minor, placement, relations, shapes
+from harness.diff.assembly import assemble
 from harness.diff.causes import find_causes
 from harness.diff.classify import classify_rewrites
-from harness.diff.costs import price
 from harness.diff.decompositions import join_decompositions
 from harness.diff.drafts import Draft, Occurrence, Pair
-from harness.diff.findings import Finding, Kind, Place, Severity
+from harness.diff.equivalence import Equivalence
+from harness.diff.events import describe_events
+from harness.diff.findings import Kind, Severity
 from harness.diff.graph import VIEW, Graph, Pairing, Relation
 from harness.diff.isomorphism import find_isomorphism, is_isomorphism
-from harness.diff.listing import as_consequence
+from harness.diff.layouts import describe_layouts
+from harness.diff.levels import describe_levels
 from harness.diff.passthrough_ops import pair_passthrough_ops
-from harness.diff.phrases import op_name
 from harness.diff.results import Diff
 from harness.diff.rewrites import Dataflow, find_rewrites
+from harness.diff.settings import describe_settings
 from harness.diff.signatures import SignatureTable
+from harness.diff.values import describe_values
 from harness.ir import Program
-from harness.text import clipped, printable
-
-_LONGEST_LINE = 360
 
 
 def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
@@ -49,24 +51,50 @@ def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
 def _compare(before: Program, after: Program, schedule: bool) -> Diff:
     table = SignatureTable()
     graphs = Graph(before, table), Graph(after, table)
-    drafts: list[Draft] = []
-    changed: list[Pair] = []
     pairing = find_isomorphism(*graphs)
     if pairing is None:
         pairing = _pair(*graphs)
         drafts, changed = _explain(pairing)
+    else:
+        drafts, changed = attributes.describe_attributes(pairing, [])[0], []
     drafts += relations.describe_graph_breaks(pairing)
     op_pairs = _op_pairs(pairing)
     if schedule:
         drafts += relations.describe_schedule(pairing, op_pairs)
-    differing = set(changed)
+    _note_released(drafts)
+
+    drafts += describe_values(pairing, drafts)
+    drafts += describe_layouts(pairing, drafts)
+    differing = {
+        *changed,
+        *(pair for draft in drafts if draft.is_new for pair in _edited_pairs(pairing, draft)),
+    }
+    drafts += describe_events(pairing, drafts)
+    settings = describe_settings(pairing, drafts)
+    drafts += settings.drafts
+    levels = describe_levels(pairing, drafts, settings.levels)
     return Diff(
         before,
         after,
-        _finish(pairing, drafts),
+        assemble(pairing, drafts + levels.drafts, levels.totals),
         _indices(pairing, op_pairs),
         _indices(pairing, (pair for pair in op_pairs if pair in differing)),
+        tuple(settings.notes),
     )
+
+
+def _note_released(drafts: list[Draft]) -> None:
+    for draft in drafts:
+        if not (draft.released or draft.is_new):
+            draft.released = draft.as_released()
+
+
+def _edited_pairs(pairing: Pairing, draft: Draft) -> list[Pair]:
+    """A tensor that no op produces stands for the ops that read it."""
+    after = pairing.after
+    nodes = (node for site in draft.sites for node in site.news)
+    ops = (op for node in nodes for op in ([node] if after.ops[node] else after.readers[node]))
+    return [(pairing.backward[new], new) for new in ops]
 
 
 def _pair(before: Graph, after: Graph) -> Pairing:
@@ -86,8 +114,8 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
         for old, new in pairing.pairs()
         if before.signatures[old] is not after.signatures[new]
     ]
-    dataflow = find_rewrites(pairing)
-    rewrites = classify_rewrites(pairing, join_decompositions(pairing, dataflow.rewrites))
+    dataflow, equivalence = find_rewrites(pairing), Equivalence(pairing)
+    rewrites = classify_rewrites(equivalence, join_decompositions(pairing, dataflow.rewrites))
     attribute_drafts, renumbered = attributes.describe_attributes(pairing, unlike)
     causes = rewrites + [draft for draft in attribute_drafts if draft.severity == Severity.MAJOR]
     reranked = sorted({*shapes.reranked(pairing, unlike), *renumbered})
@@ -107,12 +135,19 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
         *placement.describe_saving(pairing, unlike, rewrites),
         *relations.describe_relations(pairing),
         *minor.describe_variants(pairing, unlike),
-        *minor.describe_views(pairing, dataflow.views, altered),
-        *minor.describe_ranks(pairing, [p for p in reranked if before.roles[p[0]] != VIEW]),
+        *minor.describe_views(equivalence, dataflow.views, altered),
+        *minor.describe_ranks(equivalence, [p for p in reranked if before.roles[p[0]] != VIEW]),
     ]
     if not drafts and not is_isomorphism(pairing):
         drafts.append(_unexplained(pairing, unlike))
-    return find_causes(pairing, drafts), _changed(pairing, unlike, dataflow)
+    drafts = find_causes(pairing, drafts)
+    for draft in drafts:
+        # The first release listed these under their causes too, so no waiver names them.
+        if draft.cause:
+            draft.released = draft.cause.released or draft.cause.as_released()
+    drafts += minor.describe_reordering(equivalence, drafts)
+    drafts += minor.describe_copies(pairing, dataflow.views, drafts)
+    return drafts, _changed(pairing, unlike, dataflow)
 
 
 def _unexplained(pairing: Pairing, unlike: list[Pair]) -> Draft:
@@ -165,58 +200,3 @@ def _op_pairs(pairing: Pairing) -> list[Pair]:
 def _indices(pairing: Pairing, pairs: Iterable[Pair]) -> tuple[tuple[int, int], ...]:
     before, after = pairing.before.ops, pairing.after.ops
     return tuple([(before[old].index, after[new].index) for old, new in pairs])  # type: ignore
-
-
-def _finish(pairing: Pairing, drafts: list[Draft]) -> tuple[Finding, ...]:
-    findings = {
-        draft: Finding(
-            ids.finding_id(draft.kind, draft.key),
-            draft.kind,
-            draft.severity,
-            _line(draft.summary),
-            tuple(_place(pairing, site) for site in draft.sites),
-            tuple(map(_line, draft.consequences)),
-            costs,
-        )
-        for draft, costs in zip(drafts, price(pairing, drafts))
-    }
-    for draft in sorted(drafts, key=lambda draft: _importance(findings[draft])):
-        if draft.cause:
-            cause, line = (
-                findings[draft.cause],
-                _line(as_consequence(findings.pop(draft), draft.other_values)),
-            )
-            findings[draft.cause] = replace(cause, consequences=(*cause.consequences, line))
-    return tuple(sorted(findings.values(), key=_importance))
-
-
-def _line(text: str) -> str:
-    return clipped(printable(text), _LONGEST_LINE)
-
-
-def _importance(finding: Finding) -> tuple[Any, ...]:
-    share = finding.costs[0].share if finding.costs else 0
-    return (
-        finding.severity != Severity.MAJOR,
-        -share,
-        list(Kind).index(finding.kind),
-        -finding.count,
-        finding.id,
-    )
-
-
-def _place(pairing: Pairing, site: Occurrence) -> Place:
-    graph, nodes = (pairing.after, site.news) if site.news else (pairing.before, site.olds)
-    where = site.where or (op_name(graph, nodes[0]) if nodes else "")
-    olds, news = _op_indices(pairing.before, site.olds), _op_indices(pairing.after, site.news)
-    return Place(olds, news, _line(where))
-
-
-def _op_indices(graph: Graph, nodes: Iterable[int]) -> tuple[int, ...]:
-    """A weight or an input stands for the ops that read it."""
-    indices: dict[int, None] = {}
-    for node in nodes:
-        op = graph.ops[node]
-        for reader in (op,) if op else graph.outputs[node][0].consumers:
-            indices[reader.index] = None
-    return tuple(indices)

@@ -49,12 +49,15 @@ def _own_costs(graph: Graph, node: int, op: Op) -> Iterator[tuple[Measure, int]]
         yield Measure.FLOPS, flops
 
 
-def price(pairing: Pairing, drafts: Sequence[Draft]) -> list[tuple[Cost, ...]]:
+def price(
+    pairing: Pairing, drafts: Sequence[Draft], totals: Counter[Measure]
+) -> list[tuple[Cost, ...]]:
     """A change in what an op costs is counted once, by the first finding that answers for it.
 
-    A cause's costs include those of the findings that follow from it.
+    A cause's costs include those of the findings that follow from it. `totals` are what the
+    drafts' `other_costs` are shares of.
     """
-    if not any(any(draft.priced) for draft in drafts):
+    if not any(any(draft.priced) or draft.other_costs for draft in drafts):
         return [()] * len(drafts)
     before, after = _Prices(pairing.before), _Prices(pairing.after)
     counted: set[int] = set()
@@ -66,12 +69,19 @@ def price(pairing: Pairing, drafts: Sequence[Draft]) -> list[tuple[Cost, ...]]:
         counted |= both
         change = after.sum(news - {pairing.forward[old] for old in again})
         change.subtract(before.sum(olds - again))
-        for payer in filter(None, (draft, draft.cause)):
+        change.update(draft.other_costs)
+        payer: Draft | None = draft
+        while payer:
             changes[payer].update(change)
+            payer = payer.cause
     priced = []
     for change in changes.values():
         found = [
-            Cost(measure, amount, abs(amount) / (before.totals[measure] or after.totals[measure]))
+            Cost(
+                measure,
+                amount,
+                abs(amount) / (totals[measure] or before.totals[measure] or after.totals[measure]),
+            )
             for measure, amount in change.items()
             if amount
         ]

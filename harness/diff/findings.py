@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Collection
 
 import msgspec
 
 from harness.enums import StrEnum
+from harness.ir.dialect import Risk
 
 
 class Severity(StrEnum):
@@ -33,6 +34,14 @@ class Kind(StrEnum):
     NO_LONGER_COPIED = "no longer copied"
     NOW_RECOMPUTED = "now recomputed"
     NO_LONGER_RECOMPUTED = "no longer recomputed"
+    SETTING_CHANGED = "setting changed"
+    VALUE_CHANGED = "value changed"
+    LAYOUT_CHANGED = "layout changed"
+    PEAK_MEMORY = "peak memory"
+    GRAPH_BREAK = "graph break"
+    EAGER = "eager"
+    RECOMPILE = "recompile"
+    CACHE_BYPASS = "cache bypass"
     IN_PLACE = "in-place"
     VIEWS = "views"
     RANK = "rank"
@@ -40,6 +49,8 @@ class Kind(StrEnum):
     SCHEDULE = "schedule"
 
 
+#: These are listed first.
+EVENTS = frozenset({Kind.GRAPH_BREAK, Kind.EAGER, Kind.RECOMPILE, Kind.CACHE_BYPASS})
 STASHING = frozenset({Kind.NOW_STASHED, Kind.NO_LONGER_STASHED})
 COPYING = frozenset({Kind.NOW_COPIED, Kind.NO_LONGER_COPIED})
 RECOMPUTING = frozenset({Kind.NOW_RECOMPUTED, Kind.NO_LONGER_RECOMPUTED})
@@ -54,6 +65,8 @@ class Measure(StrEnum):
     ALL_REDUCED_BYTES = "all_reduced_bytes"
     REMOTE_BYTES = "remote_bytes"
     FLOPS = "flops"
+    MOVED_BYTES = "moved_bytes"
+    PEAK_BYTES = "peak_bytes"
 
 
 class Cost(msgspec.Struct, frozen=True):
@@ -71,10 +84,18 @@ class Place(msgspec.Struct, frozen=True):
     where: str
 
 
+class Released(msgspec.Struct, frozen=True):
+    """A finding as the first release gave it, which waivers may still name."""
+
+    id: str
+    kind: Kind
+    summary: str
+
+
 class Finding(msgspec.Struct, frozen=True):
     """One difference that a person would name."""
 
-    #: Free of names and of how often it occurs, so one rewrite has one id in every case.
+    #: For a risk to results, it stands for these places alone. Otherwise it is `group`.
     id: str
     kind: Kind
     severity: Severity
@@ -83,16 +104,31 @@ class Finding(msgspec.Struct, frozen=True):
     consequences: tuple[str, ...] = ()
     #: The largest share first.
     costs: tuple[Cost, ...] = ()
+    risk: Risk = Risk.RESULTS
+    #: Why it has that risk.
+    reason: str = ""
+    #: Free of names and places, so one change has one in every case.
+    group: str = ""
+    #: What the first release reported for it. Empty where that release did not see all of it.
+    released: tuple[Released, ...] = ()
 
     @property
     def count(self) -> int:
         return len(self.places)
+
+    def is_named_by(self, ids: Collection[str]) -> bool:
+        """By its own id, or by all that the first release gave it."""
+        return self.id in ids or (bool(self.released) and all(r.id in ids for r in self.released))
 
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
             "kind": self.kind.value,
             "severity": self.severity.value,
+            "risk": self.risk.value,
+            "reason": self.reason,
+            "group": self.group,
+            "released_ids": [each.id for each in self.released],
             "count": self.count,
             "summary": self.summary,
             "consequences": list(self.consequences),

@@ -1,7 +1,9 @@
 """Finding ids. Users store them in waivers, so nothing here may change what it gives.
 
 An id is a digest of a finding's kind and its key: op types, attribute values and the like, without
-names or places. The spellings below are part of that digest. They are never shown, so a finding
+names or places. A risk to results has its places in its id too.
+
+The spellings below are part of that digest. They are never shown, so a finding
 can be reworded freely. tests/diff/test_ids.py pins every id that the recordings give.
 """
 
@@ -12,7 +14,7 @@ from typing import Any, Iterable
 
 from harness.diff.findings import Kind
 from harness.diff.graph import Aspect, Relation
-from harness.ir.dialect import Change, Resource
+from harness.ir.dialect import Change, Resource, Risk
 from harness.ir.model import Cadence
 from harness.text import common_prefix_length
 
@@ -32,6 +34,16 @@ _RELATIONS = {
 
 def finding_id(kind: Kind, key: object) -> str:
     return hashlib.sha256(ascii((kind, key)).encode()).hexdigest()[:8]
+
+
+def group_id(kind: Kind, key: object, risk: Risk) -> str:
+    """Never a released id, which could waive a like rewrite of another risk."""
+    return finding_id(kind, (key, risk))
+
+
+def placed_id(group: str, places: Iterable[str]) -> str:
+    """`places` are names from the first program, which stay while it is the baseline."""
+    return hashlib.sha256(ascii((group, sorted(set(places)))).encode()).hexdigest()[:8]
 
 
 def regrouping_key(relation: Relation | Resource) -> str:

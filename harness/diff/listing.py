@@ -6,9 +6,10 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, Mapping, Protocol, Sequence, Tuple
 
-from harness.diff.findings import Cost, Finding, Kind, Measure, Place, Severity
+from harness.diff.findings import EVENTS, NO_LONGER, Cost, Finding, Kind, Measure, Place, Severity
 from harness.ir import Program
-from harness.text import plural, printable, quantity, size
+from harness.ir.dialect import Risk
+from harness.text import listed, plural, printable, quantity, size
 
 #: By case and finding id, why a finding does not fail.
 Remarks = Mapping[Tuple[str, str], str]
@@ -17,7 +18,7 @@ Style = Callable[[str, str], str]
 
 WIDTH = 100
 #: Unless everything is asked for: so many findings, and so many places or cases for each.
-IN_FULL, _NAMED = 25, 3
+IN_FULL, _NAMED, _CONSEQUENCES = 25, 3, 8
 _INDENT = " " * 7
 _MEASURES = {
     Measure.STASH_BYTES: "stashed",
@@ -25,8 +26,12 @@ _MEASURES = {
     Measure.ALL_REDUCED_BYTES: "all-reduced",
     Measure.REMOTE_BYTES: "stored remotely",
     Measure.FLOPS: "FLOPs",
+    Measure.MOVED_BYTES: "moved",
+    Measure.PEAK_BYTES: "at the peak",
 }
 # The summary of any other kind speaks of all its places together.
+_GONE = frozenset({Kind.REMOVED, *NO_LONGER})
+_PLACELESS = frozenset({Kind.SETTING_CHANGED, *EVENTS})
 _REPEATS = (Kind.INSERTED, Kind.REMOVED, Kind.REPLACED, Kind.FUSED, Kind.SPLIT, Kind.REWIRED)
 
 
@@ -41,6 +46,12 @@ class Compared(Protocol):
 
     @property
     def findings(self) -> tuple[Finding, ...]: ...
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
+    @property
+    def not_compared(self) -> dict[str, str]: ...
 
 
 @dataclass
@@ -71,20 +82,30 @@ class Listing:
             yield printable(self.remark)
         if list(self.cases) != [""]:
             shown = next(case for case, own in self.cases.items() if own is finding)
-            others = [case for case in self.cases if case != shown]
+            others = [
+                case if own.id == finding.id else f"{case} [{own.id}]"
+                for case, own in self.cases.items()
+                if case != shown
+            ]
             also = f"; also in {_some(others, everything, WIDTH - 10)}" if others else ""
             yield printable(f"in {shown}{also}")
-        yield from finding.consequences
+        more = 0 if everything else len(finding.consequences) - _CONSEQUENCES
+        yield from finding.consequences[: _CONSEQUENCES if more > 1 else None]
+        if more > 1:
+            yield f"and {more:,} more that follow from it"
         if finding.costs:
             yield f"cost: {', '.join(map(cost_text, finding.costs))}"
+        if everything or finding.severity == Severity.MAJOR or finding.risk == Risk.RESULTS:
+            yield f"risk: {finding.risk}, as {finding.reason}"
         if everything:
             for case, own in self.cases.items():
                 prefix = f"{printable(case)}: " if len(self.cases) > 1 else ""
-                yield from (f"at {prefix}{_where(place)}" for place in own.places)
+                yield from (f"at {prefix}{_where(place, finding.kind)}" for place in own.places)
         elif finding.severity == Severity.MAJOR or (
             finding.count == 1 and finding.kind != Kind.OUTLINING
         ):
-            yield f"at {_some([_where(place) for place in finding.places], False, WIDTH - 25)}"
+            places = [_where(place, finding.kind) for place in finding.places]
+            yield f"at {_some(places, False, WIDTH - 25)}"
 
 
 def fold(diffs: Mapping[str, Compared], remarks: Remarks | None = None) -> list[Listing]:
@@ -93,13 +114,19 @@ def fold(diffs: Mapping[str, Compared], remarks: Remarks | None = None) -> list[
     for case, diff in diffs.items():
         for finding in diff.findings:
             remark = (remarks or {}).get((case, finding.id), "")
-            listing = listings.setdefault((finding.id, remark), Listing(finding, remark=remark))
+            listing = listings.setdefault((finding.group, remark), Listing(finding, remark=remark))
+            if case in listing.cases:
+                listing = listings.setdefault((finding.id, remark), Listing(finding, remark=remark))
             listing.cases[case] = finding
             if _share(finding) > _share(listing.finding):
                 listing.finding = finding
     return sorted(
         listings.values(),
-        key=lambda one: (one.finding.severity != Severity.MAJOR, -_share(one.finding)),
+        key=lambda one: (
+            one.finding.severity != Severity.MAJOR,
+            one.finding.kind not in EVENTS,
+            -_share(one.finding),
+        ),
     )
 
 
@@ -125,6 +152,8 @@ def as_text(
             lines += (style(line, "detail") for line in _wrap(detail, _INDENT, _INDENT + "  "))
     if not everything and len(listings) > IN_FULL:
         lines += ["", left_out(listings)]
+    for note in notes(diffs):
+        lines += ["", *(style(line, "detail") for line in _wrap(note, "", "  "))][not listings :]
     return "\n".join(lines)
 
 
@@ -151,10 +180,22 @@ def paragraph(text: str) -> str:
     return "\n".join(_wrap(text, "", "  "))
 
 
-def as_consequence(finding: Finding, other_values: str) -> str:
+def notes(diffs: Mapping[str, Compared]) -> list[str]:
+    """What differs without being a finding, then one line on what was not compared."""
+    lines = list(dict.fromkeys(note for diff in diffs.values() for note in diff.notes))
+    missing = {name: why for diff in diffs.values() for name, why in diff.not_compared.items()}
+    if missing:
+        names = listed([f"{name} ({why})" if why else name for name, why in missing.items()])
+        cases = sum(bool(diff.not_compared) for diff in diffs.values())
+        where = f" in {plural(cases, 'case')}" * (list(diffs) != [""])
+        lines.append(f"Not compared{where}, as one side or both did not capture them: {names}")
+    return list(map(printable, lines))
+
+
+def as_consequence(summary: str, other_values: str, costs: Sequence[Cost]) -> str:
     """One line for a finding that is listed under its cause."""
-    costs = f": {', '.join(map(cost_text, finding.costs))}" if finding.costs else ""
-    return f"with it, {'; '.join(filter(None, [finding.summary, other_values]))}{costs}"
+    priced = f": {', '.join(map(cost_text, costs))}" if costs else ""
+    return f"with it, {'; '.join(filter(None, [summary, other_values]))}{priced}"
 
 
 def cost_text(cost: Cost) -> str:
@@ -170,9 +211,11 @@ def _share(finding: Finding) -> float:
     return finding.costs[0].share if finding.costs else 0.0
 
 
-def _where(place: Place) -> str:
+def _where(place: Place, kind: Kind) -> str:
     """With the op's number, as `harness show` prints it."""
-    if place.after:
+    if kind in _PLACELESS:
+        return place.where
+    if place.after and not (kind in _GONE and place.before):
         return f"{place.where} (%{place.after[0]})"
     return f"{place.where} (was %{place.before[0]})" if place.before else place.where
 

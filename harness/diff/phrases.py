@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from typing import Iterable, Sequence
 
-from harness.diff.graph import VIEW, Graph
+from harness.diff.graph import COMPUTE, VIEW, Graph
 from harness.ir.dialect import Change
 from harness.text import clipped, common_prefix_length, listed, plural
 
 # Inlining numbers the tensors of each call.
 _CALL_NUMBER = re.compile(r"#\d+")
+_NAMED_BY_OPERAND = ("optimizer", "stash", "restore", "copy")
 _LONGEST_NAME = 80
 _LONGEST_VALUE = 40
 
@@ -69,7 +70,7 @@ def op_name(graph: Graph, node: int) -> str:
     op = graph.ops[node]
     if op is None:
         return _plain_name(graph, graph.names[node])
-    if op.family in ("optimizer", "stash", "restore", "copy") and op.inputs:
+    if op.family in _NAMED_BY_OPERAND and op.inputs:
         _, producer, output = graph.inputs[node][0]
         origin = graph.origin(producer, output)[0]
         if graph.ops[origin] is None:
@@ -79,6 +80,57 @@ def op_name(graph: Graph, node: int) -> str:
     if op.scope:
         return clipped(f"{op.scope}/{op.base_type.rpartition('.')[2]}", _LONGEST_NAME)
     return _plain_name(graph, graph.names[node]) or op.type
+
+
+def compute_readers(graph: Graph, node: int) -> list[int]:
+    found, waiting = [], [node]
+    while waiting:
+        current = waiting.pop()
+        for reader in graph.readers[current]:
+            if graph.roles[reader] == COMPUTE:
+                found.append(reader)
+            elif graph.inputs[reader][0][1] == current:
+                waiting.append(reader)
+    return found
+
+
+def place_name(graph: Graph, node: int) -> str:
+    """Where a node is, under the name that the model's author gave it, if there is one."""
+    op = graph.ops[node]
+    if op is None:
+        is_constant = graph.outputs[node][0].value is not None
+        return constant_name(graph, node) if is_constant else op_name(graph, node)
+    own = _plain_name(graph, op.name).rpartition("/")[2]
+    if graph.program.dialect.decomposes or op.family in _NAMED_BY_OPERAND or not own:
+        return op_name(graph, node)
+    return clipped(f"{op.scope}/{own}".lstrip("/"), _LONGEST_NAME)
+
+
+def constant_name(graph: Graph, node: int, *, with_value: bool = False) -> str:
+    """By its own name or, where the compiler made that up, by the ops that read it."""
+    tensor = graph.outputs[node][0]
+    value = f" {tensor.value}" * with_value
+    if tensor.role == "weight" or not graph.program.dialect.has_generated_name(tensor):
+        return f"{_plain_name(graph, tensor.name)}{' =' * with_value}{value}"
+    readers = [reader for reader in compute_readers(graph, node) if graph.ops[reader]]
+    first = [n for n in readers if not graph.signatures[n].backward] or readers or [node]
+    scopes = [op.scope for reader in first if (op := graph.ops[reader])]
+    if len(set(scopes)) > 1:
+        return f"the constant{value} in {fold_scopes(scopes)}"
+    return f"the constant{value} of {place_name(graph, first[0]) if readers else tensor.name}"
+
+
+def fold_scopes(scopes: Iterable[str], limit: int = 2) -> str:
+    """Such as "blocks.N.norm and head": module paths that differ only in numbers are one."""
+    alike: dict[tuple[str, ...], list[list[str]]] = {}
+    for scope in dict.fromkeys(scopes):
+        parts = re.split(r"(\d+)", scope.replace("/", "."))
+        alike.setdefault(tuple(parts[::2]), []).append(parts)
+    folded = (
+        "".join(part[0] if len(set(part)) == 1 else "N" for part in zip(*members))
+        for members in alike.values()
+    )
+    return listed([name or "the model itself" for name in folded], limit)
 
 
 def phrase(change: Change) -> str:

@@ -8,11 +8,13 @@ from harness.diff import ids
 from harness.diff.drafts import Draft, Pair, connected, each_alone
 from harness.diff.findings import RECOMPUTING, Kind
 from harness.diff.graph import Aspect, Pairing
-from harness.diff.phrases import op_name, some_ops, value_name
+from harness.diff.phrases import place_name, some_ops, value_name
 from harness.diff.signatures import Signature
+from harness.ir.dialect import Risk
 from harness.ir.model import Cadence, Pass
 from harness.text import listed, plural
 
+_RECOMPUTING = "the same values are kept, or computed again"
 _CADENCES = {
     Cadence.MICRO_BATCH: "every micro batch",
     Cadence.UPDATE: "the weight update",
@@ -52,13 +54,15 @@ def _move(pairing: Pairing, leading: Aspect, ends: tuple[Any, ...], moved: list[
     sites = sorted(connected(pairing, moved), key=lambda site: -len(site.news))
     for site in sites:
         named = (new for new in site.news if (op := pairing.after.ops[new]) and op.scope)
-        site.where = op_name(pairing.after, next(named, site.news[0]))
+        site.where = place_name(pairing.after, next(named, site.news[0]))
     draft = Draft(
         Kind.MOVED, ids.move_key(leading, ends, steps[leading]), summary, sites, aspect=leading
     )
     draft.consequences = [f"and {phrase}" for phrase in phrases[1:]]
     draft.charge(*zip(*moved))
-    return draft
+    if Aspect.CADENCE in steps:
+        return draft.rate(Risk.RESULTS, "the ops run more or less often")
+    return draft.rate(Risk.COST, "the same ops run elsewhere", keeps_id=True)
 
 
 def _moves(old: Signature, new: Signature) -> dict[Aspect, tuple[Any, Any]]:
@@ -84,7 +88,7 @@ def describe_recomputation(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draf
             # The extra run of each op is the whole of its cost.
             if pairing.after.program.dialect.reruns_marked_ops:
                 draft.charge(*(((), news) if recomputed else ([old for old, _ in flipped], ())))
-            drafts.append(draft)
+            drafts.append(draft.rate(Risk.COST, _RECOMPUTING, keeps_id=True))
     return drafts
 
 
@@ -123,7 +127,7 @@ def describe_saving(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]
             cause.consequences.append(summary)
         else:
             cause = Draft(kind, ids.SAVED, summary, each_alone(flipped))
-            drafts.append(cause)
+            drafts.append(cause.rate(Risk.COST, _RECOMPUTING, keeps_id=True))
         cause.charge(*zip(*flipped))
     return drafts
 

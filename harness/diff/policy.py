@@ -4,20 +4,32 @@ from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
-from typing import Any, Dict, List, Literal, Mapping, Union
+from typing import Any, Dict, Iterable, List, Literal, Mapping, Union
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from harness.diff.findings import Cost, Finding, Kind, Measure, Severity
+from harness.diff.findings import EVENTS, Cost, Finding, Kind, Measure, Released, Severity
 from harness.diff.results import Diff
 from harness.errors import HarnessError
+from harness.ir.dialect import Risk
 from harness.settings import convert_table
-from harness.text import printable, suggestion
+from harness.text import listed, printable, suggestion
 
 # These change what is computed or where. That they are cheap says nothing for them.
-_NEVER_CHEAP = frozenset({Kind.ATTRIBUTE_CHANGED, Kind.DTYPE_CHANGED, Kind.MOVED, Kind.REWIRED})
+_NEVER_CHEAP = frozenset(
+    {
+        Kind.ATTRIBUTE_CHANGED,
+        Kind.DTYPE_CHANGED,
+        Kind.MOVED,
+        Kind.REWIRED,
+        Kind.SETTING_CHANGED,
+        Kind.VALUE_CHANGED,
+        *EVENTS,
+    }
+)
+_WAIVERS_SHOWN = 5
 _LIMIT = re.compile(r"(\d+(?:\.\d+)?(?:e\d+)?) *(%|[kmgt]i?|)b?", re.IGNORECASE)
 
 
@@ -62,7 +74,7 @@ class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             and (not self.versions or _in_range(version, self.versions))
         )
 
-    def covers(self, finding: Finding) -> bool:
+    def covers(self, finding: Finding | Released) -> bool:
         return (
             self.finding in ("", finding.id)
             and self.kind in ("", finding.kind)
@@ -77,12 +89,16 @@ class Judgement(msgspec.Struct, frozen=True):
     waived: tuple[tuple[Finding, Waiver], ...]
     #: By finding id, why one that would have failed does not.
     remarks: dict[str, str]
+    #: Every waiver that took a finding, or a part of one.
+    used: frozenset[Waiver]
+    #: Released ids that cover more than they should, with the ids to use instead.
+    warnings: tuple[str, ...]
 
 
 class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
     """By default every finding fails."""
 
-    fail_on: Literal["any", "major", "never"] = "any"
+    fail_on: Literal["any", "major", "cost", "results", "never"] = "any"
     #: A measure, and the change in it that is too small to fail: 4096, "4 KiB" or "0.5%".
     thresholds: Dict[str, Union[int, float, str]] = {}
     waivers: List[Waiver] = []
@@ -110,24 +126,40 @@ class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
         ]
         failing, tolerated, waived = [], [], []
         remarks = {}
+        covered: dict[Waiver, list[Finding]] = {}
         for finding in diff.findings:
-            waiver = next((waiver for waiver in waivers if waiver.covers(finding)), None)
-            if waiver:
-                waived.append((finding, waiver))
-                remarks[finding.id] = f"waived: {waiver.reason}"
-            elif self.fail_on == "never" or (
-                self.fail_on == "major" and finding.severity != Severity.MAJOR
-            ):
+            if covering := _covering(finding, waivers):
+                waived.append((finding, covering[0]))
+                remarks[finding.id] = f"waived: {covering[0].reason}"
+                for waiver in covering:
+                    covered.setdefault(waiver, []).append(finding)
+            elif not self._can_fail(finding):
                 tolerated.append(finding)
             elif self._is_cheap(finding):
                 tolerated.append(finding)
                 remarks[finding.id] = "within the thresholds"
             else:
                 failing.append(finding)
-        return Judgement(tuple(failing), tuple(tolerated), tuple(waived), remarks)
+        warnings = tuple(filter(None, map(_too_wide, covered, covered.values())))
+        return Judgement(
+            tuple(failing), tuple(tolerated), tuple(waived), remarks, frozenset(covered), warnings
+        )
+
+    def _can_fail(self, finding: Finding) -> bool:
+        is_major, changes_results = finding.severity == Severity.MAJOR, finding.risk == Risk.RESULTS
+        return {
+            "any": True,
+            "major": is_major,
+            "cost": changes_results or (is_major and finding.risk == Risk.COST),
+            "results": changes_results,
+            "never": False,
+        }[self.fail_on]
 
     def _is_cheap(self, finding: Finding) -> bool:
-        priced = bool(finding.costs) and finding.kind not in _NEVER_CHEAP
+        if self.fail_on in ("cost", "results"):
+            priced = bool(finding.costs) and finding.risk != Risk.RESULTS
+        else:
+            priced = bool(finding.costs) and finding.kind not in _NEVER_CHEAP
         return priced and all(map(self._is_small, finding.costs))
 
     def _is_small(self, cost: Cost) -> bool:
@@ -137,6 +169,41 @@ class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
                 amount, is_share = _parse_limit(limit)
                 return (cost.share if is_share else abs(cost.change)) <= amount
         return False
+
+
+def waiver_text(findings: Iterable[Finding]) -> str:
+    """A waiver for each risk to results among the findings, to paste. Empty if there is none."""
+    waivers = [
+        f'[[tool.ir-harness.diff.waivers]]\nfinding = "{finding.id}"\nreason = ""'
+        for finding in findings
+        if finding.risk == Risk.RESULTS
+    ]
+    heading = (
+        "To waive a risk to results at these places alone, add to pyproject.toml, with a reason:"
+    )
+    return "\n".join([heading, *waivers[:_WAIVERS_SHOWN]]) if waivers else ""
+
+
+def _covering(finding: Finding, waivers: list[Waiver]) -> list[Waiver]:
+    """A waiver of the finding, or else one for each finding that the first release made of it."""
+    for parts in ((finding,), finding.released):
+        found = [next((waiver for waiver in waivers if waiver.covers(p)), None) for p in parts]
+        if found and None not in found:
+            return list(filter(None, found))
+    return []
+
+
+def _too_wide(waiver: Waiver, findings: list[Finding]) -> str:
+    if waiver.finding in ("", *(finding.id for finding in findings)):
+        return ""
+    if any(finding.risk == Risk.RESULTS for finding in findings):
+        what = "a risk to results, wherever it occurs"
+    elif len(findings) > 1:
+        what = "several findings"
+    else:
+        return ""
+    narrower = listed([f"{finding.id} ({finding.summary})" for finding in findings])
+    return printable(f"The waiver of {waiver.finding} covers {what}. Narrower: {narrower}")
 
 
 def _parse_limit(limit: float | str) -> tuple[float, bool]:

@@ -8,11 +8,15 @@ from typing import Hashable, Sequence
 
 from harness.diff import ids
 from harness.diff.drafts import Draft, Occurrence, Pair, connected, each_alone
+from harness.diff.equivalence import known_permutation
 from harness.diff.findings import Kind, Severity
 from harness.diff.graph import UNPAIRED, Pairing, Relation
 from harness.diff.phrases import phrase, some_ops, tally, type_counts
-from harness.ir.dialect import Change, Resource
+from harness.ir.dialect import Change, Resource, Risk
+from harness.ir.model import Part
 from harness.text import listed, plural
+
+_SAME_INLINED = "the ops are the same once inlined"
 
 
 def describe_relations(pairing: Pairing) -> list[Draft]:
@@ -29,9 +33,11 @@ def describe_relations(pairing: Pairing) -> list[Draft]:
     def add(kind: Kind, relation: Relation | Resource, pairs: list[Pair], words: str) -> None:
         if pairs:
             summary = f"{some_ops(pairing.after, [new for _, new in pairs])} {words}"
-            drafts.append(
-                Draft(kind, ids.regrouping_key(relation), summary, connected(pairing, pairs))
-            )
+            draft = Draft(kind, ids.regrouping_key(relation), summary, connected(pairing, pairs))
+            if relation == Relation.COPY:
+                drafts.append(draft.rate(Risk.COST, "the same tensors are sent"))
+            else:
+                drafts.append(draft.rate(Risk.RESULTS, "the ops may see other values"))
 
     add(Kind.MOVED, Relation.REGION, list(dict.fromkeys(moved)), "moved to another loop or branch")
     for relation, words in rewirings.items():
@@ -42,8 +48,24 @@ def describe_relations(pairing: Pairing) -> list[Draft]:
         if counts[0] != counts[1]:
             summary += f" ({counts[0]} -> {plural(counts[1], 'called graph')})"
         olds, news = zip(*outlined)
-        drafts.append(Draft(Kind.OUTLINING, (), summary, [Occurrence(olds, news)], Severity.MINOR))
+        draft = Draft(Kind.OUTLINING, (), summary, [Occurrence(olds, news)], Severity.MINOR)
+        if _may_hide_a_permutation(pairing, outlined):
+            draft.rate(Risk.RESULTS, "a transpose of unknown permutation is grouped differently")
+        else:
+            draft.rate(Risk.COST, _SAME_INLINED)
+        drafts.append(draft)
     return drafts if outlined else drafts + _describe_calls(pairing)
+
+
+def _may_hide_a_permutation(pairing: Pairing, outlined: list[Pair]) -> bool:
+    """Only like ops share a graph, so this may be all that a changed permutation shows."""
+    return any(
+        op.traits.permutes and known_permutation(graph, op) is None
+        for graph, nodes in zip(pairing.graphs, zip(*outlined))
+        if Part.VALUES in graph.program.missing
+        for node in nodes
+        if (op := graph.ops[node])
+    )
 
 
 def _describe_calls(pairing: Pairing) -> list[Draft]:
@@ -76,7 +98,8 @@ def _describe_calls(pairing: Pairing) -> list[Draft]:
         Occurrence([old for old, _ in pairs], [new for _, new in pairs])
         for pairs in folded.values()
     ]
-    return [Draft(Kind.OUTLINING, ids.call_key(every), summary, sites, Severity.MINOR)]
+    draft = Draft(Kind.OUTLINING, ids.call_key(every), summary, sites, Severity.MINOR)
+    return [draft.rate(Risk.COST, _SAME_INLINED, keeps_id=True)]
 
 
 def _regrouped(
@@ -121,7 +144,8 @@ def describe_graph_breaks(pairing: Pairing) -> list[Draft]:
     if was == now:
         return []
     kind, site = Kind.SPLIT if now > was else Kind.FUSED, Occurrence((), (), "the whole program")
-    return [Draft(kind, ids.GRAPH_BREAKS, f"graph breaks {was} -> {now}", [site])]
+    draft = Draft(kind, ids.GRAPH_BREAKS, f"graph breaks {was} -> {now}", [site])
+    return [draft.rate(Risk.COST, "the same ops are compiled in other pieces", keeps_id=True)]
 
 
 def describe_schedule(pairing: Pairing, op_pairs: Sequence[Pair]) -> list[Draft]:
@@ -148,4 +172,4 @@ def describe_schedule(pairing: Pairing, op_pairs: Sequence[Pair]) -> list[Draft]
     draft = Draft(Kind.SCHEDULE, (), summary, each_alone(pairs), Severity.MINOR)
     if before.program.reordered or after.program.reordered:
         draft.consequences.append("one file does not list its ops in schedule order")
-    return [draft]
+    return [draft.rate(Risk.COST, "only the order differs", keeps_id=True)]

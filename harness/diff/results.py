@@ -25,6 +25,14 @@ class Diff(msgspec.Struct, frozen=True, eq=False):
     pairs: tuple[tuple[int, int], ...]
     #: The pairs whose op differs itself: in attributes, placement, shapes or what it reads.
     changed: tuple[tuple[int, int], ...] = ()
+    #: What differs and is no finding: a compiler's new options and changed defaults.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def not_compared(self) -> dict[str, str]:
+        """What either capture lacks, such as "settings" or "kernels", each with why, if known."""
+        missing = [*self.before.missing.items(), *self.after.missing.items()]
+        return {str(name): why for name, why in sorted(missing, key=lambda item: bool(item[1]))}
 
     @property
     def equal(self) -> bool:
@@ -59,6 +67,8 @@ class Diff(msgspec.Struct, frozen=True, eq=False):
             "equal": self.equal,
             "findings": [finding.to_json() for finding in self.findings],
             "ops": self.op_counts(),
+            "notes": list(self.notes),
+            "not_compared": self.not_compared,
         }
         if pairs:
             document["pairs"] = [list(pair) for pair in self.pairs]

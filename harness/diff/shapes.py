@@ -143,7 +143,7 @@ class _Tracer:
             noun = "dtype" if self.is_dtype else "dimension"
             summary = f"{noun} {change} in {_subjects(after, roots)}"
         sites = [Occurrence([backward[node] for node in nodes], nodes) for nodes in places]
-        draft = Draft(self.kind, steps, summary, sites)
+        draft = Draft(self.kind, steps, summary, sites, reason=f"tensors have another {self.noun}")
         if len(roots) > 1:
             names = [op_name(after, node) for node in roots]
             draft.consequences.append(f"they are {listed(list(dict.fromkeys(names)), 3)}")

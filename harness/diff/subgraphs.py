@@ -6,7 +6,7 @@ from collections import Counter
 
 from harness.diff.findings import STASHING, Kind
 from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, VIEW, Graph
-from harness.diff.phrases import node_type, tally, type_counts, value_name
+from harness.diff.phrases import compute_readers, node_type, tally, type_counts, value_name
 from harness.ir.printing import form
 from harness.text import listed
 
@@ -92,18 +92,6 @@ def passthrough_counts(old: Subgraph, new: Subgraph, *, views: bool) -> list[str
 def placed(graph: Graph, node: int) -> str:
     ipu = graph.signatures[node].ipu
     return node_type(graph, node) + ("" if ipu is None else f" on IPU {ipu}")
-
-
-def compute_readers(graph: Graph, node: int) -> list[int]:
-    found, waiting = [], [node]
-    while waiting:
-        current = waiting.pop()
-        for reader in graph.readers[current]:
-            if graph.roles[reader] == COMPUTE:
-                found.append(reader)
-            elif graph.inputs[reader][0][1] == current:
-                waiting.append(reader)
-    return found
 
 
 def _is_checkpoint(graph: Graph, node: int) -> bool:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Callable, Hashable, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Hashable, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from harness.enums import StrEnum
+from harness.ir.events import EventKind
 from harness.ir.model import EMPTY, Op, OpGraph, Pass, Stash, Tensor
 from harness.ir.patterns import Pattern
 from harness.ir.rules import Rule
@@ -26,8 +27,12 @@ class AttributeRole(StrEnum):
     SHAPE = "shape"
     DTYPE = "dtype"
     AXES = "axes"
+    #: The contents of a constant that the op reads.
+    VALUE = "value"
     RECOMPUTATION = "recomputation"
     STASH_DEPTH = "stash depth"
+    #: It restates nothing, and changes only time or memory.
+    TUNING = "tuning"
 
 
 class Resource(StrEnum):
@@ -88,6 +93,10 @@ class Setting(NamedTuple):
     explains: Callable[[Effect], bool] = lambda effect: False
     #: The lower levels whose every change it accounts for.
     levels: tuple[str, ...] = ()
+    #: The events that it accounts for.
+    events: tuple[EventKind, ...] = ()
+    #: Puts a change, from its two values, in the model author's words.
+    says: Callable[[Any, Any], str] | None = None
 
 
 class RemoteTransfer(NamedTuple):
@@ -125,6 +134,10 @@ class Dialect(ABC):
     reruns_marked_ops = False
     #: Its text has every digit of a float.
     exact_floats = False
+    #: Its ops run in the order given, so that a rise in the estimated peak is a finding.
+    runs_in_order = False
+    #: What one of its ops is called.
+    noun = "op"
     #: Attributes that say little about which op an op is.
     incidental_attributes: frozenset[str] = frozenset()
     #: Its forms of the library's patterns, and its own health rules, by name.
@@ -210,6 +223,10 @@ class Dialect(ABC):
 
     def is_constant(self, tensor: Tensor) -> bool:
         return tensor.role == "constant"
+
+    def has_generated_name(self, tensor: Tensor) -> bool:
+        """Whether the compiler made up the name of a tensor that no op produces."""
+        return self.is_constant(tensor) or (self.decomposes and not tensor.role)
 
     def is_derived(self, tensor: Tensor) -> bool:
         """Whether the compiler made it for a weight, as with optimiser state."""

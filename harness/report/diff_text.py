@@ -8,7 +8,7 @@ from typing import Any, Mapping
 import click
 
 from harness.diff import Diff
-from harness.diff.listing import IN_FULL, Remarks, as_text, fold, heading, left_out
+from harness.diff.listing import IN_FULL, Remarks, as_text, fold, heading, left_out, notes
 from harness.text import printable
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -58,7 +58,7 @@ def markdown(
         lines += (f"  - {escape(detail)}" for detail in listing.details(everything))
     if not everything and len(listings) > IN_FULL:
         lines += ["", left_out(listings)]
-    return "\n".join(lines)
+    return "\n".join(lines + [f"\n{escape(note)}" for note in notes(diffs)])
 
 
 def escape(text: str) -> str:

@@ -62,7 +62,7 @@ def test_exit_codes(cli, after, options, code):
 
 def test_python_gives_the_same_text(cli):
     output = cli("diff", write("a", RELU), "-", stdin=json.dumps(GELU)).output
-    assert output == f"{harness.compare(RELU, GELU)}\n"
+    assert output.startswith(f"{harness.compare(RELU, GELU)}\n\nTo waive")
 
 
 def test_json(cli):

@@ -230,9 +230,9 @@ def test_a_cost_is_counted_once():
     assert sum(cost.change for f in findings for cost in f.costs) == 48 * 2 * (16**3 - 8**3)
 
 
-def test_an_id_names_the_rewrite_not_its_places():
+def test_a_group_names_the_rewrite_not_its_places():
     def found(layer, op_type):
-        return compare(PLAIN, only(layer, lambda b, x: b.op(op_type, x))).findings[0].id
+        return compare(PLAIN, only(layer, lambda b, x: b.op(op_type, x))).findings[0].group
 
     assert found(3, "Gelu") == found(7, "Gelu") != found(3, "Tanh")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import harness
 from harness.diff import relations
+from harness.diff.policy import Policy, Waiver
 from tests.recordings import bare_ir
 
 ROOT = Path(__file__).parents[2]
@@ -24,13 +25,16 @@ def program(path):
 
 
 def ids(before, after):
-    return sorted(finding.id for finding in harness.compare(before, after).findings)
+    return sorted({each.id for f in harness.compare(before, after).findings for each in f.released})
 
 
-def test_every_released_id_keeps_its_value():
+def test_every_released_id_waives_what_it_did():
     assert len({each for row in ROWS for each in row[2].split()}) == 184
     for before, after, released in ROWS:
-        assert ids(program(before), program(after)) == released.split(), (before, after)
+        diff = harness.compare(program(before), program(after))
+        waivers = [Waiver("as released", each) for each in released.split()]
+        judged = Policy(waivers=waivers).judge(diff)
+        assert (judged.failing, judged.used) == ((), set(waivers)), (before, after)
 
 
 def test_an_id_does_not_follow_the_wording(monkeypatch):

@@ -70,7 +70,7 @@ def test_a_range_of_versions_does_not_hold_for_an_unknown_version(diff):
 
 
 def test_ids_in_users_settings_stay_valid(diff):
-    assert [finding.id for finding in diff.findings] == [
+    assert [finding.released[0].id for finding in diff.findings] == [
         *("9b3d4df9", "981d127b", "0e014eb2", "c434ed74", "c1e2b584")
     ]
 

@@ -17,6 +17,7 @@ _SHAPES = re.compile(r"starts?|ends?|stop|N|C|HxW|(?!group_size$)(\w*_)?(shape|s
 _ROLES = {
     **dict.fromkeys(("axes", "axis", "dim", "dims"), AttributeRole.AXES),
     **dict.fromkeys(("dtype", "input_dtype"), AttributeRole.DTYPE),
+    "constants": AttributeRole.VALUE,
 }
 
 
@@ -24,6 +25,7 @@ class Fx(Dialect):
     name = "fx"
     compiler = "torch"
     decomposes = True
+    runs_in_order = True
     patterns = PATTERNS
 
     read = staticmethod(reader.read)

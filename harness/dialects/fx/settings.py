@@ -8,6 +8,7 @@ from typing import Callable, Hashable
 
 from harness.dialects.fx.reader import KERNELS
 from harness.ir.dialect import Effect, Risk, Setting
+from harness.ir.events import EventKind
 from harness.ir.model import Op, Tensor
 
 _DYNAMIC = re.compile(r"compile\.dynamic|dynamo\.(assume_static_by_default|\w*dynamic_s\w+)")
@@ -32,13 +33,19 @@ def setting(name: str) -> Setting:
     if name in ("autocast", "torch.default_dtype"):
         return Setting(name, explains=_is_of_precision)
     if _DYNAMIC.fullmatch(name):
-        return Setting("dynamic shapes", Risk.COST, _is_of_dynamic_sizes, (KERNELS,))
+        return Setting(
+            "dynamic shapes", Risk.COST, _is_of_dynamic_sizes, (KERNELS,), (EventKind.RECOMPILE,)
+        )
     if _RECOMPUTATION.fullmatch(name):
         return Setting("recomputation", Risk.COST, _is_of_recomputation, (KERNELS,))
     lowers = group in ("inductor", "aot_autograd", "env", "torch") or name == "compile.mode"
     found = Setting(
         name, Risk.COST if _ONLY_COST.fullmatch(name) else Risk.RESULTS, levels=(KERNELS,) * lowers
     )
+    if found.risk == Risk.RESULTS:
+        found = found._replace(
+            events=tuple(EventKind) if group == "dynamo" else (EventKind.CACHE_BYPASS,) * lowers
+        )
     if _REWRITES.fullmatch(name):
         return found._replace(explains=lambda effect: effect.is_neutral)
     if name == "inductor.fallback_random":

@@ -49,6 +49,8 @@ class Inductor(Dialect):
     name = KERNELS
     compiler = "torch"
     decomposes = True
+    runs_in_order = True
+    noun = "kernel"
     incidental_attributes = frozenset({"bytes", "in_place", "vectorised", "scalar_loops"})
 
     traits = staticmethod(_traits)
@@ -76,6 +78,10 @@ class Inductor(Dialect):
     def moved_bytes(self, op: Op) -> int:
         moved = op.attributes.get("bytes")
         return moved if isinstance(moved, int) else 0
+
+    def normalise(self, name: str, text: str) -> tuple[str | None, tuple[()]]:
+        """Its origins, `moved_bytes` and its outputs say these better."""
+        return None if name in ("ops", "bytes", "in_place") else text, ()
 
     def attribute_role(self, name: str) -> AttributeRole | None:
         return AttributeRole.SHAPE if name == "bytes" else None

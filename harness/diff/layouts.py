@@ -1,0 +1,97 @@
+"""Findings for strides and dynamic sizes: where a change starts, with what follows under it."""
+
+from __future__ import annotations
+
+from typing import Callable, Iterator, Sequence
+
+from harness.diff.drafts import Draft, Occurrence
+from harness.diff.findings import Kind, Severity
+from harness.diff.graph import UNPAIRED, VIEW, Pairing
+from harness.diff.phrases import fold_scopes, place_name, some_ops
+from harness.ir import Tensor
+from harness.ir.dialect import Risk
+from harness.ir.model import Part
+
+#: Puts a change in words, from the two tensors and what to call them.
+_Words = Callable[[Tensor, Tensor, str], str]
+
+
+def describe_layouts(pairing: Pairing, drafts: Sequence[Draft]) -> list[Draft]:
+    if any(Part.LAYOUTS in graph.program.missing for graph in pairing.graphs):
+        return []
+    return [
+        *_describe(pairing, drafts, "strides", _strides),
+        *_describe(pairing, drafts, "symbols", _symbols),
+    ]
+
+
+def _describe(
+    pairing: Pairing, drafts: Sequence[Draft], field: str, words: _Words
+) -> Iterator[Draft]:
+    before, after = pairing.graphs
+    changed = {
+        new: (was, now)
+        for old, new in pairing.pairs()
+        for was, now in zip(before.outputs[old], after.outputs[new])
+        if _compared(was, field) != _compared(now, field) and was.shape == now.shape
+    }
+    if all(after.roles[node] == VIEW for node in changed):
+        return
+    edited = {node: d for d in drafts for site in d.sites for node in site.news}
+    # For each node that a change reaches: the finding, or else the node, where it starts.
+    starts: dict[int, Draft | int] = {}
+    for node, edges in enumerate(after.inputs):
+        if node in changed or pairing.backward[node] == UNPAIRED:
+            above = [starts[producer] for _, producer, _ in edges if producer in starts]
+            if above or node in edited or node in changed:
+                starts[node] = above[0] if above else edited.get(node, node)
+    folded: dict[Draft | None, list[int]] = {}
+    for node in sorted(changed):
+        if after.roles[node] != VIEW:
+            start = starts[node]
+            is_major = isinstance(start, Draft) and start.severity == Severity.MAJOR
+            folded.setdefault(start if is_major else None, []).append(node)  # type: ignore[arg-type]
+    for cause, nodes in folded.items():
+        firsts = [node for node in nodes if starts[node] == node] or nodes[:1]
+        firsts = [node for node in firsts if after.ops[node] is None] or firsts
+        was, now = changed[firsts[0]]
+        alike = [n for n in firsts if words(*changed[n], "") == words(was, now, "")]
+        summary = words(was, now, fold_scopes(place_name(after, node) for node in alike))
+        key = field, _compared(was, field), _compared(now, field)
+        sites = [Occurrence([pairing.backward[node]], [node]) for node in firsts]
+        draft = Draft(Kind.LAYOUT_CHANGED, key, summary, sites, cause=cause, is_new=True)
+        if rest := [node for node in nodes if node not in alike and after.ops[node]]:
+            draft.consequences.append(f"it carries on through {some_ops(after, rest)}")
+            sites[0].olds = [*sites[0].olds, *(pairing.backward[node] for node in rest)]
+            sites[0].news = [*sites[0].news, *rest]
+        yield draft.rate(Risk.COST, "the same elements are laid out or sized in another way")
+
+
+def _compared(tensor: Tensor, field: str) -> object:
+    """Of dynamic sizes, only which they are: their expressions name the inputs."""
+    if field == "strides":
+        return tensor.strides
+    return [axis for axis, symbol in enumerate(tensor.symbols or ()) if symbol]
+
+
+def _strides(was: Tensor, now: Tensor, name: str) -> str:
+    return f"the layout of {name} was {_layout(was)}, and is now {_layout(now)}"
+
+
+def _layout(tensor: Tensor) -> str:
+    shape, strides = tensor.shape or (), tensor.strides
+    if strides is None:
+        return "contiguous"
+    axes = sorted((axis for axis, size in enumerate(shape) if size > 1), key=lambda a: -strides[a])
+    last = [axis for axis in (0, *range(2, len(shape)), 1) if axis in axes]
+    if len(shape) in (4, 5) and axes == last and strides[1] == 1:
+        return "channels_last"
+    return f"strides [{' '.join(map(str, strides))}]"
+
+
+def _symbols(was: Tensor, now: Tensor, name: str) -> str:
+    none = (None,) * len(now.shape or ())
+    symbols = enumerate(zip(was.symbols or none, now.symbols or none))
+    axis, is_dynamic = next((axis, new) for axis, (old, new) in symbols if bool(old) != bool(new))
+    state = "dynamic" if is_dynamic else f"fixed at {(now.shape or ())[axis]}"
+    return f"dimension {axis} of {name} is now {state}"

@@ -1,0 +1,125 @@
+"""Findings for settings that differ, each the cause of the differences that it explains."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Sequence
+
+from harness.diff.drafts import Draft, Occurrence, roots
+from harness.diff.findings import Kind
+from harness.diff.graph import Pairing
+from harness.ir import Program
+from harness.ir.dialect import Effect, Risk, Setting
+from harness.ir.model import Part
+from harness.text import clipped, listed
+
+_UNSET = object()
+_REASONS = {
+    Risk.RESULTS: "the setting can change what is computed",
+    Risk.COST: "the setting changes only time or memory",
+    Risk.NONE: "the setting changes nothing that runs",
+}
+
+
+class _Change(NamedTuple):
+    name: str
+    old: Any
+    new: Any
+    #: False where only the compiler differs: it has another default, or lacks the option.
+    is_chosen: bool
+    meaning: Setting
+
+    def __str__(self) -> str:
+        if self.is_chosen or _UNSET not in (self.old, self.new):
+            return f"{self.name} {_spelt(self.old)} -> {_spelt(self.new)}"
+        return f"{self.name} = {_spelt(self.new if self.old is _UNSET else self.old)}"
+
+
+class SettingChanges(NamedTuple):
+    drafts: list[Draft]
+    #: By a level's name, the finding that accounts for all its changes.
+    levels: dict[str, Draft]
+    #: The compiler's own changes, which fail nothing.
+    notes: list[str]
+
+
+def describe_settings(pairing: Pairing, others: Sequence[Draft]) -> SettingChanges:
+    topics: dict[tuple[str, bool], list[_Change]] = {}
+    for change in _changes(*(graph.program for graph in pairing.graphs)):
+        topics.setdefault((change.meaning.topic, change.is_chosen), []).append(change)
+    found = SettingChanges([], {}, [])
+    effects = {draft: draft.effect(pairing) for draft in roots(others)} if topics else {}
+    idle: list[_Change] = []
+    for (topic, is_chosen), changes in sorted(topics.items(), key=lambda item: not item[0][1]):
+        followers = [
+            draft
+            for draft, effect in effects.items()
+            if not draft.cause and any(_explains(c.meaning, draft, effect) for c in changes)
+        ]
+        if not (is_chosen or followers):
+            idle += changes
+            continue
+        draft = _draft(topic, changes)
+        found.drafts.append(draft)
+        for follower in followers:
+            follower.cause = draft
+        for change in changes:
+            found.levels.update(
+                dict.fromkeys(set(change.meaning.levels) - set(found.levels), draft)
+            )
+    for title, alike in (
+        ("New in the compiler", [change for change in idle if change.old is _UNSET]),
+        ("Gone from the compiler", [change for change in idle if change.new is _UNSET]),
+        ("Changed default", [change for change in idle if _UNSET not in (change.old, change.new)]),
+    ):
+        if alike:
+            found.notes.append(f"{title}: {', '.join(map(str, alike))}")
+    return found
+
+
+def _explains(setting: Setting, draft: Draft, effect: Effect) -> bool:
+    if draft.event:
+        return draft.event in setting.events
+    return bool(effect.ops or effect.sources) and setting.explains(effect)
+
+
+def _changes(before: Program, after: Program) -> list[_Change]:
+    if Part.SETTINGS in before.missing or Part.SETTINGS in after.missing:
+        return []
+    chosen = before.chosen_settings | after.chosen_settings
+    return [
+        _Change(name, old, new, name in chosen, after.dialect.setting(name))
+        for name in sorted({*before.settings, *after.settings})
+        if (old := before.settings.get(name, _UNSET)) != (new := after.settings.get(name, _UNSET))
+    ]
+
+
+def _draft(topic: str, changes: list[_Change]) -> Draft:
+    summary = listed(list(map(str, changes)), 4)
+    said = (
+        c.meaning.says(*(None if v is _UNSET else v for v in c[1:3]))
+        for c in changes
+        if c.meaning.says
+    )
+    if words := next(filter(None, said), ""):
+        summary = f"{words} ({summary})"
+    elif len(changes) > 1 and topic != changes[0].name:
+        summary = f"{topic}: {summary}"
+    if not changes[0].is_chosen:
+        summary = f"the compiler's default: {summary}"
+    key = [(change.name, _spelt(change.old), _spelt(change.new)) for change in changes]
+    sites = [Occurrence((), (), "the whole program")]
+    draft = Draft(
+        Kind.SETTING_CHANGED, key, clipped(summary, 240), sites, is_new=True, vouches=True
+    )
+    risk = min((change.meaning.risk for change in changes), key=list(Risk).index)
+    return draft.rate(risk, _REASONS[risk])
+
+
+def _spelt(value: Any) -> str:
+    if value is _UNSET:
+        return "default"
+    if isinstance(value, (list, tuple)):
+        return f"[{' '.join(map(_spelt, value))}]"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) or value is None else str(value) or "''"
