@@ -121,9 +121,9 @@ def main():
         target = msgspec.structs.replace(target, env={**target.env, "PYTHONPATH": folder})
         compare_within(runner, target, Path(folder))
 
-        shelf = Baselines(ROOT / "baselines").shelf("poplar-3.4-ipu2")
+        store = Baselines(ROOT / "baselines").open_set("poplar-3.4-ipu2")
         text = Path(folder, "ir.json")
-        text.write_bytes(shelf.blob(shelf.get(LARGE)))
+        text.write_bytes(store.blob(store.get(LARGE)))
         Path(folder, "large.py").write_text(f"def model():\n    return open({str(text)!r}).read()")
         label = f"{text.stat().st_size / 1e6:.1f} MB of recorded IR"
         compare(label, runner, target, Case("large", "large:model"))

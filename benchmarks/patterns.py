@@ -12,7 +12,7 @@ from harness.ir.linking import link
 from harness.query import op, queryable
 from harness.store import Baselines
 
-SHELF = Baselines(Path(__file__).resolve().parent.parent / "baselines").shelf("poplar-3.4-ipu2")
+STORE = Baselines(Path(__file__).resolve().parent.parent / "baselines").open_set("poplar-3.4-ipu2")
 BERT24 = "bert.pretraining-layers_per_ipu=3_7_7_7"
 SCORES = op("Add", op("Mul", op("MatMul")))
 BLOCK = op("MatMul", op("Softmax", SCORES), during="forward")
@@ -56,7 +56,7 @@ def multiplied(program, times):
 
 
 def main():
-    program = SHELF.program(SHELF.get(BERT24))
+    program = STORE.program(STORE.get(BERT24))
     graph, bare, found = program.to_networkx(), without_views(program), with_harness(program)
     assert len(found) == 24
     # networkx is told the exact chain, views and in-place variants included, and its best start.

@@ -42,7 +42,7 @@ def default_run(folder: Path) -> Run:
 
 def large_run(folder: Path) -> Run:
     baselines = Baselines(ROOT / "baselines")
-    old, new = (baselines.shelf(f"poplar-{sdk}-ipu2") for sdk in ("2.6", "3.4"))
+    old, new = (baselines.open_set(f"poplar-{sdk}-ipu2") for sdk in ("2.6", "3.4"))
     entries = {entry.case.id: entry for entry in new.entries("ir")}
     target = TargetRecord("recorded-3.4", entries[BERT24].origin, True, old.folder.name)
     moment = "2026-01-01T00:00:00+00:00"
@@ -70,7 +70,7 @@ def parsing_seconds(run: Run) -> float:
     """What `json.loads` alone takes over the run's captures: the yardstick for building."""
     shelves = [run.captures(target.name) for target in run.manifest.targets]
     total = 0.0
-    for text in (shelf.blob(entry) for shelf in shelves for entry in shelf.entries("ir")):
+    for text in (store.blob(entry) for store in shelves for entry in store.entries("ir")):
         started = perf_counter()
         with suppress(ValueError):  # PopART does not escape names
             json.loads(text)

@@ -64,13 +64,15 @@ def recorded(project, count):
     project.mkdir()
     (project / "net.py").write_text("def mlp(optimizer, width): ...\n")
     lay_out(project, "net:mlp", count)
-    source, shelf = (Baselines(r / "baselines").shelf("poplar-3.4-ipu2") for r in (ROOT, project))
+    source, store = (
+        Baselines(r / "baselines").open_set("poplar-3.4-ipu2") for r in (ROOT, project)
+    )
     entry = source.get(RECORDING)
     text = source.blob(entry)
     for width in range(8, 8 + count):
         case = identify(project, "net:mlp", {"optimizer": "sgd", "width": width})
         # Different bytes, so that no cache can serve one case with another's program.
-        shelf.put(msgspec.structs.replace(entry, case=case), text + b" " * width)
+        store.put(msgspec.structs.replace(entry, case=case), text + b" " * width)
     return run(project, count, "--target=recorded")
 
 

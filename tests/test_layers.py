@@ -35,7 +35,6 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.skip("SHIM")
 def test_no_package_imports_one_above_it():
     edges = {
         (path.relative_to(PACKAGE).as_posix(), name.split(".")[1])
@@ -51,7 +50,6 @@ def module_name(path):
     return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).replace(".__init__", "")
 
 
-@pytest.mark.skip("SHIM")
 def test_no_import_cycle():
     """Imports for type checking count. The root's names load on first use, so it is left out."""
     files = {module_name(path): path for path in PACKAGE.rglob("*.py")}

@@ -10,7 +10,7 @@ from typing import Callable, Dict, NamedTuple
 from harness.dialects import load
 from harness.errors import HarnessError
 from harness.ir import Program
-from harness.store import shelves_in
+from harness.store import stores_in
 from harness.store.entries import EntryStore
 from harness.store.loading import read_program
 from harness.store.records import Entry
@@ -97,7 +97,7 @@ def _targets(folder: Path) -> dict[str, _Cases]:
         return {"": cases}
     return {
         target: {entry.case.id: _stored(store, entry) for entry in store.entries("ir")}
-        for target, store in shelves_in(folder).items()
+        for target, store in stores_in(folder).items()
     }
 
 

@@ -24,7 +24,6 @@ from harness.dialects.popart.sources import (
 )
 from harness.errors import HarnessError
 from harness.ir import limits
-from harness.ir.limits import MAX_BYTES as MAX_BYTES  # SHIM
 
 _NUMBERED = re.compile(r"(.+)#([1-9][0-9]*)", re.S)
 _ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a]")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from typing import Iterable, Iterator, Sequence
 
 from harness.diff.drafts import Draft
@@ -12,30 +13,33 @@ from harness.ir import Op, costs
 
 
 class _Prices:
-    """What each node of one graph costs."""
+    """What nodes of one graph cost. Only those that are asked for are priced."""
 
     def __init__(self, graph: Graph) -> None:
-        self._of: dict[int, list[tuple[Measure, int]]] = {}
-        for node, op in enumerate(graph.ops):
-            if op and (own := list(_own_costs(graph, node, op))):
-                self._of[node] = [(measure, costs.runs(op) * amount) for measure, amount in own]
+        self._graph = graph
+        self._stashed: Counter[int] = Counter()
         for stash in graph.program.stash_buffers:
             for tensor in (stash.tensor,) if stash.tensor.saved else stash.writes[0].outputs[:1]:
-                cost = Measure.STASH_BYTES, stash.bytes
-                self._of.setdefault(graph.node_of(tensor), []).append(cost)
-        self.totals = self.sum(self._of)
+                self._stashed[graph.node_of(tensor)] += stash.bytes
+
+    @cached_property
+    def totals(self) -> Counter[Measure]:
+        return self.sum(range(len(self._graph)))
 
     def sum(self, nodes: Iterable[int]) -> Counter[Measure]:
         total: Counter[Measure] = Counter()
         for node in nodes:
-            for measure, amount in self._of.get(node, ()):
-                total[measure] += amount
+            if op := self._graph.ops[node]:
+                for measure, amount in _own_costs(self._graph, node, op):
+                    total[measure] += costs.runs(op) * amount
+            if node in self._stashed:
+                total[Measure.STASH_BYTES] += self._stashed[node]
         return total
 
 
 def _own_costs(graph: Graph, node: int, op: Op) -> Iterator[tuple[Measure, int]]:
     dialect = graph.program.dialect
-    if op.family == "copy":
+    if op.traits.route:
         yield (
             Measure.COPIED_BYTES,
             sum(graph.tensor(*edge[1:]).bytes for edge in graph.inputs[node]),

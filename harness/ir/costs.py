@@ -32,12 +32,6 @@ def runs(op: Op) -> int:
     return count
 
 
-def flops(op: Op) -> int:  # SHIM
-    from harness.dialects import DIALECTS
-
-    return DIALECTS["fx" if "." in op.type else "popart"].flops(op)
-
-
 def find_copies(ops: Iterable[Op]) -> Iterator[Copy]:
     """Without those that fill and drain a pipeline."""
     for op in ops:

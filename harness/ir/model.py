@@ -243,6 +243,3 @@ class OpGraph(msgspec.Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def regions(self) -> tuple[Region, ...]:
         return tuple({op.region: None for op in self.ops if op.region})
-
-
-Program = Any  # SHIM

@@ -3,7 +3,6 @@
 from harness.errors import QueryError
 from harness.ir.costs import Copy
 from harness.ir.patterns import Pattern, each, op, optional, repeated, value
-from harness.query import found  # noqa: F401  SHIM
 from harness.query.answers import Verdict
 from harness.query.calls import Calls
 from harness.query.matches import Match, Matches

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Iterable
 
 from harness.diff.listing import cost_text
+from harness.ir import Op, Program, Tensor
 from harness.ir.costs import copy_sources, home_ipu
-from harness.ir.model import Op, Program, Tensor
 from harness.text import quantity, size
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Iterable, Mapping
 
-from harness.ir.model import Program
+from harness.ir import Program
 from harness.report.case_data import TOTALS, CaseData, Source, page
 from harness.report.document import PackedData
 from harness.report.encoding import spell_total

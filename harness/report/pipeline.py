@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple, Optional, Tuple, Union
 
-from harness.ir import costs
-from harness.ir.model import Op, Program, Tensor
-from harness.ir.stashes import find_stashes
+from harness.ir import Op, Program, Tensor, costs
 
 #: A stage, a phase, or a word for work that has neither.
 Column = Union[int, str]
@@ -52,13 +50,15 @@ def pipeline_of(program: Program) -> dict[str, Any]:
         if op.cadence == "ramp":
             continue
         if op.family != "copy":
-            cells[op.ipu, column(op)].update(ops=1, flops=costs.runs(op) * costs.flops(op))
+            cells[op.ipu, column(op)].update(
+                ops=1, flops=costs.runs(op) * program.dialect.flops(op)
+            )
             continue
         for ipu, sent, received in zip(costs.copy_sources(op), op.inputs, op.outputs):
             start, end = copy_columns(op, sent, received)
             route = (ipu, start), (costs.home_ipu(op), end)
             copied[route].append(TensorRow(sent.name, costs.runs(op) * sent.bytes, op.index))
-    for stash in find_stashes(program):
+    for stash in program.stash_buffers:
         write = next((op for op in stash.writes if op.cadence != "ramp"), None)
         row = TensorRow(stash.tensor.name, stash.bytes, write.index if write else None)
         stashed[stash.ipu, column(write) if write else "Forward"].append(row)

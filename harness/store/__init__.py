@@ -4,7 +4,7 @@ from harness.store.baselines import Baselines
 from harness.store.entries import EntryStore
 from harness.store.identity import identify
 from harness.store.records import FORMAT, Case, Check, Entry, Manifest, Origin, TestResult
-from harness.store.runs import Run, shelves_in, stores_in
+from harness.store.runs import Run, stores_in
 
 __all__ = [
     "FORMAT",
@@ -18,6 +18,5 @@ __all__ = [
     "Run",
     "TestResult",
     "identify",
-    "shelves_in",
     "stores_in",
 ]

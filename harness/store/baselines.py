@@ -46,8 +46,6 @@ class Baselines:
     def open_set(self, name: str) -> EntryStore:
         return EntryStore(self.folder / name)
 
-    shelf = open_set  # Its former name.
-
     def sets(self) -> list[str]:
         return list(map(str, self.set_names()))
 

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Iterator
 import msgspec
 
 from harness.dialects import load
-from harness.dialects.sources import MAX_BYTES
 from harness.errors import CorruptFile, HarnessError
+from harness.ir.limits import MAX_BYTES
 from harness.store.files import TEMPORARY, corrupt_file, read_record, write_atomically, write_record
 from harness.store.records import Entry
 from harness.text import size

@@ -103,6 +103,3 @@ def stores_in(path: Path) -> dict[str, EntryStore]:
         hint = f". Choose one of its sets: {', '.join(sets)}" if sets else ""
         raise HarnessError(f"{path} is neither a run nor a set of baselines{hint}")
     return {path.resolve().name: EntryStore(path)}
-
-
-shelves_in = stores_in

@@ -6,9 +6,8 @@ import re
 import pytest
 
 import harness
+from harness.dialects import DIALECTS
 from harness.errors import HarnessError
-from harness.ir import costs
-from harness.ir.stashes import find_stashes
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.live_torch
@@ -73,7 +72,7 @@ def test_ops_have_scopes_shapes_and_named_operands(plain):
 
 
 def test_saved_activations_join_the_passes_and_weights_are_not_among_them(plain):
-    stashes = find_stashes(plain)
+    stashes = plain.stash_buffers
     assert [s.tensor.producer.base_type for s in stashes] == ["aten.tanh", "aten.mm"] * 3
     assert all(s.restores and not s.writes[0].backward for s in stashes)
     assert not any(op.recomputed for op in matmuls(plain, backward=True))
@@ -85,7 +84,7 @@ def test_checkpoints_trade_saved_bytes_for_recomputed_ops(plain):
     assert checkpoints == [f"layers/{layer}/down" for layer in range(3)]
     again = {op.scope for op in matmuls(program, backward=True) if op.recomputed}
     assert again >= {f"layers/{layer}/up" for layer in range(3)}
-    assert sum(s.bytes for s in find_stashes(program)) < sum(s.bytes for s in find_stashes(plain))
+    assert sum(s.bytes for s in program.stash_buffers) < sum(s.bytes for s in plain.stash_buffers)
 
 
 def test_a_graph_that_serves_every_layer_appears_for_each_in_one_dataflow(plain):
@@ -96,9 +95,9 @@ def test_a_graph_that_serves_every_layer_appears_for_each_in_one_dataflow(plain)
     assert [op.inputs[0].producer.scope for op in forward[1:]] == [
         *("layers/0", "layers/0/down", "layers/1", "layers/1/down", "layers/2")
     ]
-    assert sum(map(costs.flops, program.ops)) == sum(map(costs.flops, plain.ops))
+    assert sum(map(DIALECTS["fx"].flops, program.ops)) == sum(map(DIALECTS["fx"].flops, plain.ops))
     # Each layer's backward graph reads that layer's activations, not those of another run.
-    for stash in find_stashes(program):
+    for stash in program.stash_buffers:
         if stash.writes and stash.writes[0].base_type == "aten.tanh":
             layer = stash.writes[0].scope
             assert all(op.scope.startswith(layer) for op in stash.restores)
@@ -216,7 +215,10 @@ def test_flops_agree_with_torchs_own_counter():
     module, x = Mixed(), torch.ones(2, 4, 8, 8)
     with FlopCounterMode(display=False) as counter:
         module(x).backward()
-    assert sum(map(costs.flops, capture(module, x, train=True).ops)) == counter.get_total_flops()
+    assert (
+        sum(map(DIALECTS["fx"].flops, capture(module, x, train=True).ops))
+        == counter.get_total_flops()
+    )
 
 
 def test_capturing_changes_no_weight_buffer_gradient_input_or_random_state():

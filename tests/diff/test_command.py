@@ -37,7 +37,7 @@ def write(name, document):
 
 
 def stored(sdk, name):
-    return BASELINES.shelf(f"poplar-{sdk}-ipu2").case_folder(CASES[name])
+    return BASELINES.open_set(f"poplar-{sdk}-ipu2").case_folder(CASES[name])
 
 
 def baseline_set(sdk, *names):

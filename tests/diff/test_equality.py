@@ -189,7 +189,7 @@ def test_the_output_is_the_same_in_every_process():
         ("3.4", "tied_gather-lamb-4_splits-plain", "3.4", "tied_gather-lamb-4_splits-fused"),
     ]
     folders = [
-        str(BASELINES.shelf(f"poplar-{sdk}-ipu2").case_folder(CASES[name]))
+        str(BASELINES.open_set(f"poplar-{sdk}-ipu2").case_folder(CASES[name]))
         for pair in pairs
         for sdk, name in (pair[:2], pair[2:])
     ]

@@ -19,7 +19,7 @@ def totals(name):
 
 
 def folder(name):
-    return BASELINES.shelf("poplar-3.4-ipu2").case_folder(CASES[name])
+    return BASELINES.open_set("poplar-3.4-ipu2").case_folder(CASES[name])
 
 
 def test_matmul_flops():

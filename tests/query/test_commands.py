@@ -7,7 +7,7 @@ from tests.recordings import BASELINES, CASES
 
 
 def folder(name, sdk="3.4"):
-    return BASELINES.shelf(f"poplar-{sdk}-ipu2").case_folder(CASES[name])
+    return BASELINES.open_set(f"poplar-{sdk}-ipu2").case_folder(CASES[name])
 
 
 BERT = folder("bert-checkpoint")

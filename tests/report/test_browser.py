@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.dialects import load
 from harness.diff import compare
-from harness.ir import load
 from harness.report import write_reports
 from harness.report.document import link
 from harness.report.pages import diff_page, program_page

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.dialects import load
 from harness.diff import compare
-from harness.ir import load
 from harness.ir.stats import statistics
 from harness.report import write_reports
 from harness.report.case_data import CaseData, Source

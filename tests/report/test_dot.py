@@ -3,7 +3,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from harness.ir import load
+from harness.dialects import load
 from harness.report.dot import to_dot
 from harness.text import printable
 from tests.recordings import recording

@@ -32,9 +32,9 @@ def test_ir_baselines(stored):
 
 
 def test_numerics_and_timing_baselines_keep_their_keys_and_values(stored):
-    shelf = Baselines(stored / "baselines").shelf("torch-2.13-cpu")
-    (numerics,), (timing,) = shelf.entries("numerics"), shelf.entries("timing")
-    assert unpack(shelf.blob(numerics))["[0]"] == pytest.approx(2.270112)
+    store = Baselines(stored / "baselines").open_set("torch-2.13-cpu")
+    (numerics,), (timing,) = store.entries("numerics"), store.entries("timing")
+    assert unpack(store.blob(numerics))["[0]"] == pytest.approx(2.270112)
     metric, settings = timing.data["metric"], timing.data["settings"]
     assert timing.variant == timing_variant(metric, timing.origin, settings)
     assert [len(trial.values) for trial in read_timing(timing)[0]] == [10, 10]

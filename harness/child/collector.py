@@ -1,1 +1,0 @@
-from harness.collector import collector_paused as collector_paused  # SHIM

@@ -1,1 +1,0 @@
-from harness.query.answers import Answer as Answer  # SHIM
