@@ -9,6 +9,7 @@ import pytest
 import harness
 import harness.numerics
 from harness.cli import COMMANDS, main
+from harness.dialects import loading
 from harness.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -54,3 +55,14 @@ def test_every_public_name_and_setting_is_listed():
     for name in (*harness.__all__, *harness.numerics.__all__, *settings):
         assert re.search(f"`{name}[`(]", REFERENCE), name
     assert all(getattr(harness, name) for name in harness.__all__)
+
+
+def test_the_guide_for_contributors_works(monkeypatch):
+    guide = (ROOT / "docs/contributing.md").read_text("utf-8")
+    dialect, *uses = re.findall(r"```python\n(.*?)```", guide, re.S)
+    names = {}
+    exec(dialect, names)
+    monkeypatch.setattr(loading, "DIALECTS", {"lines": names["Lines"](), **loading.DIALECTS})
+    assert len(uses) == 2
+    for code in uses:
+        exec(code, names)
