@@ -90,9 +90,9 @@ class Adapter(ABC):
         """The inputs of each timed step, without end. Getting them ready is not timed."""
         return repeat(self.model.inputs_at(0))
 
-    def recompiles(self) -> list[dict[str, Any]]:
-        """The events of compiling again, in all the steps so far."""
-        return []
+    def recompiles(self) -> list[dict[str, Any]] | None:
+        """The events of compiling again in all the steps so far, from a compiler that does so."""
+        return None
 
     def peak_bytes(self) -> int | None:
         """The most that the device's allocator held in the last round of timed steps."""

@@ -70,7 +70,7 @@ class Requests:
     def eager(self) -> None:
         self._model.skip_compiling()
 
-    def recompiles(self) -> list[dict[str, Any]]:
+    def recompiles(self) -> list[dict[str, Any]] | None:
         return self._model.recompiles()
 
     def weights(self) -> dict[str, Any]:

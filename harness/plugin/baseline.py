@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Iterator
 
+from harness.child.description import TorchModel
 from harness.dialects.popart.sources import is_compiled_model
 from harness.dialects.sources import ir_text
 from harness.errors import CorruptFile, HarnessError
@@ -27,14 +29,17 @@ class BaselineFixture:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def check(self, capture: Any, *, case: str = "", architecture: str = "ipu2") -> None:
+    def check(
+        self, capture: Any, *, case: str = "", architecture: str = "ipu2", inputs: Any = None
+    ) -> None:
         """Compare a capture's IR with its baseline. A version with no baselines only warns.
 
         Args:
-            capture: What `capture` gave, or a PopTorch model or PopART session that the test
-                compiled by itself.
-            case: The name of the baseline, for those two.
-            architecture: What those two were compiled for.
+            capture: What `capture` gave, or what the test compiled by itself: a PopTorch model,
+                a PopART session, or a function or module that uses `torch.compile`.
+            case: The name of the baseline, for what the test compiled.
+            architecture: What a PopTorch model or a PopART session was compiled for.
+            inputs: Under `torch.compile`, the arguments of one call: a tuple, or a dict.
 
         Raises:
             AssertionError: A finding is not allowed, or the baseline is absent or corrupt.
@@ -45,28 +50,42 @@ class BaselineFixture:
         """
         __tracebackhide__ = True
         context, health = self._context, []
+        if inputs is not None and (isinstance(capture, Capture) or is_compiled_model(capture)):
+            raise HarnessError("inputs= is only for what the test gave to torch.compile by itself")
         if not isinstance(capture, Capture):
-            capture = self._adopt(capture, case, architecture)
+            capture = self._adopt(capture, case, architecture, inputs)
             health = list(health_checks(context, capture))
         context.record(*health, *ir_checks(context, capture))
 
-    def _adopt(self, compiled: Any, name: str, architecture: str) -> Capture:
-        from harness.child.poplar_origin import describe_in_process
-
+    def _adopt(self, compiled: Any, name: str, architecture: str, inputs: Any) -> Capture:
         context = self._context
         if context.target is not IN_PROCESS or not name:
             raise HarnessError(
                 "baseline.check takes what `capture` returned. For a model that the test compiled "
                 "by itself, pass case='a-name', and do not ask for `capture` or `target`"
             )
-        if not is_compiled_model(compiled):
-            raise HarnessError("baseline.check takes a compiled PopTorch model or a PopART session")
-        origin = Origin(
-            "poplar", architecture=architecture, device="unknown", **describe_in_process()
-        )
+        text, origin = _read(compiled, architecture, inputs)
         context.state.declare(IN_PROCESS.name, origin, replayed=False, complete=False)
         entry = Entry(format=FORMAT, part="ir", case=named_case(name), origin=origin)
-        return Capture(context, entry.case, context.captures.put(entry, ir_text(compiled).utf8))
+        return Capture(context, entry.case, context.captures.put(entry, text))
+
+
+def _read(compiled: Any, architecture: str, inputs: Any) -> tuple[bytes, Origin]:
+    if is_compiled_model(compiled):
+        from harness.child.poplar_origin import describe_in_process
+
+        found = describe_in_process()
+        origin = Origin("poplar", architecture=architecture, device="unknown", **found)
+        return ir_text(compiled).utf8, origin
+    if "torch" in sys.modules and (callable(compiled) or isinstance(compiled, TorchModel)):
+        from harness.child.torch_compiled import capture_in_process
+
+        text, found = capture_in_process(compiled, inputs)
+        return text.encode(), Origin(**found)
+    raise HarnessError(
+        "baseline.check takes a compiled PopTorch model, a PopART session, or a function or "
+        "module that uses torch.compile"
+    )
 
 
 def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:

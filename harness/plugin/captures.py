@@ -10,6 +10,7 @@ import pytest
 from harness.ir import Program
 from harness.ir.printing import op_line
 from harness.ir.rules import RuleSeverity
+from harness.plugin import recompiles
 from harness.plugin.context import Context
 from harness.plugin.fit import fit_check
 from harness.query import QueryableProgram, queryable
@@ -82,6 +83,7 @@ class Capture:
             summary = f"{count} changed when cast to the model's dtype"
             listed = "\n".join(done.casts[:_CASTS_SHOWN])
             context.record(Check(CheckKind.CAST, Status.WARNING, summary, self.case.id, listed))
+        context.record(*recompiles.repeated(self.case.id, done.recompiles))
         return done
 
     def check_fit(self, *, limit: int | None = None, max_rise: float = 0.01) -> None:

@@ -22,6 +22,8 @@ from harness.numerics import (
 from harness.numerics.arrays import flatten, path_name
 from harness.numerics.results import Result
 from harness.numerics.tensors import describe
+from harness.plugin import recompiles
+from harness.report.commands import accept_case
 from harness.runner import Execution, Recipe
 from harness.store.arrays import pack, unpack
 from harness.store.records import (
@@ -255,13 +257,16 @@ class NumericsFixture:
             self._judge(name, sound, case.id)
         variant = f"{origin.device}-{execution.recipe_digest}-{name}"
         if not self._fault_planted:
+            data: dict[str, Any] = {"summary": "".join(map(_summary_line, arrays.items()))}
+            if execution.recompiles is not None:
+                data[recompiles.KEY] = recompiles.total(execution.recompiles)
             entry = Entry(
                 format=FORMAT,
                 part="numerics",
                 variant=variant,
                 case=case,
                 origin=origin,
-                data={"summary": "".join(map(_summary_line, arrays.items()))},
+                data=data,
             )
             self._offer(entry, pack(arrays), name)
         title = f"{name} against {self._context.state.against(origin)}"
@@ -275,6 +280,11 @@ class NumericsFixture:
         store, accepted = stored
         comparison = compare_tensors(unpack(store.blob(accepted)), arrays, **tolerance)
         self._judge(title, comparison, case.id, variant=variant)
+        if not self._fault_planted:
+            context, before = self._context, accepted.data.get(recompiles.KEY)
+            accept = accept_case(context.state.run.folder, context.target.name, case.id, "numerics")
+            advice = f"If this is right: {accept}"
+            context.record(*recompiles.beyond(case.id, execution.recompiles, before, advice))
 
     @contextmanager
     def must_fail(self, match: str) -> Iterator[None]:

@@ -14,6 +14,7 @@ import pytest
 from harness.child.adapter import FailureKind
 from harness.diff import Diff
 from harness.errors import HarnessError
+from harness.plugin import recompiles
 from harness.plugin.timing_checks import Figures, TimingCheck
 from harness.runner import CaptureFailed, Target
 from harness.runner.reference import time_reference
@@ -283,7 +284,13 @@ def _figures(trials: Trials, quantity: Quantity) -> Figures:
     metrics = {name: median(values) for name, values in found.items() if values}
     if quantity is THROUGHPUT and (cycles := trials.cycles()):
         metrics["cycles"] = cycles
-    return Figures(metrics, [] if quantity is SIMULATION else steps)
+    if peaks := [each.peak_bytes for each in rounds if each.peak_bytes is not None]:
+        metrics["allocated_bytes"] = max(peaks)
+    first = trials.rounds[0]
+    own, rival = (side[-1].recompiles if side else None for side in (first.own, first.rival))
+    if own:
+        metrics["recompiles"] = recompiles.total(own) or 0
+    return Figures(metrics, [] if quantity is SIMULATION else steps, own, recompiles.total(rival))
 
 
 def _condensed(values: Sequence[float], most: int = 20) -> tuple[float, ...]:

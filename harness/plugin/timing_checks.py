@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Callable, Mapping, Sequence
 
 from harness.errors import HarnessError
+from harness.plugin import recompiles
+from harness.plugin.recompiles import Recompiles
 from harness.report.commands import accept_case
 from harness.runner import Target, reference
 from harness.store import Case, Check
@@ -40,6 +42,9 @@ class Figures:
 
     metrics: Mapping[str, float] = field(default_factory=dict)
     step_seconds: Sequence[float] = ()
+    #: In one process, over all its rounds.
+    recompiles: Recompiles = None
+    rival_recompiles: int | None = None
 
 
 class TimingCheck:
@@ -59,6 +64,7 @@ class TimingCheck:
         self._notes: list[str] = []
         self._baseline: list[Trial] = []
         self._history: list[float] = []
+        self._recompiles: int | None = None
         self._against = f"on {rival.name}" if rival else ""
         variant = timing_variant(quantity.metric, context.origin, self._settings)
         # Looked up beside a rival too, so that it is not reported as unused.
@@ -66,6 +72,7 @@ class TimingCheck:
         if stored and not rival:
             entry = stored[1]
             self._baseline, software = read_timing(entry)
+            self._recompiles = entry.data.get(recompiles.KEY)
             self._history = self._read_history()
             self._against = f"in the baseline of {entry.origin.baseline_set}"
             if software != reference.software():
@@ -89,8 +96,10 @@ class TimingCheck:
         if figures.metrics:
             others = (f"{name} {value:.6g}" for name, value in figures.metrics.items())
             lines.append(f"Also measured: {', '.join(others)}.")
+        before, advice = figures.rival_recompiles, ""
         if not self._rival:
-            command = self._offer(verdict)
+            command = self._offer(verdict, figures)
+            before, advice = self._recompiles, f"If this is right: {command}"
             if verdict.conclusion == Conclusion.NO_BASELINE:
                 summary += f". To make one: {command}"
             elif verdict.conclusion != Conclusion.UNCHANGED:
@@ -115,12 +124,14 @@ class TimingCheck:
         metrics = {**figures.metrics, quantity.metric: verdict.value}
         status = _STATUSES[verdict.conclusion]
         case, explanation = self._case.id, "\n".join(lines)
+        more = list(recompiles.beyond(case, figures.recompiles, before, advice))
         self._context.record(
-            Check(CheckKind.TIMING, status, summary, case, explanation, details, metrics)
+            *(more or recompiles.repeated(case, figures.recompiles)),
+            Check(CheckKind.TIMING, status, summary, case, explanation, details, metrics),
         )
         return verdict
 
-    def _offer(self, verdict: Verdict) -> str:
+    def _offer(self, verdict: Verdict, figures: Figures) -> str:
         """Keep the trials in the run, and give the command that accepts them."""
         context, quantity = self._context, self._quantity
         entry = timing_entry(
@@ -132,6 +143,8 @@ class TimingCheck:
             reference_software=reference.software(),
             headline=f"{quantity.name}: {quantity.spell(verdict.value)}",
         )
+        if figures.recompiles is not None:
+            entry.data[recompiles.KEY] = recompiles.total(figures.recompiles)
         context.captures.put(entry)
         return accept_case(context.state.run.folder, context.target.name, self._case.id, "timing")
 

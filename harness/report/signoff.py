@@ -19,6 +19,7 @@ _WARNINGS = {
     CheckKind.SOURCE: "stale recording",
     CheckKind.ORIGIN: "changed build",
     CheckKind.CAST: "weights were cast",
+    CheckKind.RECOMPILES: "recompiles",
 }
 _KINDS = {CheckKind.IR: "IR", CheckKind.TIMING: "speed"}
 _COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", PEAK)

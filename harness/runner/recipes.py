@@ -58,7 +58,7 @@ class Execution:
     #: Those of the weights that no gradient changes, such as a batch norm's running mean.
     buffers: Sequence[str] = field(default=(), repr=False)
     #: The events of compiling again between the steps, each with its failed guard and its count.
-    recompiles: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
+    recompiles: Sequence[Mapping[str, Any]] | None = field(default=None, repr=False)
     #: A line for each supplied weight whose values changed when it took the model's dtype.
     casts: Sequence[str] = field(default=(), repr=False)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Any, Callable, Sequence, Tuple
+from typing import Any, Callable, Mapping, Optional, Sequence, Tuple
 
 import msgspec
 
@@ -40,6 +40,10 @@ class Round:
     steps: Tuple[float, ...]
     #: Over all steps and all instances.
     samples: int
+    #: The events in this process so far, from a compiler that may compile again.
+    recompiles: Optional[Sequence[Mapping[str, Any]]] = None
+    #: The most that a GPU's allocator held.
+    peak_bytes: Optional[int] = None
 
     def samples_per_second(self) -> float:
         return self.samples / sum(self.steps)
@@ -102,4 +106,5 @@ def _common_core(targets: Sequence[Target]) -> int | None:
 def _joined(answers: Sequence[dict[str, Any]]) -> Round:
     slowest = max(answers, key=lambda answer: sum(answer["seconds"]))
     samples = sum(answer["samples"] for answer in answers)
-    return Round(tuple(slowest["seconds"]), samples)
+    noted = {name: slowest.get(name) for name in ("recompiles", "peak_bytes")}
+    return Round(tuple(slowest["seconds"]), samples, **noted)

@@ -111,6 +111,8 @@ class CheckKind(StrEnum):
     ORIGIN = "origin"
     #: Supplied weights changed when cast to the model's dtype.
     CAST = "cast"
+    #: The model was compiled again while its steps ran.
+    RECOMPILES = "recompiles"
     #: Two captures are different programs.
     VARIANTS = "variants"
     NUMERICS = "numerics"
@@ -122,12 +124,20 @@ class CheckKind(StrEnum):
     def aspect(self) -> Aspect:
         if self in (CheckKind.NUMERICS, CheckKind.CAST):
             return Aspect.NUMERICS
-        return Aspect.SPEED if self == CheckKind.TIMING else Aspect.STRUCTURE
+        return (
+            Aspect.SPEED if self in (CheckKind.TIMING, CheckKind.RECOMPILES) else Aspect.STRUCTURE
+        )
 
     @property
     def incidental(self) -> bool:
         """Made unasked, and recorded only when it finds something."""
-        return self in (CheckKind.HEALTH, CheckKind.SOURCE, CheckKind.ORIGIN, CheckKind.CAST)
+        return self in (
+            CheckKind.HEALTH,
+            CheckKind.SOURCE,
+            CheckKind.ORIGIN,
+            CheckKind.CAST,
+            CheckKind.RECOMPILES,
+        )
 
 
 class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
