@@ -26,6 +26,7 @@ try:
     from harness.child.torch_events import Events
     from harness.child.torch_objects import Snapshot, objects_in, placed, plain, tensors_in
     from harness.child.torch_private import dynamo, inductor
+    from harness.child.torch_values import DRAWS
 except ImportError as error:
     notice = torch_origin.version_notice(torch.__version__)
     raise HarnessError(
@@ -54,7 +55,8 @@ class TorchAdapter(Adapter):
             torch.ops.load_library(library)
         self._place = "cuda" if device.kind == "cuda" else "cpu"
         if self._place == "cuda":
-            model.module.to(self._place)  # The weights stay the objects that the optimiser holds.
+            with DRAWS.watching():
+                model.module.to(self._place)  # The optimiser's weights stay the same objects.
         self._function: Callable[..., Any] | None = None
         self._events = Events(torch_structure.modules_of(model))
         #: Entered for the rest of the process, so that it costs a timed step nothing.

@@ -56,15 +56,15 @@ def _training(model: TorchModel) -> dict[str, Any]:
         if part is None:
             continue
         found[name] = type(part).__name__
-        defaults = {
-            key: each.default for key, each in inspect.signature(type(part)).parameters.items()
-        }
+        parameters = inspect.signature(type(part)).parameters
+        defaults = {key: each.default for key, each in parameters.items()}
+        takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
         arguments = {key: getattr(part, key) for key in defaults if hasattr(part, key)}
         for number, group in enumerate(getattr(part, "param_groups", [arguments])):
             prefix = f"{name}.{number}" if number else name
             for key, value in group.items():
                 usual = key != "lr" and _spelt(value) == _spelt(defaults.get(key))
-                if not usual and key not in _TRAINING_STATE:
+                if not usual and (takes_any or key in defaults) and key not in _TRAINING_STATE:
                     found[f"{prefix}.{key}"] = _spelt(value)
     return found
 

@@ -73,6 +73,11 @@ class Scripted(Adapter):
     def samples_per_step(self):
         return 64
 
+    def recompiles(self):
+        place = {"scope": "", "file": "net.py", "line": 3, "reason": "self.calls == 0"}
+        count = os.environ.get("RECOMPILES")
+        return count and [{**place, "count": int(count)}]
+
     def count_cycles(self):
         return 1234
 

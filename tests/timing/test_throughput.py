@@ -204,3 +204,15 @@ def test_a_corrupt_baseline_is_named_before_anything_is_timed(project):
     assert project.run("test_model") == {}
     assert "of scripted.model is corrupt: A timing must be a positive number" in project.output
     assert not (project.root / "events.txt").exists()
+
+
+def test_more_recompiles_than_the_baseline_had_fail_even_at_the_same_speed(project):
+    def told(count):
+        project.run("test_model", RECOMPILES=str(count))
+        (result,) = project.last.results()
+        return [(c.status, c.summary) for c in result.checks if c.kind == "recompiles"]
+
+    assert told(1) == []  # The baseline has no count.
+    project.harness("harness", "accept", project.last.folder, "--part=timing", "--reason=counted")
+    summary = "2 recompiles while steps ran, up from 1; the guard that failed: self.calls == 0"
+    assert told(2) == [("failed", summary)]
