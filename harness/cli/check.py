@@ -7,7 +7,9 @@ from typing import Iterator
 import click
 from msgspec.structs import replace
 
+from harness.cli.levels import level_option
 from harness.ir import Program
+from harness.ir.levels import level_of
 from harness.ir.printing import op_line
 from harness.ir.rules import RuleSeverity
 from harness.query.health import RULES, Problem, examine, ignored_rules
@@ -21,15 +23,21 @@ _PROBLEMS_SHOWN = 20  # of each rule
 
 @click.command("check", epilog=f"Rules: {', '.join(RULES)}.")
 @click.argument("file")
+@level_option
 @click.option("--scheduled", is_flag=True, help="The file lists its ops in schedule order.")
 @click.option("--ignore", multiple=True, metavar="RULE", help="Leave out a rule. Repeats.")
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
-    file: str, scheduled: bool, ignore: tuple[str, ...], strict: bool, as_json: bool
+    file: str,
+    level: str | None,
+    scheduled: bool,
+    ignore: tuple[str, ...],
+    strict: bool,
+    as_json: bool,
 ) -> None:
     """Run the health rules, which need no baseline. Exits 1 on an error."""
-    program = read_program(file)
+    program = level_of(read_program(file), level)
     if scheduled:
         program = replace(program, scheduled=True)
     problems = examine(program, ignore={*ignore, *ignored_rules(find_settings().health)})

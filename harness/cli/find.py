@@ -6,9 +6,11 @@ from typing import Any, Iterator
 
 import click
 
+from harness.cli.levels import level_option
 from harness.dialects.popart.values import value_of
 from harness.errors import HarnessError
 from harness.ir import Op
+from harness.ir.levels import level_of
 from harness.ir.model import Pass
 from harness.ir.printing import op_line
 from harness.query import Matches, Ops, QueryableProgram, library, queryable
@@ -25,6 +27,7 @@ _WORDS = (*library.__all__, *_FACTS, "checkpoints")
 @click.command("find", epilog=f"Patterns: {', '.join(library.__all__)}.")
 @click.argument("file")
 @click.argument("what", nargs=-1)
+@level_option
 @click.option("--exact", is_flag=True, help="A type does not cover its in-place variants.")
 @click.option("--family", multiple=True, help="Such as matmul, view or optimizer.")
 @click.option("--name", multiple=True, help="An op's whole name. * is a wildcard.")
@@ -38,12 +41,16 @@ _WORDS = (*library.__all__, *_FACTS, "checkpoints")
 @click.option("--reads", multiple=True, metavar="TENSOR")
 @click.option("--writes", multiple=True, metavar="TENSOR")
 @click.option("--attribute", "attributes", multiple=True, metavar="NAME=VALUE")
+@click.option("--value", type=float, help="A number that the op reads as a constant.")
+@click.option("--source", multiple=True, help="The function that was called, such as layer_norm.")
+@click.option("--computes", multiple=True, metavar="TYPE", help="An op that the kernel came from.")
 @click.option("--custom-op", multiple=True, metavar="TYPE", help="Declare an op type of your own.")
 @click.option("--expect", type=click.IntRange(0), help="Exit 1 unless there are this many.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
     file: str,
     what: tuple[str, ...],
+    level: str | None,
     custom_op: tuple[str, ...],
     expect: int | None,
     as_json: bool,
@@ -55,7 +62,7 @@ def command(
     """
     conditions = _conditions(options)
     program = queryable(read_program(file), custom_ops=[*custom_op, *find_settings().custom_ops])
-    found = _ask(program, what, conditions)
+    found = _ask(level_of(program, level), what, conditions)
     if as_json:
         records = [_record(found, item) for item in found.items]
         click.echo(json.dumps({"format": 1, "count": len(found), "found": records}, indent=2))
@@ -66,7 +73,11 @@ def command(
 
 
 def _conditions(options: dict[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in options.items() if value not in ((), None, False)}
+    given = {
+        key: value
+        for key, value in options.items()
+        if value != () and value is not None and value is not False
+    }
     conditions = {
         key: value[0] if isinstance(value, tuple) and len(value) == 1 else value
         for key, value in given.items()
@@ -89,6 +100,8 @@ def _attribute(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise HarnessError(f"--attribute looks like axis=0, not {text!r}")
+    if value.lower() in ("true", "false"):
+        return name, value.lower() == "true"
     return name, value_of(value.replace(",", " ") if value.startswith("[") else value)
 
 

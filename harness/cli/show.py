@@ -6,8 +6,10 @@ from typing import Callable
 
 import click
 
+from harness.cli.levels import level_option
 from harness.errors import HarnessError
 from harness.ir import Op, Program
+from harness.ir.levels import level_of, scopes_of
 from harness.ir.printing import op_line
 from harness.store.loading import read_program
 from harness.text import printable, suggestion
@@ -15,6 +17,7 @@ from harness.text import printable, suggestion
 
 @click.command("show")
 @click.argument("file")
+@level_option
 @click.option("--type", "types", multiple=True, help="An op type or family. Repeats.")
 @click.option("--name", help="Text, or a glob, in the op's name or scope.")
 @click.option("--ipu", type=int)
@@ -27,6 +30,7 @@ from harness.text import printable, suggestion
 @click.option("--html", type=click.Path(path_type=Path), help="Write a page of the whole program.")
 def command(
     file: str,
+    level: str | None,
     types: tuple[str, ...],
     name: str | None,
     recomputed: bool,
@@ -42,7 +46,7 @@ def command(
         raise HarnessError(
             "--html writes the whole program, with a search of its own: give it alone"
         )
-    program = read_program(file)
+    program = level_of(read_program(file), level)
     if html:
         from harness.report.pages import program_page
         from harness.store.files import write_text
@@ -54,7 +58,7 @@ def command(
         op
         for op in filter(_of_type(program, types), program.ops)
         if all(wanted in (None, getattr(op, field)) for field, wanted in placement.items())
-        and (name is None or any(name in t or fnmatchcase(t, name) for t in (op.name, op.scope)))
+        and (name is None or any(name in t or fnmatchcase(t, name) for t in _places(op)))
         and (op.recomputed or not recomputed)
         and not (no_views and op.family == "view")
     ]
@@ -68,9 +72,17 @@ def command(
         click.echo(f"None of the {len(program.ops):,} ops fits.", err=True)
 
 
+def _places(op: Op) -> tuple[str, ...]:
+    return op.name, *scopes_of(op)
+
+
 def _of_type(program: Program, types: tuple[str, ...]) -> Callable[[Op], bool]:
-    present = {name for op in program.ops for name in (op.type, op.base_type, op.family)}
+    present = {name for op in program.ops for name in _names(op)}
     for name in types:
         if name not in present:
             raise HarnessError(f"no op here has the type {name!r}.{suggestion(name, present)}")
-    return lambda op: not types or not {op.type, op.base_type, op.family}.isdisjoint(types)
+    return lambda op: not types or not _names(op).isdisjoint(types)
+
+
+def _names(op: Op) -> set[str]:
+    return {op.type, op.base_type, op.family, op.traits.kind} - {""}

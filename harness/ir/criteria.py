@@ -10,6 +10,7 @@ from harness.text import printable, suggestion
 CONDITIONS = (
     *("family", "name", "scope", "graph", "outlined", "ipu", "stage", "phase", "during", "cadence"),
     *("dtype", "shape", "input_shapes", "reads", "writes", "attributes", "where"),
+    *("value", "source", "computes"),
 )
 _MAX_LISTED = 12
 
@@ -23,7 +24,8 @@ class Criteria:
         self.conditions = {key: wanted for key, wanted in conditions.items() if key != "exact"}
         for key, wanted in self.conditions.items():
             check_choice("condition", key, [*CONDITIONS, "exact"])
-            if key not in ("shape", "input_shapes") and (not several(wanted) or wanted == {}):
+            is_empty = not (wanted if isinstance(wanted, Mapping) else several(wanted))
+            if is_empty and key not in ("shape", "input_shapes"):
                 raise QueryError(f"{key}={wanted!r} is empty, so it checks nothing.")
 
     def __str__(self) -> str:

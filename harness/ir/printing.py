@@ -12,7 +12,7 @@ _SHORT_DTYPES = {"float": "f32", "float32": "f32", "float16": "f16", "bfloat16":
 
 def op_line(op: Op, *, attributes: bool = False) -> str:
     """`%7 f16[4 32] = Type(%5, weight) ipu=1  # name`. `%7.1` is a second output; `?` a guess."""
-    results = "".join(f" {form(t)}" for t in op.outputs if t.shape is not None)
+    results = "".join(f" {form(t)}{_layout(t)}" for t in op.outputs if t.shape is not None)
     operands = ", ".join(_operand(t) + "?" * t.guessed for t in op.inputs)
     notes = [f"{key}={value}" for key, value in _placement(op) if value is not None]
     notes += ["recomputed"] * op.recomputed + [op.cadence] * (op.cadence != Cadence.MICRO_BATCH)
@@ -52,9 +52,17 @@ def _placement(op: Op) -> list[tuple[str, Any]]:
     return [("ipu", ipu), ("stage", op.stage), ("phase", op.phase)]
 
 
+def _layout(tensor: Tensor) -> str:
+    """Strides in braces, unless it is contiguous, and dynamic sizes in angle brackets."""
+    strides = " ".join(map(str, tensor.strides or ()))
+    symbols = " ".join(symbol or "_" for symbol in tensor.symbols or ())
+    return f"{{{strides}}}" * bool(strides) + f"<{symbols}>" * bool(symbols)
+
+
 def _operand(tensor: Tensor) -> str:
     producer = tensor.producer
     if producer is None:
-        return tensor.name
+        small = tensor.value is not None and tensor.value.elements is not None
+        return tensor.name + _layout(tensor) + f"={tensor.value}" * small
     position = producer.outputs.index(tensor)
     return f"%{producer.index}.{position}" if position else f"%{producer.index}"

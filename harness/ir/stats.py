@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from harness.ir import costs
+from harness.ir.levels import lowest_level
 from harness.ir.liveness import live_bytes
-from harness.ir.model import Cadence
+from harness.ir.model import Cadence, Op
 from harness.ir.program import Program
 
 CADENCES = tuple(Cadence)
@@ -32,7 +33,10 @@ class Row(msgspec.Struct, frozen=True):
     remote_loaded_bytes: int = 0
     flops: int = 0
     recomputed_flops: int = 0
+    #: These three are of the lowest level that was captured.
     peak_live_bytes_estimate: int = 0
+    kernels: int = 0
+    moved_bytes: int = 0
 
 
 MEASURES = Row.__struct_fields__[3:]
@@ -48,6 +52,8 @@ class Stats(msgspec.Struct, frozen=True):
     guessed_joins: int
     graph_breaks: int
     reordered: bool
+    #: How many ops of each type may do heavy work that `flops` leaves out.
+    unknown_costs: dict[str, int]
 
     def to_json(self) -> dict[str, Any]:
         return {"format": 1, **msgspec.to_builtins(self)}
@@ -55,13 +61,11 @@ class Stats(msgspec.Struct, frozen=True):
 
 def statistics(program: Program) -> Stats:
     cells: dict[tuple[Cadence, int | None, int | None], Counter[str]] = defaultdict(Counter)
-    for op, live in zip(program.ops, live_bytes(program)):
+    for op in program.ops:
         runs = costs.runs(op)
         senders = costs.copy_sources(op) if op.family == "copy" else ()
         cell = cells[op.cadence, senders[0] if senders else op.ipu, op.stage]
         cell["ops"] += 1
-        if not senders:
-            cell[PEAK] = max(cell[PEAK], live)
         flops = runs * program.dialect.flops(op)
         cell["flops"] += flops
         cell["recomputed_flops"] += flops * op.recomputed
@@ -71,6 +75,13 @@ def statistics(program: Program) -> Stats:
         for is_store, ipu, tensor in program.dialect.remote_transfers(op):
             measure = "remote_bytes" if is_store else "remote_loaded_bytes"
             cells[op.cadence, ipu, op.stage][measure] += runs * tensor.bytes
+    lowest = lowest_level(program)
+    for op, live in zip(lowest.ops, live_bytes(lowest)):
+        if op.traits.family != "copy":
+            cell = cells[op.cadence, op.ipu, op.stage]
+            cell[PEAK] = max(cell[PEAK], live)
+            cell["kernels"] += is_kernel(op)
+            cell["moved_bytes"] += costs.runs(op) * lowest.dialect.moved_bytes(op)
     for stash in program.stash_buffers:
         cell = cells[Cadence.MICRO_BATCH, stash.ipu, stash.stage]
         cell.update(stashes=1, stash_bytes=stash.bytes)
@@ -91,7 +102,12 @@ def statistics(program: Program) -> Stats:
         sum(tensor.guessed for tensor in program.tensors),
         program.graph_breaks,
         program.reordered,
+        dict(Counter(op.type for op in filter(program.dialect.has_unknown_cost, program.ops))),
     )
+
+
+def is_kernel(op: Op) -> bool:
+    return bool(op.traits.kind) and not op.traits.idle
 
 
 def _row_order(row: Row) -> tuple[Any, ...]:

@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import Any, Callable, Iterable, Mapping
 
 from harness.errors import QueryError
 from harness.ir.criteria import Criteria, check_choice, several, shape_test
 from harness.ir.flow import earlier_forms, later_forms
-from harness.ir.model import Cadence, Op, Pass
+from harness.ir.levels import require, scopes_of
+from harness.ir.model import Cadence, Op, Part, Pass
 from harness.ir.traits import FAMILIES
+from harness.query.answers import Found
 from harness.query.index import IndexedProgram, kind_of
+from harness.query.numbers import attribute_fits, constants_read, value_test
 from harness.query.spelling import check_attribute, is_decomposed, is_native_family, is_native_type
 from harness.text import printable
 
 Test = Callable[[Any], bool]
+Condition = Callable[[IndexedProgram, Any], Test]
 
 _DTYPES = {
     *("bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 }
 _DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
-# A compiler may write a float32 with only six decimals.
-_WRITTEN_FLOAT = {"abs_tol": 5e-7, "rel_tol": 1e-7}
 
 
 def op_tests(program: IndexedProgram, criteria: Criteria) -> dict[str, Test]:
     """A test of an op for each condition, the type first."""
     if impossible := _impossible(program, criteria):
         advice = _advice(program, criteria)
-        raise QueryError(f"A {program.compiler} program never holds {impossible}.{advice}")
+        level = f"The {program.dialect.name} level" if program._first_level else ""
+        subject = level or f"A {program.compiler} program"
+        raise QueryError(f"{subject} never holds {impossible}.{advice}")
     tests = {key: _CONDITIONS[key](program, wanted) for key, wanted in criteria.conditions.items()}
     if not criteria.types:
         return tests
@@ -75,6 +78,10 @@ def _impossible(program: IndexedProgram, criteria: Criteria) -> str:
 
 def _advice(program: IndexedProgram, criteria: Criteria) -> str:
     dialect, families = program.dialect, several(criteria.conditions.get("family", ()))
+    if program._first_level:
+        return " To select by the first level's ops, use computes=."
+    if dialect.vocabulary.families.intersection(families):
+        return " Only a capture with layouts tells, and this one has none."
     decomposed = {dialect.traits(name).family for name in dialect.vocabulary.decomposed}
     if decomposed.intersection(families) or any(is_decomposed(dialect, t) for t in criteria.types):
         return " The compiler takes it apart first: look for its pieces, by find() or scope=."
@@ -139,8 +146,9 @@ def name_test(what: str, wanted: Any, names: Iterable[str], *, tail: str = "") -
 
 
 def tensor_test(program: IndexedProgram, wanted: Any) -> Test:
-    test = name_test("tensor", wanted, (tensor.name for tensor in program.tensors))
-    return lambda tensor: test(tensor.name)
+    names = (name for tensor in program.tensors for name in (tensor.name, *tensor.also))
+    test = name_test("tensor", wanted, names)
+    return lambda tensor: test(tensor.name) or any(map(test, tensor.also))
 
 
 def dtype_test(program: IndexedProgram, wanted: Any) -> Test:
@@ -160,7 +168,7 @@ def _choice(what: str, wanted: Any, choices: Iterable[Any]) -> frozenset[Any]:
     return frozenset(several(wanted))
 
 
-def _field_in(field: str, choices: Iterable[str]) -> Callable[[IndexedProgram, Any], Test]:
+def _field_in(field: str, choices: Iterable[str]) -> Condition:
     def condition(program: IndexedProgram, wanted: Any) -> Test:
         chosen = _choice(field, wanted, choices)
         return lambda op: getattr(op, field) in chosen
@@ -168,7 +176,7 @@ def _field_in(field: str, choices: Iterable[str]) -> Callable[[IndexedProgram, A
     return condition
 
 
-def _numbered(field: str) -> Callable[[IndexedProgram, Any], Test]:
+def _numbered(field: str) -> Condition:
     def condition(program: IndexedProgram, wanted: Any) -> Test:
         return _on(lambda op: getattr(op, field), number_test(program, field, wanted))
 
@@ -182,10 +190,49 @@ def _name(program: IndexedProgram, wanted: Any) -> Test:
 
 
 def _scope(program: IndexedProgram, wanted: Any) -> Test:
-    scopes = program._values_of("scope")
+    scopes = (program._first_level or program)._values_of("scope") | program._values_of("scope")
     outer = {scope[: slash.start()] for scope in scopes for slash in re.finditer("/", scope)}
     test = name_test("scope", wanted, scopes | outer, tail="(/.*)?")
-    return lambda op: test(op.scope)
+    return lambda op: any(map(test, scopes_of(op))) if op.computes else test(op.scope)
+
+
+def _source(program: IndexedProgram, wanted: Any) -> Test:
+    sources = program._values_of("source")
+    return _on(lambda op: op.source, name_test("source", wanted, sources, tail=r"(\(.*)?"))
+
+
+def _value(program: IndexedProgram, wanted: Any) -> Test:
+    require(program, Part.VALUES)
+    test = value_test(wanted)
+    return lambda op: any(test(*each) for each in constants_read(program.dialect, op))
+
+
+def _computes(program: IndexedProgram, wanted: Any) -> Test:
+    first = program._first_level
+    if first is None:
+        raise QueryError("computes= is for a lower level, such as levels['kernels'].")
+    if isinstance(wanted, Found):
+        if wanted._NOUNS[0] != "op" or wanted._program.dialect is not first.dialect:
+            raise QueryError(
+                f"computes= takes op types, or ops of the first level, not {wanted!r}."
+            )
+        # Asked of the baseline, the selection is asked of it too.
+        ops = set(wanted if wanted._program.ops is first.ops else wanted._ask(first).items)
+    else:
+        ops = set(matching_ops(first, Criteria(several(wanted), {}), first.ops))
+    return lambda op: not ops.isdisjoint(op.computes)
+
+
+def _of_origins(condition: Condition) -> Condition:
+    """In a lower level, it holds of an op if it does of any that the op computes."""
+
+    def either(program: IndexedProgram, wanted: Any) -> Test:
+        if program._first_level is None:
+            return condition(program, wanted)
+        test = condition(program._first_level, wanted)
+        return lambda op: any(map(test, op.computes))
+
+    return either
 
 
 def _graph(program: IndexedProgram, wanted: Any) -> Test:
@@ -226,30 +273,21 @@ def _attributes(program: IndexedProgram, wanted: Any) -> Test:
     if not isinstance(wanted, Mapping):
         raise QueryError(f"attributes looks like {{'axis': 0}}, not {wanted!r}.")
     tests = {name: _attribute_test(program, name, value) for name, value in wanted.items()}
-    return lambda op: all(
-        name in op.attributes and test(op.attributes[name]) for name, test in tests.items()
-    )
+    return lambda op: all(name in op.attributes and test(op) for name, test in tests.items())
 
 
 def _attribute_test(program: IndexedProgram, name: str, wanted: Any) -> Test:
     check_attribute(program, name)
     if callable(wanted):
-        return wanted
+        return _on(lambda op: op.attributes[name], wanted)
     examples = program._attribute_kinds.get(name)
     if examples and kind_of(wanted) not in examples:
         example = next(iter(examples.values()))
         raise QueryError(
             printable(f"The attribute {name!r} has values like {example!r}, never {wanted!r}.")
         )
-    return lambda actual: _same(actual, wanted)
-
-
-def _same(actual: Any, wanted: Any) -> bool:
-    if kind_of(actual) is kind_of(wanted) is tuple:
-        return len(actual) == len(wanted) and all(map(_same, actual, wanted))
-    if isinstance(actual, float) and kind_of(wanted) is float:
-        return math.isclose(actual, wanted, **_WRITTEN_FLOAT)
-    return bool(actual == wanted)
+    exact = program.dialect.exact_floats
+    return lambda op: attribute_fits(op.attributes[name], wanted, exact=exact or name in op.exact)
 
 
 def _where(program: IndexedProgram, wanted: Any) -> Test:
@@ -258,7 +296,7 @@ def _where(program: IndexedProgram, wanted: Any) -> Test:
     return wanted  # type: ignore[no-any-return]
 
 
-_CONDITIONS: dict[str, Callable[[IndexedProgram, Any], Test]] = {
+_CONDITIONS: dict[str, Condition] = {
     "family": _field_in("family", FAMILIES),
     "name": _name,
     "scope": _scope,
@@ -275,5 +313,8 @@ _CONDITIONS: dict[str, Callable[[IndexedProgram, Any], Test]] = {
     "reads": _reads,
     "writes": _writes,
     "attributes": _attributes,
+    "value": _of_origins(_value),
+    "source": _of_origins(_source),
+    "computes": _computes,
     "where": _where,
 }

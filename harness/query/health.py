@@ -16,6 +16,7 @@ from harness.settings import convert_table
 from harness.text import printable, suggestion
 
 _FOR_EVERY_DIALECT = {
+    "eager-module": Rule(RuleSeverity.WARNING, waste.eager_modules),
     "pipelined-constant": Rule(RuleSeverity.WARNING, waste.pipelined_constants),
     "relayed-copy": Rule(RuleSeverity.WARNING, waste.relayed_copies),
     "undone-cast": Rule(RuleSeverity.WARNING, waste.undone_casts),

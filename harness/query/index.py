@@ -7,17 +7,18 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, Callable, Iterable, TypeVar
 
-from msgspec.structs import asdict
-
 from harness.errors import QueryError
 from harness.ir import Op, Program
+from harness.ir.dialect import Dialect
 
 T = TypeVar("T")
 
 
 class IndexedProgram(Program, frozen=True, kw_only=True):
     _custom_ops: frozenset[str] = frozenset()
-    _load_baseline: Callable[[], Program | None] | None = None
+    _load_baseline: Callable[[], IndexedProgram | None] | None = None
+    #: Of a lower level, the program that it belongs to.
+    _first_level: IndexedProgram | None = None
 
     def _check_scheduled(self) -> None:
         if self.reordered:
@@ -43,12 +44,16 @@ class IndexedProgram(Program, frozen=True, kw_only=True):
 
     @cached_property
     def _variants(self) -> dict[str, list[str]]:
-        return _grouped(self._by_type, lambda name: self.dialect.traits(name).base_type)
+        variants = defaultdict(list)
+        for name in self._by_type:
+            for wider in names_of(self.dialect, name):
+                variants[wider].append(name)
+        return dict(variants)
 
     @cached_property
     def _type_names(self) -> frozenset[str]:
         names = self._custom_ops.union(self._by_type)
-        return names | {self.dialect.traits(name).base_type for name in names}
+        return frozenset(wider for name in names for wider in names_of(self.dialect, name))
 
     @cached_property
     def _attribute_kinds(self) -> dict[str, dict[type, Any]]:
@@ -61,10 +66,13 @@ class IndexedProgram(Program, frozen=True, kw_only=True):
 
     @cached_property
     def _baseline(self) -> IndexedProgram | None:
-        program = self._load_baseline() if self._load_baseline else None
-        if program is None:
-            return None
-        return type(self)(**{**asdict(program), "_custom_ops": self._custom_ops})
+        return self._load_baseline() if self._load_baseline else None
+
+
+def names_of(dialect: Dialect, op_type: str) -> set[str]:
+    """The words that select an op of this type."""
+    traits = dialect.traits(op_type)
+    return {op_type, traits.base_type, traits.kind or op_type}
 
 
 def kind_of(value: Any) -> type:

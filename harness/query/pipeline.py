@@ -60,13 +60,13 @@ class Stashes(_Payloads[Stash]):
 
 
 class Copies(_Payloads[Copy]):
-    """Tensors copied between IPUs. `bytes` is their total size."""
+    """Tensors copied between IPUs, or to another layout. `bytes` is their total size."""
 
     _NOUNS = ("copy", "copies")
     _NUMBERS = ("source", "destination")
 
     def _describe(self, copy: Copy) -> tuple[str, str]:
-        route = f"IPU {copy.source} to {copy.destination}"
+        route = "" if copy.op.copies else f"IPU {copy.source} to {copy.destination}"
         return joined(route, form(copy.tensor), size(copy.bytes)), copy.tensor.name
 
 

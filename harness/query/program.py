@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Callable, Iterable
 
 from msgspec.structs import asdict
@@ -16,6 +17,7 @@ from harness.ir.patterns import Pattern
 from harness.query import library
 from harness.query.answers import joined
 from harness.query.calls import Call, Calls
+from harness.query.compile_facts import Events, Levels, Weights, setting_of
 from harness.query.conditions import name_test, number_test, op_tests, tensor_test
 from harness.query.index import IndexedProgram
 from harness.query.matches import Match, Matches
@@ -35,7 +37,8 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
             types: Op types. Each covers its in-place variants, unless `exact=True`.
             conditions: `family`, `name`, `scope`, `graph`, `outlined`, `ipu`, `stage`, `phase`,
                 `during`, `cadence`, `dtype`, `shape`, `input_shapes`, `reads`, `writes`,
-                `attributes` and `where`. docs/invariants.md describes each.
+                `attributes`, `value`, `source`, `computes` and `where`.
+                docs/invariants.md describes each.
 
         Returns:
             The ops, in the program's order.
@@ -78,7 +81,7 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
         return Stashes(self, found, spell(given), lambda program: program.stashes(**given))
 
     def copies(self, *, source: Any = None, destination: Any = None, tensor: Any = None) -> Copies:
-        """The tensors copied between IPUs, without those that fill and drain a pipeline.
+        """The tensors copied between IPUs or layouts, but not to fill and drain a pipeline.
 
         Args:
             source, destination, tensor: Only those with this IPU or name, or one of a list.
@@ -93,6 +96,47 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
         given = _given(source=source, destination=destination, tensor=tensor)
         found = self._narrow(find_copies(self.ops), given)
         return Copies(self, found, spell(given), lambda program: program.copies(**given))
+
+    def trained(self, *, tensor: Any = None) -> Weights:
+        """The weights that training updates.
+
+        Args:
+            tensor: Only those with this name, in which `*` is a wildcard, or one of a list.
+
+        Raises:
+            QueryError: No tensor has that name, or the capture does not tell what is trained.
+
+        Example:
+            >>> len(bert.select(family="optimizer")) > 0
+            True
+        """
+        first = self._first_level or self
+        weights = first.dialect.trained(first)
+        if weights is None:
+            raise QueryError("This capture does not tell which weights are trained.")
+        given = _given(tensor=tensor)
+        if tensor is not None:
+            _check_not_empty("tensor", tensor)
+            weights = list(filter(tensor_test(first, tensor), weights))
+        return Weights(self, weights, spell(given), lambda program: program.trained(**given))
+
+    def setting(self, name: str, *, default: Any = ...) -> Any:
+        """The value that one of the compiler's settings had.
+
+        Args:
+            name: As `ir.txt` and `settings` have it.
+            default: The answer for a real setting that was left at a default which the capture
+                does not hold.
+
+        Raises:
+            QueryError: The name is misspelt, or the capture holds no settings or not that value.
+
+        Example:
+            >>> bert.setting("no such setting")  # doctest: +IGNORE_EXCEPTION_DETAIL
+            Traceback (most recent call last):
+            QueryError: There is no setting 'no such setting'.
+        """
+        return setting_of(self._first_level or self, name, default)
 
     def calls(self, *, callee: Any = None) -> Calls:
         """The calls as the compiler wrote them, before inlining.
@@ -182,8 +226,7 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
     def _narrow(self, items: Iterable[Any], given: dict[str, Any]) -> list[Any]:
         kept = list(items)
         for key, wanted in given.items():
-            if not several(wanted):
-                raise QueryError(f"{key}={wanted!r} is empty, so it checks nothing.")
+            _check_not_empty(key, wanted)
             if key == "tensor":
                 named, through = tensor_test(self, wanted), VIEWS_AND_COPIES
                 kept = [it for it in kept if any(map(named, earlier_forms(it.tensor, through)))]
@@ -205,14 +248,37 @@ def queryable(
     fields = asdict(program)
     declared = [custom_ops] if isinstance(custom_ops, str) else custom_ops
     fields["_custom_ops"] = fields.get("_custom_ops", frozenset()).union(declared)
-    fields["_load_baseline"] = baseline or fields.get("_load_baseline")
-    fields["levels"] = {name: queryable(level) for name, level in program.levels.items()}
-    return QueryableProgram(**fields)
+    if baseline:
+        fields["_load_baseline"] = partial(_queryable_baseline, baseline, fields["_custom_ops"])
+    events = Events(program)
+    first = QueryableProgram(**{**fields, "events": events, "levels": (levels := Levels(program))})
+    for name, level in program.levels.items():
+        own = {"_first_level": first, "_load_baseline": partial(_baseline_level, first, name)}
+        levels[name] = QueryableProgram(
+            **{**asdict(level), **own, "_custom_ops": first._custom_ops}
+        )
+    return first
+
+
+def _queryable_baseline(
+    load: Callable[[], Program | None], custom_ops: Iterable[str]
+) -> QueryableProgram | None:
+    program = load()
+    return None if program is None else queryable(program, custom_ops=custom_ops)
+
+
+def _baseline_level(first: QueryableProgram, name: str) -> Any:
+    return first._baseline and first._baseline.levels.get(name)
 
 
 def _is_checkpoint(program: Program, op: Op) -> bool:
     is_forward = program.passes[op.index][0] == Pass.FORWARD and op.cadence != Cadence.RAMP
     return is_forward and program.dialect.is_checkpoint(op)
+
+
+def _check_not_empty(key: str, wanted: Any) -> None:
+    if not several(wanted):
+        raise QueryError(f"{key}={wanted!r} is empty, so it checks nothing.")
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

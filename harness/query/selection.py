@@ -13,6 +13,7 @@ from harness.ir.printing import form, mention, place, placement
 from harness.query.answers import MAX_GROUPS, Found, Verdict, abridged, joined
 from harness.query.conditions import dtype_of, graph_of, matching_ops, name_of, op_tests, shape_of
 from harness.query.index import IndexedProgram
+from harness.query.numbers import constants_read, plain
 from harness.query.spelling import check_attribute
 
 _PLAIN_FIELDS = ("type", "base_type", "family", "scope", "ipu", "stage", "phase", "cadence")
@@ -30,6 +31,9 @@ def op_fields(program: IndexedProgram) -> dict[str, Callable[[Op], Any]]:
         "input_shapes": lambda op: [tensor.shape for tensor in op.inputs],
         "reads": lambda op: [flow.earlier_forms(tensor)[-1].name for tensor in op.inputs],
         "writes": lambda op: [tensor.name for tensor in op.outputs],
+        "value": lambda op: [plain(value) for value, _ in constants_read(program.dialect, op)],
+        "source": attrgetter("source"),
+        "computes": lambda op: [each.base_type for each in op.computes],
     }
 
 
@@ -178,6 +182,8 @@ class Ops(Found[Op]):
         return op_fields(self._program)
 
     def _reader(self, key: str | Callable[[Op], Any]) -> Callable[[Op], Any]:
+        if key == "value" and key in self._program.dialect.vocabulary.attributes:
+            return lambda op: op.attributes.get(key)  # The attribute had the name first.
         if callable(key) or key in self._fields():
             return super()._reader(key)
         check_attribute(self._program, key, also=self._fields())

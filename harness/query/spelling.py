@@ -9,7 +9,8 @@ from typing import Iterable
 from harness.dialects import DIALECTS
 from harness.errors import QueryError
 from harness.ir.dialect import Dialect
-from harness.query.index import IndexedProgram
+from harness.ir.model import Part
+from harness.query.index import IndexedProgram, names_of
 from harness.text import printable, suggestion
 
 
@@ -39,8 +40,9 @@ def is_decomposed(dialect: Dialect, op_type: str) -> bool:
 
 
 def is_native_family(program: IndexedProgram, name: str) -> bool:
-    present = (ops[0].family for ops in program._by_type.values())
-    return name in _families(program.dialect) or name in present
+    if name in program.dialect.vocabulary.families:
+        return Part.LAYOUTS not in program.missing
+    return name in _families(program.dialect) or name in program._values_of("family")
 
 
 def check_attribute(program: IndexedProgram, name: str, also: Iterable[str] = ()) -> None:
@@ -55,8 +57,7 @@ def check_attribute(program: IndexedProgram, name: str, also: Iterable[str] = ()
 
 @lru_cache(maxsize=None)
 def _types(dialect: Dialect) -> frozenset[str]:
-    exact = dialect.vocabulary.types
-    return exact | {dialect.traits(name).base_type for name in exact}
+    return frozenset(word for name in dialect.vocabulary.types for word in names_of(dialect, name))
 
 
 @lru_cache(maxsize=None)

@@ -6,14 +6,16 @@ from typing import Iterator
 
 from harness.ir import Op, Program, Tensor
 from harness.ir.costs import Copy, find_copies, runs
+from harness.ir.events import EventKind
 from harness.ir.flow import VIEWS, VIEWS_AND_COPIES, earlier_forms, later_forms, users
-from harness.ir.model import Cadence
+from harness.ir.model import Cadence, Part
 from harness.ir.printing import form, mention, place
 from harness.ir.rules import Fault
 from harness.query.answers import abridged
 from harness.query.conditions import plain_dtype
-from harness.text import plural, quantity, size
+from harness.text import listed, plural, quantity, size
 
+_MODULES_NAMED = 12
 _HALF = ("float16", "bfloat16")
 
 
@@ -21,7 +23,7 @@ def pipelined_constants(program: Program) -> Iterator[Fault]:
     """Each IPU could hold its own copy of a constant."""
     uses_of: dict[Tensor, list[tuple[bool, Op, int]]] = {}
     payloads = [(True, s.tensor, s.writes[0], s.bytes) for s in program.stash_buffers if s.writes]
-    payloads += [(False, copy.tensor, copy.op, copy.bytes) for copy in find_copies(program.ops)]
+    payloads += [(False, copy.tensor, copy.op, copy.bytes) for copy in _between_ipus(program)]
     for is_stash, tensor, op, cost in payloads:
         first = earlier_forms(tensor, VIEWS_AND_COPIES)[-1]
         if first.producer is None and program.dialect.is_constant(first):
@@ -47,7 +49,7 @@ def pipelined_constants(program: Program) -> Iterator[Fault]:
 
 def relayed_copies(program: Program) -> Iterator[Fault]:
     relays: dict[Tensor, list[Copy]] = {}
-    for copy in find_copies(program.ops):
+    for copy in _between_ipus(program):
         arrived = dict(zip(copy.op.inputs, copy.op.outputs)).get(copy.tensor)
         if arrived and {op.family for op in users(arrived, VIEWS)} == {"copy"}:
             relays.setdefault(earlier_forms(copy.tensor, VIEWS_AND_COPIES)[-1], []).append(copy)
@@ -101,6 +103,21 @@ def float32_matmuls(program: Program) -> Iterator[Fault]:
             wide,
             bytes=cost,
         )
+
+
+def eager_modules(program: Program) -> Iterator[Fault]:
+    """Nothing about them is in the program, so no query and no diff of ops sees into them."""
+    events = () if Part.EVENTS in program.missing else program.events
+    eager = [event for event in events if event.kind == EventKind.EAGER]
+    if eager:
+        eager.sort(key=lambda event: not event.whole)
+        names = [f"{'part of ' * (not each.whole)}{each.scope or 'the model'}" for each in eager]
+        ops = plural(sum(event.count for event in eager), "op")
+        yield Fault(f"{listed(names, _MODULES_NAMED)} ran eagerly: the IR lacks {ops}", ())
+
+
+def _between_ipus(program: Program) -> Iterator[Copy]:
+    return (copy for copy in find_copies(program.ops) if not copy.op.copies)
 
 
 def _is_stored_in_half(program: Program) -> bool:

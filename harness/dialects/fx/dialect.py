@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from harness.dialects.fx import costs, identities, reader, settings
+from harness.dialects.fx import costs, operands, reader, settings
 from harness.dialects.fx.patterns import PATTERNS
 from harness.dialects.fx.traits import traits
 from harness.dialects.words import read_words
@@ -26,13 +26,16 @@ class Fx(Dialect):
     compiler = "torch"
     decomposes = True
     runs_in_order = True
+    exact_floats = True
     patterns = PATTERNS
 
     read = staticmethod(reader.read)
     traits = staticmethod(traits)
     flops = staticmethod(costs.flops)
-    permutation = staticmethod(identities.permutation)
-    unchanged_operand = staticmethod(identities.unchanged_operand)
+    has_unknown_cost = staticmethod(costs.has_unknown_cost)
+    literals = staticmethod(operands.literals)
+    permutation = staticmethod(operands.permutation)
+    unchanged_operand = staticmethod(operands.unchanged_operand)
     setting = staticmethod(settings.setting)
 
     @cached_property
@@ -41,6 +44,9 @@ class Fx(Dialect):
             read_words(__file__, "types"),
             read_words(__file__, "attributes"),
             read_words(__file__, "decomposed"),
+            families=frozenset({"copy"}),
+            settings=read_words(__file__, "settings"),
+            defaults=settings.DEFAULTS,
         )
 
     def recognises(self, text: bytes) -> bool:

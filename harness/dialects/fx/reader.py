@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from types import MappingProxyType
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, List, Sequence, Tuple
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from harness.dialects.fx import records
+from harness.dialects.fx.traits import work_of
 from harness.errors import HarnessError
 from harness.ir.events import Event, EventKind
-from harness.ir.model import OpGraph, Part
+from harness.ir.model import Op, OpGraph, Part
 
 FORMAT = 2
 KERNELS = "kernels"
@@ -33,6 +35,18 @@ class _Capture(msgspec.Struct):
     levels: Dict[str, msgspec.Raw] = {}
 
 
+class _Kernel(msgspec.Struct):
+    origins: List[str] = []
+
+
+class _Kernels(msgspec.Struct):
+    ops: List[_Kernel]
+
+
+class _Level(msgspec.Struct):
+    graphs: List[_Kernels] = []
+
+
 def read(text: bytes) -> OpGraph:
     version = records.decode(text, _Header).ir_harness_torch
     if version > FORMAT:
@@ -43,8 +57,12 @@ def read(text: bytes) -> OpGraph:
     capture = records.decode(text, _Capture)
     missing = {_EVENTS_OF.get(part, part): why for part, why in capture.missing.items()}
     settings = {name: records.frozen(value) for name, value in sorted(capture.settings.items())}
+    ops = records.ops_of(capture.graphs)
+    _note_wrapped_attention(ops)
+    if version > 1:
+        _note_copies(ops, capture.levels.get(KERNELS))
     return OpGraph(
-        records.ops_of(capture.graphs),
+        ops,
         scheduled=True,
         graph_breaks=capture.graph_breaks,
         settings=MappingProxyType(settings),
@@ -54,3 +72,19 @@ def read(text: bytes) -> OpGraph:
         missing=MappingProxyType(missing if version > 1 else _NOT_IN_FORMAT_1),
         level_texts={name: bytes(level) for name, level in capture.levels.items()},
     )
+
+
+def _note_wrapped_attention(ops: Sequence[Op]) -> None:
+    for op in ops:
+        if op.type.endswith("_rng_state") and work_of(op)[0].family == "attention":
+            force_setattr(op, "acts_as", "attention")
+
+
+def _note_copies(ops: Sequence[Op], kernels: msgspec.Raw | None) -> None:
+    """A clone copies if it changes the layout, or if Inductor did not remove it."""
+    clones = [op for op in ops if op.type.startswith("aten.clone") and op.inputs and op.outputs]
+    graphs = records.decode(bytes(kernels), _Level).graphs if kernels and clones else []
+    kept = {name for graph in graphs for kernel in graph.ops for name in kernel.origins}
+    for op in clones:
+        if op.name in kept or op.inputs[0].strides != op.outputs[0].strides:
+            force_setattr(op, "acts_as", "copy")

@@ -13,6 +13,8 @@ from harness.ir.model import EMPTY, Op, Region, RegionKind, Tensor
 from harness.ir.values import Value
 
 T = TypeVar("T")
+#: JSON has no such numbers, so they are text.
+NOT_FINITE = ("inf", "-inf", "nan")
 
 
 class _Tensor(msgspec.Struct):
@@ -161,7 +163,7 @@ def _check(tensor: _Tensor) -> None:
             raise HarnessError(f"the tensor {tensor.name!r} has a layout of another rank")
     if value := tensor.value:
         texts = {n for n in (*(value.elements or ()), *value.summary.values()) if type(n) is str}
-        if texts - {"inf", "-inf", "nan"}:
+        if texts.difference(NOT_FINITE):
             raise HarnessError(f"the tensor {tensor.name!r} has a value that is no number")
 
 

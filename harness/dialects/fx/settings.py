@@ -11,6 +11,21 @@ from harness.ir.dialect import Effect, Risk, Setting
 from harness.ir.events import EventKind
 from harness.ir.model import Op, Tensor
 
+DEFAULTS = {
+    "autocast": None,
+    "compile.backend": "inductor",
+    "compile.disable": False,
+    "compile.dynamic": None,
+    "compile.fullgraph": False,
+    "compile.mode": "default",
+    "torch.cudnn.benchmark": False,
+    "torch.cudnn.enabled": True,
+    "torch.default_dtype": "float32",
+    "torch.deterministic_algorithms": False,
+    "torch.float32_matmul_precision": "highest",
+    "torch.mkldnn.enabled": True,
+}
+
 _DYNAMIC = re.compile(r"compile\.dynamic|dynamo\.(assume_static_by_default|\w*dynamic_s\w+)")
 _RECOMPUTATION = re.compile(r"aot_autograd\.(activation_memory_budget\w*|\w*recompute\w*)")
 #: Those that only decide how the work is scheduled, laid out, launched or cached.

@@ -8,14 +8,36 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from harness.ir.model import Op
 from harness.ir.traits import Seeding, Traits, by_type
 
+_SDPA = (
+    *("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention"),
+    "fused_attention_overrideable",
+)
+_BOTH_PASSES = ("", "_backward")
+#: These run a random op so that it can be recomputed. Each has the op at this argument.
+_WRAPPERS = {
+    "higher_order.run_and_save_rng_state": 0,
+    "higher_order.run_with_rng_state": 1,
+    "higher_order.graphsafe_run_with_rng_state": 0,
+}
 _FAMILY_OF = by_type(
     matmul="aten.mm aten.addmm aten.bmm aten.baddbmm aten.addbmm aten.mv aten.addmv aten.dot "
-    "aten._int_mm aten._scaled_mm",
-    attention="aten._scaled_dot_product_flash_attention_for_cpu "
-    "aten._scaled_dot_product_flash_attention_for_cpu_backward",
-    convolution="aten.convolution aten.convolution_backward",
+    "aten._int_mm aten._scaled_mm aten._scaled_mm_v2 aten._addmm_activation aten._grouped_mm "
+    "aten._scaled_grouped_mm aten._weight_int8pack_mm aten._weight_int4pack_mm "
+    "aten._weight_int4pack_mm_for_cpu mkl._mkl_linear mkldnn._linear_pointwise",
+    attention=" ".join(
+        [
+            *(f"aten._scaled_dot_product_{kind}{end}" for kind in _SDPA for end in _BOTH_PASSES),
+            *(f"higher_order.flex_attention{end}" for end in _BOTH_PASSES),
+            "aten._flash_attention_forward aten._flash_attention_backward",
+            "aten._efficient_attention_forward aten._efficient_attention_backward",
+        ]
+    ),
+    convolution="aten.convolution aten.convolution_backward aten._convolution "
+    "aten.cudnn_convolution aten.convolution_overrideable aten._slow_conv2d_forward "
+    "mkldnn._convolution_pointwise",
     view="aten.view aten.reshape aten._unsafe_view aten.permute aten.t aten.transpose "
     "aten.squeeze aten.unsqueeze aten.alias aten.detach aten.clone aten.lift_fresh_copy",
     slice="aten.slice aten.select aten.split aten.split_with_sizes aten.unbind aten.cat "
@@ -63,3 +85,11 @@ def traits(op_type: str) -> Traits:
         all_reduces=family == "collective" and "all_reduce" in base,
         seeding=_SEEDING.get(base),
     )
+
+
+def work_of(op: Op) -> tuple[Traits, int]:
+    """The traits of the op that does the work, and the number of its first operand."""
+    at = _WRAPPERS.get(op.type)
+    if at is None:
+        return traits(op.type), 0
+    return traits(f"aten.{op.attributes.get(f'argument_{at}')}"), at + 1

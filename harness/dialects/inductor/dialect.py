@@ -10,6 +10,7 @@ import msgspec
 from harness.dialects.fx import records
 from harness.dialects.fx.dialect import Fx
 from harness.dialects.fx.reader import KERNELS
+from harness.dialects.inductor.health import RULES
 from harness.ir.dialect import AttributeRole, Dialect, Vocabulary
 from harness.ir.model import Op, OpGraph
 from harness.ir.traits import Traits
@@ -22,6 +23,8 @@ _OTHER_TYPES = (
     *("control.cond", "control.while_loop", "control.invoke_subgraph"),
     *("memory.concat", "memory.empty", "output"),
 )
+#: For any other family, most of the work is inside fused kernels, where no type shows it.
+_NEVER_FUSED = ("matmul", "convolution", "attention", "collective", "control")
 _ATTRIBUTES = frozenset({"ops", "bytes", "device", "in_place", "vectorised", "scalar_loops"})
 
 
@@ -32,16 +35,15 @@ class _Level(msgspec.Struct):
 @lru_cache(maxsize=None)
 def _traits(op_type: str) -> Traits:
     kind, _, operation = op_type.partition(".")
-    family = _FX.traits(operation).family if kind in _CALLS else "other"
+    family = _FX.traits(operation).family if kind in _CALLS else kind
     return Traits(
         op_type,
-        # A kernel does work, even if its op would be a view.
-        "control" if kind == "control" else "other" if family == "view" else family,
+        family if family in _NEVER_FUSED else "other",
         kind=kind,
         idle=kind in ("memory", "output"),
         commutative=True,  # The buffers that it reads are in no order.
         changes_dtype=True,
-        always_printed=("ops",),
+        always_printed=("bytes", "vectorised", "ops"),
     )
 
 
@@ -52,6 +54,7 @@ class Inductor(Dialect):
     runs_in_order = True
     noun = "kernel"
     incidental_attributes = frozenset({"bytes", "in_place", "vectorised", "scalar_loops"})
+    rules = RULES
 
     traits = staticmethod(_traits)
 
@@ -59,6 +62,8 @@ class Inductor(Dialect):
         graphs = records.decode(text, _Level).graphs
         for op in (op for graph in graphs for op in graph.ops if _traits(op.type).idle):
             op.scope, op.origins = "", ()  # It is none of a module's kernels.
+        for source in (each for graph in graphs if graph.backward for each in graph.sources):
+            source.role = source.role or "gradient"
         return OpGraph(records.ops_of(graphs), scheduled=True)
 
     @cached_property

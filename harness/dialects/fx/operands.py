@@ -1,9 +1,10 @@
-"""Ops that give back their operand, as it is or with its axes in another order."""
+"""What ops do with their operands: give one back as it is, permute it, or take a plain number."""
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Iterator, Sequence
 
+from harness.dialects.fx.records import NOT_FINITE
 from harness.ir.flow import earlier_forms
 from harness.ir.model import Op, Tensor
 
@@ -22,6 +23,14 @@ _COPIES = {
     *("aten.view", "aten.reshape", "aten._unsafe_view", "aten.squeeze"),
 }
 _FILLED = {"aten.full": "fill_value", "aten.full_like": "fill_value", "aten.scalar_tensor": "s"}
+#: The arguments in which a plain number can stand for a tensor.
+_NUMBERS = ("self", "other", "exponent", "value", "min", "max", *set(_FILLED.values()))
+
+
+def literals(op: Op) -> Iterator[float]:
+    for name, number in op.attributes.items():
+        if name in _NUMBERS and (isinstance(number, (int, float)) or number in NOT_FINITE):
+            yield float(number) if isinstance(number, str) else number
 
 
 def permutation(op: Op) -> Sequence[int] | None:
@@ -67,10 +76,10 @@ def _keeps(op: Op, position: int) -> bool:
         return False
     if len(op.inputs) == 1:
         return bool(op.attributes.get(name) == neutral)
-    return uniform(op.inputs[1 - position]) == neutral
+    return _uniform(op.inputs[1 - position]) == neutral
 
 
-def uniform(tensor: Tensor) -> object:
+def _uniform(tensor: Tensor) -> object:
     """The number that fills the tensor, or None."""
     tensor = earlier_forms(tensor)[-1]
     while tensor.producer and tensor.producer.traits.broadcasts and tensor.producer.inputs:
