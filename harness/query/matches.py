@@ -34,6 +34,10 @@ class Match:
             raise QueryError(f"{name!r} captured {len(things)} things. Use matches.ops({name!r}).")
         return things[0] if things else None
 
+    def latest(self, name: str) -> Any:
+        """For the library's own conditions, which a larger pattern may have met before."""
+        return self._captures[name][-1]
+
     def __repr__(self) -> str:
         return f"<Match of {len(self.ops)} ops, ending at {self.root!r}>"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from harness.dialects.fx import costs, operands, reader, settings
+from harness.dialects.fx import checkpoints, costs, operands, reader, settings
 from harness.dialects.fx.patterns import PATTERNS
 from harness.dialects.fx.traits import traits
 from harness.dialects.words import read_words
@@ -33,6 +33,7 @@ class Fx(Dialect):
     traits = staticmethod(traits)
     flops = staticmethod(costs.flops)
     has_unknown_cost = staticmethod(costs.has_unknown_cost)
+    is_checkpoint = staticmethod(checkpoints.is_checkpoint)
     literals = staticmethod(operands.literals)
     permutation = staticmethod(operands.permutation)
     unchanged_operand = staticmethod(operands.unchanged_operand)

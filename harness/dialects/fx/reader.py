@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from harness.dialects.fx import records
-from harness.dialects.fx.traits import work_of
+from harness.dialects.fx.traits import WRAPPERS, work_of
 from harness.errors import HarnessError
 from harness.ir.events import Event, EventKind
 from harness.ir.model import Op, OpGraph, Part
@@ -60,6 +60,7 @@ def read(text: bytes) -> OpGraph:
     ops = records.ops_of(capture.graphs)
     _note_wrapped_attention(ops)
     if version > 1:
+        _give_wrappers_scopes(ops)
         _note_copies(ops, capture.levels.get(KERNELS))
     return OpGraph(
         ops,
@@ -76,8 +77,16 @@ def read(text: bytes) -> OpGraph:
 
 def _note_wrapped_attention(ops: Sequence[Op]) -> None:
     for op in ops:
-        if op.type.endswith("_rng_state") and work_of(op)[0].family == "attention":
+        if op.type in WRAPPERS and work_of(op)[0].family == "attention":
             force_setattr(op, "acts_as", "attention")
+
+
+def _give_wrappers_scopes(ops: Sequence[Op]) -> None:
+    """A wrapper names no module, but the ops that pick out its results do."""
+    unplaced = {t: op for op in ops if op.type in WRAPPERS and not op.scope for t in op.outputs}
+    for op in ops if unplaced else ():
+        if op.scope and op.inputs and op.inputs[0] in unplaced:
+            force_setattr(unplaced.pop(op.inputs[0]), "scope", op.scope)
 
 
 def _note_copies(ops: Sequence[Op], kernels: msgspec.Raw | None) -> None:

@@ -15,9 +15,14 @@ _SDPA = (
     *("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention"),
     "fused_attention_overrideable",
 )
-_BOTH_PASSES = ("", "_backward")
+#: The forward ops that take a query, a key and a value.
+ATTENTION = (
+    *(f"aten._scaled_dot_product_{kind}" for kind in _SDPA),
+    *("aten._flash_attention_forward", "aten._efficient_attention_forward"),
+    "higher_order.flex_attention",
+)
 #: These run a random op so that it can be recomputed. Each has the op at this argument.
-_WRAPPERS = {
+WRAPPERS = {
     "higher_order.run_and_save_rng_state": 0,
     "higher_order.run_with_rng_state": 1,
     "higher_order.graphsafe_run_with_rng_state": 0,
@@ -27,14 +32,7 @@ _FAMILY_OF = by_type(
     "aten._int_mm aten._scaled_mm aten._scaled_mm_v2 aten._addmm_activation aten._grouped_mm "
     "aten._scaled_grouped_mm aten._weight_int8pack_mm aten._weight_int4pack_mm "
     "aten._weight_int4pack_mm_for_cpu mkl._mkl_linear mkldnn._linear_pointwise",
-    attention=" ".join(
-        [
-            *(f"aten._scaled_dot_product_{kind}{end}" for kind in _SDPA for end in _BOTH_PASSES),
-            *(f"higher_order.flex_attention{end}" for end in _BOTH_PASSES),
-            "aten._flash_attention_forward aten._flash_attention_backward",
-            "aten._efficient_attention_forward aten._efficient_attention_backward",
-        ]
-    ),
+    attention=" ".join(f"{name} {name.replace('_forward', '')}_backward" for name in ATTENTION),
     convolution="aten.convolution aten.convolution_backward aten._convolution "
     "aten.cudnn_convolution aten.convolution_overrideable aten._slow_conv2d_forward "
     "mkldnn._convolution_pointwise",
@@ -89,7 +87,7 @@ def traits(op_type: str) -> Traits:
 
 def work_of(op: Op) -> tuple[Traits, int]:
     """The traits of the op that does the work, and the number of its first operand."""
-    at = _WRAPPERS.get(op.type)
+    at = WRAPPERS.get(op.type)
     if at is None:
         return traits(op.type), 0
     return traits(f"aten.{op.attributes.get(f'argument_{at}')}"), at + 1

@@ -68,7 +68,8 @@ class Inductor(Dialect):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        ops = {_FX.traits(name).base_type for name in _FX.vocabulary.types} - {"output"}
+        types = _FX.vocabulary.types - {"output"}
+        ops = {_FX.traits(name).base_type.replace("higher_order.", "") for name in types}
         calls = (f"{kind}.{name}" for kind in _CALLS for name in ops)
         return Vocabulary(frozenset({*_OTHER_TYPES, *calls}), _ATTRIBUTES)
 

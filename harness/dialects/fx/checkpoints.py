@@ -1,0 +1,53 @@
+"""Which of the tensors that leave a `torch.utils.checkpoint` call are its checkpoints.
+
+A capture marks all that leave. Those include masks and position tables, which the compiler makes
+once for all layers, and the operands of a random op, which it wraps so that it can be run again.
+"""
+
+from __future__ import annotations
+
+from typing import Callable, Iterator
+
+from harness.dialects.fx.traits import WRAPPERS
+from harness.ir.model import Op, Tensor, item_size
+
+
+def is_checkpoint(op: Op) -> bool:
+    marked = (tensor for tensor in op.outputs if tensor.role == "checkpoint")
+    return any(not _only_feeds_wrappers(each) and _is_activation(each) for each in marked)
+
+
+def _only_feeds_wrappers(tensor: Tensor) -> bool:
+    return {op.type in WRAPPERS for op in tensor.consumers if not op.backward} == {True}
+
+
+def _is_activation(tensor: Tensor) -> bool:
+    """Whether it is computed from the model's data, or from what that looks up."""
+    for each in _ancestors(tensor, _holds_data):
+        if each.producer is None and _is_given(each):
+            return True
+        if each.producer and each.producer.family == "gather":
+            indices = (index for index in each.producer.inputs if not _holds_data(index))
+            if any(_is_given(x) for index in indices for x in _ancestors(index, lambda _: True)):
+                return True
+    return False
+
+
+def _ancestors(tensor: Tensor, follow: Callable[[Tensor], bool]) -> Iterator[Tensor]:
+    waiting, seen = [tensor], {tensor}
+    while waiting:
+        yield (each := waiting.pop())
+        new = set(filter(follow, each.producer.inputs if each.producer else ())) - seen
+        seen |= new
+        waiting += new
+
+
+def _holds_data(tensor: Tensor) -> bool:
+    """Masks and positions are booleans and wide integers. Images can be bytes."""
+    dtype = tensor.dtype or "float"
+    return dtype != "bool" and ("int" not in dtype or item_size(dtype) == 1)
+
+
+def _is_given(tensor: Tensor) -> bool:
+    """An input, or what eager code made after a graph break."""
+    return tensor.producer is None and tensor.role in ("input", "") and tensor.value is None
