@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Iterator
 from zlib import crc32
 
+from harness.ir.costs import runs
 from harness.ir.model import Op, Part, Stash
 from harness.ir.printing import form
 from harness.ir.program import Program
@@ -17,7 +18,7 @@ _LONGEST_REASON = 160
 
 def summary(program: Program) -> str:
     """Generated names are left out: they change without meaning."""
-    totals = statistics(program).totals
+    totals = _totals(program)
     lines = [f"{name.replace('_', ' ')}: {total:,}" for name, total in totals.items() if total]
     if program.graph_breaks:
         lines.append(f"graph breaks: {program.graph_breaks}")
@@ -32,6 +33,17 @@ def summary(program: Program) -> str:
     settings = [f"  {name} = {program.settings[name]!r}" for name in chosen]
     lines += ["", "settings:", *settings] if settings else []
     return "".join(printable(line) + "\n" for line in lines)
+
+
+def _totals(program: Program) -> dict[str, int]:
+    totals = statistics(program).totals
+    # The summaries that are stored with older captures leave fused attention out, and stay valid.
+    for op in program.ops if Part.LAYOUTS in program.missing else ():
+        if op.family == "attention":
+            flops = runs(op) * program.dialect.flops(op)
+            totals["flops"] -= flops
+            totals["recomputed_flops"] -= flops * op.recomputed
+    return totals
 
 
 def _stash(stash: Stash) -> str:

@@ -7,8 +7,11 @@ import sys
 import pytest
 
 from harness.dialects import load
-from harness.ir.stats import statistics
+from harness.ir.liveness import live_bytes, peak
+from harness.ir.stats import PEAK, statistics
+from harness.report.stats_text import stats_text
 from tests.ir.test_reading import op
+from tests.query.programs import LLAMA, captured, edited_capture
 from tests.recordings import BASELINES, CASES, recording
 
 FP32, FP16 = 4, 2
@@ -118,3 +121,55 @@ def test_networkx_and_pandas_views_agree(cli):
     assert [kind for _, kind in graph.nodes("type")] == list(ops["type"])
     assert graph.size() == tensors.dropna(subset="producer")["consumers"].map(len).sum()
     assert ops.groupby("stage")["flops"].sum().sum() == totals("bert-checkpoint")["flops"]
+
+
+def torch_totals(name):
+    return statistics(captured(name)).totals
+
+
+def test_losing_fused_attention_costs_bytes_and_no_flops():
+    fused, unfused = torch_totals("attention-fused"), torch_totals("attention-unfused")
+    assert fused["flops"] == unfused["flops"] > 0
+    assert (fused["kernels"], unfused["kernels"]) == (1, 4)
+    assert unfused["moved_bytes"] > fused["moved_bytes"]
+
+
+def test_both_levels_of_llama_have_the_flops_of_its_configuration():
+    tokens, hidden, length = 2 * 16, 64, 16
+    projections, block = hidden * (2 * hidden + 2 * 32), hidden * 128
+    dense = 2 * tokens * (2 * (projections + 3 * block) + block)
+    recomputed = 2 * tokens * 2 * (projections + 2 * block)
+    # Two products in each forward run, and five in the backward one.
+    attention = 2 * (2 + 2 + 5) * 2 * tokens * length * hidden
+    for level in (captured(LLAMA), captured(LLAMA).levels["kernels"]):
+        assert statistics(level).totals["flops"] == 3 * dense + recomputed + attention
+
+
+def test_the_peak_follows_the_order_of_the_kernels():
+    wide = 4096 * 1024 * FP32
+    for name, live in (("wide_layers-in_turn", 1), ("wide_layers-all_at_once", 8)):
+        found = peak(captured(name))
+        assert [tensor.bytes for tensor in found.tensors].count(wide) == live
+        assert found.tensors[0].bytes == wide
+        assert found.bytes == sum(t.bytes for t in found.tensors) == torch_totals(name)[PEAK]
+
+
+def test_every_gradient_is_live_at_the_end_of_a_step():
+    llama = captured(LLAMA)
+    assert live_bytes(llama.levels["kernels"])[-1] > 2 * sum(llama.trained().values("bytes"))
+
+
+def test_a_clone_that_changes_the_layout_is_a_copy():
+    program = captured("convolutions-contiguous")
+    assert program.select(family="copy").one().base_type == "aten.clone"
+    assert not program.select(family="view")
+    assert program.copies().bytes == statistics(program).totals["copied_bytes"] == 16 * 14**2 * FP32
+
+
+def test_an_op_of_ones_own_has_an_unknown_cost():
+    def replace(capture):
+        capture["graphs"][0]["ops"][0]["type"] = "mine.scan.default"
+
+    program = edited_capture("norm_softmax-fused", replace)
+    assert "Of unknown cost, and not in the FLOPs: 1 mine.scan.default" in stats_text(program)
+    assert not statistics(captured(LLAMA)).unknown_costs

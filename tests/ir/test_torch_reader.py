@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.dialects import DIALECTS
 from harness.errors import HarnessError
+from harness.ir.dialect import Effect
 from harness.ir.stats import statistics
+from tests.query.programs import LLAMA, captured, edited_capture
 
 FOLDER = Path(__file__).parent
 
@@ -81,3 +84,87 @@ def test_a_damaged_capture_is_refused_with_the_cause(damage, message):
 def test_a_truncated_capture_is_refused():
     with pytest.raises(HarnessError, match="truncated"):
         harness.load(text("checkpoint")[:5000])
+
+
+def test_format_1_misses_all_but_its_ops(without):
+    assert set(without.missing) == {"settings", "values", "layouts", "events", "kernels"}
+    assert not captured(LLAMA).missing
+
+
+def test_format_2_names_modules_ties_and_gradients():
+    llama = captured(LLAMA)
+    assert llama.modules["model/layers/1/mlp"] == "LlamaMLP"
+    assert [tensor.also for tensor in llama.tensors if tensor.also] == [("lm_head.weight",)]
+    gradients = {name for tensor in llama.tensors for name in tensor.gradient_of}
+    assert gradients == set(llama.trained().values("name"))
+
+
+def first_kernel(capture):
+    return capture["levels"]["kernels"]["graphs"][0]["ops"][0]
+
+
+@pytest.mark.parametrize(
+    "damage, message",
+    [
+        (lambda c: first_kernel(c)["outputs"]["0"].update(shares=["lost"]), "lives in 'lost'"),
+        (lambda c: first_kernel(c)["outputs"]["0"].update(shape=[1] * 65), "limit of 64"),
+        (lambda c: first_op(c)["outputs"]["0"].update(strides=[1] * 9), "another rank"),
+        (lambda c: first_op(c)["outputs"]["0"].update(value={"elements": ["x"]}), "no number"),
+        (lambda c: c["levels"].update(kernels=[]), "not PyTorch IR"),
+    ],
+)
+def test_damage_to_what_format_2_adds_is_refused(damage, message):
+    with pytest.raises(HarnessError, match=message):
+        edited_capture("norm_softmax-fused", damage)
+
+
+def one_op(op_type, attributes=(), *, filled=None, shape=(2, 2), dtype="float32"):
+    """It reads `x`, after a constant that is `filled` with a number if one is given."""
+    x = {"name": "x", "shape": [2, 2], "dtype": "float32"}
+    sources = [x] if filled is None else [{"name": "c", "value": {"elements": [filled]}}, x]
+    op = {
+        "type": op_type,
+        "name": "y",
+        "inputs": dict(enumerate(source["name"] for source in sources)),
+        "outputs": {0: {"name": "y", "shape": shape, "dtype": dtype}},
+        "attributes": dict(attributes),
+    }
+    graph = {"name": "", "backward": False, "sources": sources, "saved": [], "ops": [op]}
+    return harness.load({"ir_harness_torch": 2, "graph_breaks": 0, "graphs": [graph]}).ops[0]
+
+
+@pytest.mark.parametrize(
+    "op, position",
+    [
+        (one_op("aten.add.Tensor", {"other": 0}), 0),
+        (one_op("aten.add.Tensor", {"other": 1e-12}), None),
+        (one_op("aten.add.Tensor", filled=0), 1),
+        (one_op("aten.add.Tensor", {"alpha": 2}, filled=0), None),
+        (one_op("aten.sub.Tensor", filled=0), None),
+        (one_op("aten.mul.Tensor", filled=1), 1),
+        (one_op("aten.mul.Tensor", {"other": 1}, dtype="float64"), None),
+        (one_op("aten.div.Tensor", {"other": 1.0}), 0),
+        (one_op("aten.div.Tensor_mode", {"other": 1, "rounding_mode": "floor"}), None),
+        (one_op("aten.pow.Tensor_Scalar", {"exponent": 1}), 0),
+        (one_op("prims.convert_element_type.default"), 0),
+        (one_op("aten.clone.default"), 0),
+        (one_op("aten.expand.default", shape=(3, 2, 2)), None),
+        (one_op("aten.permute.default", {"dims": [1, 0]}), None),
+        (one_op("aten.permute.default", {"dims": [0, -1]}), 0),
+    ],
+)
+def test_ops_that_change_nothing(op, position):
+    assert DIALECTS["fx"].unchanged_operand(op) == position
+
+
+def test_a_setting_explains_only_what_follows_from_it():
+    def explains(name, *ops):
+        return DIALECTS["fx"].setting(name).explains(Effect(ops, frozenset(), (), False))
+
+    wide, narrow = (one_op("aten.relu.default", dtype=dtype) for dtype in ("float32", "bfloat16"))
+    assert explains("autocast", wide, narrow, one_op("prims.convert_element_type.default"))
+    assert not explains("autocast", wide, one_op("aten.tanh.default", dtype="bfloat16"))
+    assert not explains("compile.dynamic", wide, narrow)
+    fusion = DIALECTS["fx"].setting("inductor.max_fusion_size")
+    assert (fusion.risk, fusion.levels) == ("cost", ("kernels",))
+    assert DIALECTS["fx"].setting("inductor.cpp.enable_unsafe_math_opt_flag").risk == "results"

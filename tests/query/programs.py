@@ -1,5 +1,6 @@
 """Real recordings with the query methods, and small programs written for one test."""
 
+import gzip
 import json
 from functools import lru_cache
 from pathlib import Path
@@ -49,3 +50,23 @@ def written(*lines, dtypes=None, attributes=None):
 
 def small(*lines, **details):
     return harness.load(written(*lines, **details), scheduled=True)
+
+
+@lru_cache(maxsize=None)
+def captured(name):
+    """A real `torch.compile` capture in format 2."""
+    return harness.load(capture_path(name))
+
+
+def capture_path(name):
+    return Path(__file__).parents[1] / f"ir/data/torch/{name}.json.gz"
+
+
+def edited_capture(name, edit):
+    capture = json.loads(gzip.decompress(capture_path(name).read_bytes()))
+    edit(capture)
+    return harness.load(json.dumps(capture))
+
+
+#: Two layers with tied embeddings and checkpoints, training under autocast with AdamW.
+LLAMA = "llama-training-checkpointed-autocast-2.13"

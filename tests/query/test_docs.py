@@ -12,7 +12,7 @@ import harness
 from harness.query import library, queryable
 from harness.query.conditions import _CONDITIONS
 from harness.query.health import RULES
-from tests.query.programs import real
+from tests.query.programs import LLAMA, captured, real
 from tests.recordings import CASES, recording, recording_text
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +29,7 @@ def blocks(text, language):
 def programs():
     before = recording("3.4", "bert-no_checkpoint")
     bert = queryable(recording("3.4", "bert-checkpoint"), baseline=lambda: before)
-    return {"bert": bert, "split_qkv": real("attention-split_qkv")}
+    return {"bert": bert, "split_qkv": real("attention-split_qkv"), "llama": captured(LLAMA)}
 
 
 @pytest.mark.parametrize("code", blocks(INVARIANTS, "python"), ids=lambda code: code[:40])
