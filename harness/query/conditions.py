@@ -197,8 +197,19 @@ def _scope(program: IndexedProgram, wanted: Any) -> Test:
 
 
 def _source(program: IndexedProgram, wanted: Any) -> Test:
+    """A compiler may give the module's class, `LayerNorm`, for the function, `layer_norm`."""
     sources = program._values_of("source")
-    return _on(lambda op: op.source, name_test("source", wanted, sources, tail=r"(\(.*)?"))
+    functions = {source.partition("(")[0] for source in sources}
+    spellings = [
+        name
+        for one in several(wanted)
+        for name in [each for each in functions if _folded(each) == _folded(str(one))] or [one]
+    ]
+    return _on(lambda op: op.source, name_test("source", spellings, sources, tail=r"(\(.*)?"))
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "")
 
 
 def _value(program: IndexedProgram, wanted: Any) -> Test:

@@ -138,7 +138,8 @@ def test_both_levels_of_llama_have_the_flops_of_its_configuration():
     tokens, hidden, length = 2 * 16, 64, 16
     projections, block = hidden * (2 * hidden + 2 * 32), hidden * 128
     dense = 2 * tokens * (2 * (projections + 3 * block) + block)
-    recomputed = 2 * tokens * 2 * (projections + 2 * block)
+    # The first layer's result is kept, so its last product does not run again.
+    recomputed = 2 * tokens * (2 * (projections + 3 * block) - block)
     # Two products in each forward run, and five in the backward one.
     attention = 2 * (2 + 2 + 5) * 2 * tokens * length * hidden
     for level in (captured(LLAMA), captured(LLAMA).levels["kernels"]):

@@ -100,12 +100,12 @@ def first(records, key):
 
 
 def sources(capture):
-    return capture["graphs"][0]["sources"]
+    return [source for graph in capture["graphs"] for source in graph["sources"]]
 
 
 def a_kernel(capture):
-    ops = capture["levels"]["kernels"]["graphs"][0]["ops"]
-    return first([op["attributes"] for op in ops], "vectorised")
+    ops = [op for graph in capture["levels"]["kernels"]["graphs"] for op in graph["ops"]]
+    return first([op.get("attributes", {}) for op in ops], "vectorised")
 
 
 @pytest.mark.parametrize(

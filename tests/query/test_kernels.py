@@ -23,11 +23,12 @@ def test_a_module_has_every_kernel_that_does_some_of_its_work():
 def test_kernels_by_the_ops_that_they_came_from():
     llama, kernels = captured(LLAMA), kernels_of(LLAMA)
     products = llama.select(family="matmul")
-    assert kernels.select(computes=products) == kernels.select("library.aten.mm")
-    assert len(kernels.select(computes="aten.mm")) == len(products)
+    assert kernels.select(computes=products) == kernels.select(computes="aten.mm")
+    assert len(kernels.select("library", computes=products)) == len(products)
     assert len(kernels.select(source="silu", during="forward")) == 2
     assert len(kernels.select(value=1e-6, during="forward")) == 5
-    assert len(kernels.select("library", during="recomputed")) == 2 * 6
+    recomputed = products.select(during="recomputed")
+    assert len(kernels.select("library", during="recomputed")) == len(recomputed) > 0
 
 
 def test_attention_is_all_that_falls_back():
