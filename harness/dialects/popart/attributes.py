@@ -24,8 +24,10 @@ _SHAPES = re.compile(
     r"|__(batchsize|inputShape|kernelShape|num(In|Out)ChannelsPerGroup)\[\d+\]"
     r"|baseStrides|creator(SpatialK|Strides)"
 )
+_TUNING = ("__available_memory", "available_memory_proportion", "schedulePriority", "tileSet")
 _ROLES = {
     **dict.fromkeys(("axes", "axis", "dim", "dims"), AttributeRole.AXES),
+    **dict.fromkeys(_TUNING, AttributeRole.TUNING),
     "dtype": AttributeRole.DTYPE,
     "recomputetype": AttributeRole.RECOMPUTATION,
     "stashSize": AttributeRole.STASH_DEPTH,
@@ -62,6 +64,11 @@ def harmless(changes: Sequence[Change], op: Op) -> Iterator[Harmless]:
             yield Harmless((change,), symmetric=True)
         if name == "group_size" and set(values) == {None, "1"} and "Gather" in op.type:
             yield Harmless((change,))
+    # A Slice writes `_starts` where its in-place variant writes `starts`.
+    swapped = tuple(c for c in changes if (f"_{c[0]}", c[2], c[1]) in changes and None in c)
+    if swapped:
+        partners = [(f"_{name}", new, old) for name, old, new in swapped]
+        yield Harmless((*swapped, *partners), symmetric=True)
     renamed = tuple(c for c in changes if c[0] in _GROUPING and None in c)
     if len(renamed) == 2 and (renamed[0][1] is None) != (renamed[1][1] is None):
         group, grouping = (re.findall(r"\d+", one or other or "") for _, one, other in renamed)

@@ -78,21 +78,30 @@ def _inline_with_values(graphs: Graphs, capture: _Capture) -> OpGraph:
     exacts = [_frozen(msgspec.json.decode(text)) for text in numbers]
     produced = {tensor for op in graph.ops for tensor in op.outputs}
     values = capture.values or {}
+    # Ops that shared their attributes still do, so that a diff looks at each set once.
+    shared: dict[Any, tuple[Any, ...]] = {}
     for op in graph.ops:
-        exact = dict(exacts[op.attributes[_MARK]]) if _MARK in op.attributes else {}
+        formulas = {}
         for index, tensor in zip(op.input_indices, op.inputs):
             if tensor not in produced:
                 name = _name_as_written(tensor, op)
                 force_setattr(tensor, "value", tensor.value or values.get(name))
                 if name in capture.formulas:
-                    exact[f"input {index}"] = capture.formulas[name]
-        if exact:
-            written = {key: value for key, value in op.attributes.items() if key != _MARK}
-            merged = dict(sorted({**written, **exact}.items()))
-            force_setattr(op, "attributes", MappingProxyType(merged))
-            force_setattr(op, "written", MappingProxyType(written))
-            force_setattr(op, "exact", frozenset(exact))
+                    formulas[f"input {index}"] = capture.formulas[name]
+        if formulas or _MARK in op.attributes:
+            key = id(op.attributes), *formulas.items()
+            if key not in shared:
+                exact = exacts[op.attributes[_MARK]] if _MARK in op.attributes else {}
+                shared[key] = *_merged(op.attributes, {**exact, **formulas}), op.attributes
+            for field, value in zip(("attributes", "written", "exact"), shared[key]):
+                force_setattr(op, field, value)
     return graph
+
+
+def _merged(marked: Mapping[str, Any], exact: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    written = {key: value for key, value in marked.items() if key != _MARK}
+    merged = dict(sorted({**written, **exact}.items()))
+    return MappingProxyType(merged), MappingProxyType(written), frozenset(exact)
 
 
 def _name_as_written(tensor: Tensor, reader: Op) -> str:

@@ -19,6 +19,7 @@ from harness.ir.traits import Updates
 
 _CHECKPOINT_NAME = re.compile(r"(^|/)Checkpoint(:[^/]*)?$")
 _CONSTANT_NAME = re.compile(r"(^|/)Constant(:\d+|/|$)")
+_GENERATED_NAME = re.compile(r":\d|(^|/)Constant(/|$)")
 # A temporary's number, and the names of patterns.
 _NAME_NOISE = re.compile(r"__t\d+|_onnxtoonnxd_\d+|:InPlace")
 _CARRYING = ("view", "slice", "copy", "collective")
@@ -118,6 +119,10 @@ class Popart(Dialect):
     def is_constant(self, tensor: Tensor) -> bool:
         """PopART does not mark constants, but the builder names them after their op."""
         return tensor.value is not None or bool(_CONSTANT_NAME.search(tensor.name))
+
+    def has_generated_name(self, tensor: Tensor) -> bool:
+        """The builder's names end in an output's number, and a buffer's is its author's."""
+        return self.is_constant(tensor) and bool(_GENERATED_NAME.search(tensor.name))
 
     def is_derived(self, tensor: Tensor) -> bool:
         return "___" in tensor.name

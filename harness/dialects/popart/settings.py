@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from harness.ir.dialect import Effect, Risk, Setting
 from harness.ir.model import Op
+from harness.text import plural
 
 #: What the compiler multiplies gradients and updates by. SGD folds several values into each.
 _FACTORS = r"scale(_[01])?|const (factor|(dampening|weight decay) scale factor|scaled .*)|init\w+"
@@ -15,6 +16,17 @@ _FOLDED = r"scaled\w+|\w+ScaleFactor\d|\w+GradientScaling"
 _COLLECTIVES = r"\w*Replicated\w+"
 #: They come and go with the ops beside them, and alone account for nothing but themselves.
 _INCIDENTAL = re.compile(r"Reshape|Identity|Cast|IpuCopy")
+_STORED = {
+    "accumulator": "accumulators are",
+    "activation": "activations are",
+    "optimizer": "optimiser state is",
+    "weight": "weights are",
+}
+_LOCATION = re.compile(
+    r"({0})(?:State)?TensorLocationSettings\.location\.storage|location_({0})\.onChip".format(
+        "|".join(_STORED)
+    )
+)
 
 
 class _Meaning(NamedTuple):
@@ -122,7 +134,12 @@ _MEANINGS = (
         r"enableOutlining\w*|outline\w+|subgraphCopyingStrategy", "outlining", Risk.COST,
         rearranges=True,
     ),
-    _Meaning(r"patterns\.(InPlace|UpdateInplace\w+)", risk=Risk.COST, rearranges=True),
+    # An in-place variant writes fewer attributes, and stands for a view's gradient too.
+    _Meaning(
+        r"patterns\.(InPlace|UpdateInplace\w+)", risk=Risk.COST, rearranges=True,
+        attributes="perm",
+        types="Pad|Transpose|(Reshape|Slice|Transpose)Grad",
+    ),
     _Meaning(
         r"patterns\.\w*SoftmaxGradDirect", types=r"Nll\w*|SoftmaxGrad\w*", rearranges=True
     ),
@@ -143,4 +160,15 @@ _MEANINGS = (
 def setting(name: str) -> Setting:
     meaning = next((m for m in _MEANINGS if re.fullmatch(m.names, name)), _Meaning(name))
     own = name[: -len(".isConst")] if name.endswith(".isConst") else name
-    return Setting(meaning.topic or own, meaning.risk, meaning.explains)
+    return Setting(meaning.topic or own, meaning.risk, meaning.explains, says=partial(_says, name))
+
+
+def _says(name: str, old: Any, new: Any) -> str:
+    if name.endswith(".isConst") and None not in (old, new):
+        return f"{name[: -len('.isConst')]} is now {'constant' if new else 'variable'}"
+    if name in ("replicatedGraphCount", "replication_factor") and old and new:
+        return f"{plural(old, 'replica')} became {new}"
+    if location := _LOCATION.fullmatch(name):
+        where = "on chip" if new in ("OnChip", 1, None) else "off chip"
+        return f"{_STORED[location[1] or location[2]]} now {where}"
+    return ""
