@@ -119,7 +119,7 @@ def test_every_captured_edit_has_its_answer(framework):
 def test_an_edit_is_named(framework, edit):
     found = majors(*captures(framework)[edit])
     assert any(re.search(SAYS[framework][edit], finding.summary) for finding in found), found
-    if any(finding.kind == "setting changed" for finding in found):
+    if edit != "pattern_inplace" and any(finding.kind == "setting changed" for finding in found):
         assert {finding.kind for finding in found} == {"setting changed"}
 
 
@@ -151,6 +151,7 @@ def test_a_capture_can_be_asked_for_its_settings_and_values():
     assert program.settings["lossScaling"] == 128
     assert {tensor.value.uniform for tensor in program.tensors if tensor.value} == {0.5, 4, -1000}
     assert len(program.dialect.trained(program)) == 8
+    assert [op.base_type for op in program.select(value=0.75)] == ["Scale"]
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ _NAME_NOISE = re.compile(r"__t\d+|_onnxtoonnxd_\d+|:InPlace")
 _CARRYING = ("view", "slice", "copy", "collective")
 #: The number that changes nothing, and the operands that it may be.
 _NEUTRAL = {"Add": (0, (0, 1)), "Mul": (1, (0, 1)), "Sub": (0, (1,)), "Div": (1, (1,))}
+_LITERALS = {"Scale": ("scale",), "BinaryConstScalar": ("value",)}
 _NOT_TYPES = {
     "Call": "Calls are inlined, so no op has the type 'Call'. Use calls().",
     "Checkpoint": "No op has the type 'Checkpoint'. Use checkpoints().",
@@ -92,6 +93,11 @@ class Popart(Dialect):
     def permutation(self, op: Op) -> Sequence[int] | None:
         permutation = op.attributes.get("perm")
         return permutation if op.traits.permutes and isinstance(permutation, tuple) else None
+
+    def literals(self, op: Op) -> Sequence[float]:
+        """Only the model's own: the factors that the compiler adds are rounded to six decimals."""
+        names = op.exact.intersection(_LITERALS.get(op.base_type, ()))
+        return [float(op.attributes[name]) for name in names]
 
     def unchanged_operand(self, op: Op) -> int | None:
         if op.base_type == "Scale":  # Six decimals would hide a small change.
