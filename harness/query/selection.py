@@ -8,7 +8,7 @@ from typing import Any, Callable, Hashable, Iterable, Set
 from harness.errors import QueryError
 from harness.ir import flow
 from harness.ir.criteria import Criteria
-from harness.ir.model import Op
+from harness.ir.model import Op, Part
 from harness.ir.printing import form, mention, place, placement
 from harness.query.answers import MAX_GROUPS, Found, Verdict, abridged, joined
 from harness.query.conditions import dtype_of, graph_of, matching_ops, name_of, op_tests, shape_of
@@ -182,8 +182,10 @@ class Ops(Found[Op]):
         return op_fields(self._program)
 
     def _reader(self, key: str | Callable[[Op], Any]) -> Callable[[Op], Any]:
-        if key == "value" and key in self._program.dialect.vocabulary.attributes:
-            return lambda op: op.attributes.get(key)  # The attribute had the name first.
+        if key == "value":  # An attribute has this name too, and comes first.
+            captured = Part.VALUES not in self._program.missing
+            read = super()._reader(key)
+            return lambda op: op.attributes.get(key, (read(op) or None) if captured else None)
         if callable(key) or key in self._fields():
             return super()._reader(key)
         check_attribute(self._program, key, also=self._fields())

@@ -41,6 +41,9 @@ def test_values_of_buffers_and_plain_numbers():
     assert not llama.select(value=[500_000 ** (-index / 8) for index in range(8)])
     assert llama.select("aten.add", value=1e-6).all(scope="*norm")
     assert not llama.select(value=1.2e-6)
+    assert llama.select("aten.add", scope="model/norm", during="forward").values("value") == [
+        [1e-6]
+    ]
     assert llama.select("aten.where", value=float("-inf")).all(scope="*self_attn")
     assert len(llama.select("aten.mm", source="linear", during="forward")) == 2 * 7 + 1
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.ir.stats import statistics
 from harness.query import QueryError, queryable
 from harness.query.health import examine
 from tests.query.programs import LLAMA, capture_path, captured, edited_capture, real, torch_bert
@@ -81,6 +82,20 @@ def test_a_failure_is_explained_by_the_baselines_kernels():
     )
     found = now.levels["kernels"].select(computes=now.select(scope="1"))
     assert "The baseline has 1:" in found.explain()
+
+
+def test_a_conditional_has_its_branches_kernels():
+    program = captured("custom_op_and_branch")
+    kernels = program.levels["kernels"]
+    assert [region.kind for region in kernels.regions] == ["branch", "branch"]
+    assert kernels.select("control.cond").one() is kernels.select("library").one().region.owner
+    assert statistics(program).unknown_costs == {"mine.twice.default": 1}
+    assert statistics(kernels).unknown_costs == {"fallback.mine.twice": 1, "library.aten.mm": 1}
+
+
+def test_frozen_weights_cost_the_same_flops():
+    convolution, dense = 2 * 64 * 4 * 4 * 9, 2 * 256 * 8
+    assert statistics(captured("frozen")).totals["flops"] == 2 * (convolution + dense)
 
 
 def test_commands_take_a_level(cli):

@@ -20,6 +20,8 @@ COUNTS = {
     "gpt2-training-2.13": {**STACK, **TIED, "fused_qkv": LAYERS, "sparse_accumulate": 2},
     "phi3-inference-2.13": {**STACK, **TIED, "fused_qkv": LAYERS},
     "vit-inference-bfloat16-2.14": STACK,
+    # Attention and the feed-forward block are side by side, with one norm.
+    "cohere-inference-eager-2.14": {**STACK, **TIED, "residual_norm": LAYERS},
     # Each stack looks up the shared words, and position biases of its own.
     "t5-training-eager-2.14": {**TWO_STACKS, "tied_gather": 2, "sparse_accumulate": 4},
     "whisper-training-2.13": {**TWO_STACKS, **TIED, "sparse_accumulate": 2},

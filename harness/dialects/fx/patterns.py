@@ -155,7 +155,9 @@ def _width(tensor: Tensor) -> tuple[int, ...]:
 
 def _residual_norm() -> Pattern:
     x = value()
-    total = op("aten.add", x.named("input"), value(after=x)).named("add")
+    # Two branches side by side are added one after the other.
+    so_far = x.named("input") | op("aten.add", x.named("input"))
+    total = op("aten.add", so_far, value(after=x)).named("add")
     # Where the shape changes, the shortcut is a normalised convolution of x.
     pooled = optional(op("aten.avg_pool2d", _cast(x.named("input"))))
     shortcut = x.named("input") | _affine(_norm(op("aten.convolution", pooled)))

@@ -31,7 +31,7 @@ _FAMILY_OF = by_type(
     matmul="aten.mm aten.addmm aten.bmm aten.baddbmm aten.addbmm aten.mv aten.addmv aten.dot "
     "aten._int_mm aten._scaled_mm aten._scaled_mm_v2 aten._addmm_activation aten._grouped_mm "
     "aten._scaled_grouped_mm aten._weight_int8pack_mm aten._weight_int4pack_mm "
-    "aten._weight_int4pack_mm_for_cpu mkl._mkl_linear mkldnn._linear_pointwise",
+    "aten._weight_int4pack_mm_for_cpu mkl._mkl_linear python._mkl_linear mkldnn._linear_pointwise",
     attention=" ".join(f"{name} {name.replace('_forward', '')}_backward" for name in ATTENTION),
     convolution="aten.convolution aten.convolution_backward aten._convolution "
     "aten.cudnn_convolution aten.convolution_overrideable aten._slow_conv2d_forward "

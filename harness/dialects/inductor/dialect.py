@@ -23,6 +23,12 @@ _OTHER_TYPES = (
     *("control.cond", "control.while_loop", "control.invoke_subgraph"),
     *("memory.concat", "memory.empty", "output"),
 )
+#: Some releases of Inductor name these by their classes.
+_CLASS_NAMES = {
+    "control.Conditional": "control.cond",
+    "control.WhileLoop": "control.while_loop",
+    "control.InvokeSubgraph": "control.invoke_subgraph",
+}
 #: For any other family, most of the work is inside fused kernels, where no type shows it.
 _NEVER_FUSED = ("matmul", "convolution", "attention", "collective", "control")
 _ATTRIBUTES = frozenset({"ops", "bytes", "device", "in_place", "vectorised", "scalar_loops"})
@@ -60,8 +66,12 @@ class Inductor(Dialect):
 
     def read(self, text: bytes) -> OpGraph:
         graphs = records.decode(text, _Level).graphs
-        for op in (op for graph in graphs for op in graph.ops if _traits(op.type).idle):
-            op.scope, op.origins = "", ()  # It is none of a module's kernels.
+        ops = [op for graph in graphs for op in graph.ops]
+        for op in ops:
+            ops += (inner for body in op.bodies for inner in body.ops)
+            op.type = _CLASS_NAMES.get(op.type, op.type)
+            if _traits(op.type).idle:
+                op.scope, op.origins = "", ()  # It is none of a module's kernels.
         for source in (each for graph in graphs if graph.backward for each in graph.sources):
             source.role = source.role or "gradient"
         return OpGraph(records.ops_of(graphs), scheduled=True)
@@ -79,7 +89,9 @@ class Inductor(Dialect):
         return 0 if is_loop else sum(map(_FX.flops, op.computes))
 
     def has_unknown_cost(self, op: Op) -> bool:
-        return op.traits.kind in _CALLS and any(map(_FX.has_unknown_cost, op.computes))
+        """A call in a branch or a loop has no origins to tell its cost."""
+        unknown = not op.computes or any(map(_FX.has_unknown_cost, op.computes))
+        return op.traits.kind in _CALLS and unknown
 
     def moved_bytes(self, op: Op) -> int:
         moved = op.attributes.get("bytes")
