@@ -107,8 +107,8 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
             QueryError: No tensor has that name, or the capture does not tell what is trained.
 
         Example:
-            >>> len(bert.select(family="optimizer")) > 0
-            True
+            >>> len(bert.trained())
+            47
         """
         first = self._first_level or self
         weights = first.dialect.trained(first)
