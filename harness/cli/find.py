@@ -100,8 +100,6 @@ def _attribute(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise HarnessError(f"--attribute looks like axis=0, not {text!r}")
-    if value.lower() in ("true", "false"):
-        return name, value.lower() == "true"
     return name, value_of(value.replace(",", " ") if value.startswith("[") else value)
 
 

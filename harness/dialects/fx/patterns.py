@@ -104,7 +104,7 @@ def _sums_by_the_softmax(match: Any) -> bool:
 def _fused_qkv() -> Pattern:
     projection = _biased(_dense(value().named("input")).named("projection"))
     split = op(_SPLIT, projection)
-    # Rotary positions, a norm of each head, and keys repeated for grouped queries.
+    # Rotary positions, scaling, and keys repeated for grouped queries.
     between = (*_LINEAR, *_CUT, *_aten("cat expand"))
     return _attention(*(_then(between, op(_CUT, projection) | split) for _ in range(3)))
 
