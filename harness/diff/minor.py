@@ -103,6 +103,8 @@ def describe_copies(pairing: Pairing, views: Rewrite, others: Sequence[Draft]) -
     draft = Draft(
         kind, ("in memory", sorted(type_counts(graph, nodes))), summary, sites, is_new=True
     )
+    # Views that now give other elements have a finding, which has taken them all.
+    draft.cause = next((other.cause for other in others if other.kind == Kind.VIEWS), None)
     _take_views(draft, others)
     return [draft.rate(Risk.COST, "the same elements are written again")]
 

@@ -138,6 +138,7 @@ class Editor:
         self._redirect(made, read)
         self.ops[op] = []
         kinds = {"view": {"views"}, "copy": {"no longer copied"}}.get(op.family, {"removed"})
+        kinds = kinds | {"rewired"} if op.traits.permutes else kinds
         kinds = kinds | {"no longer recomputed"} if op.recomputed else kinds
         return Edit("remove", kinds, before=op, removed=[op.type])
 

@@ -36,7 +36,7 @@ def said(finding):
         ("ragged", "setting changed", "cost", "now recompiles between steps"),
         ("loop_fusion", "setting changed", "cost", "max_fusion_size default -> 1 | with it, 0: 1"),
         ("layout_lost", "layout changed", "cost", "was channels_last, and is now contiguous"),
-        # ("layout_copy", "now copied", "cost", "by aten.clone (12.2 KiB a step)"),
+        ("layout_copy", "now copied", "cost", "by aten.clone (12.2 KiB a step)"),
         ("dyn", "layout changed", "cost", "dimension 1 of input.x is now fixed at 6"),
         ("order", "peak memory", "cost", "rises from 17.6 MiB to 128.8 MiB"),
         ("key_layout", "rewired", "results", "elements of input/k in another order"),
