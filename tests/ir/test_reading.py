@@ -257,6 +257,17 @@ def test_ir_is_found_among_other_text(layout, rewrite):
     assert program.scheduled == (b"Popart IR" in layout)
 
 
+@pytest.mark.parametrize("case", ["poplar-3.4-ipu2", "torch-2.13-cpu"])
+def test_a_capture_is_read_among_other_text_and_with_its_keys_sorted(case):
+    (blob,) = (BASELINES.folder / case / "mlp.training-optimizer=sgd").glob("ir.*.json.gz")
+    text = gzip.decompress(blob.read_bytes())
+    for edited_text in (
+        b"# IR\n" + text + b"\nDone\n",
+        json.dumps(json.loads(text), sort_keys=True),
+    ):
+        assert harness.compare(text, edited_text).equal
+
+
 def test_a_second_program_after_the_first_is_not_ignored():
     with pytest.raises(HarnessError, match="2 different programs"):
         load(REAL + b"\n" + recording_text("3.4", "mlp-lamb").encode())

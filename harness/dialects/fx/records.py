@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple, TypeVar
 
 import msgspec
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, NotIr
 from harness.ir import limits
 from harness.ir.model import EMPTY, Op, Region, RegionKind, Tensor
 from harness.ir.values import Value
@@ -65,7 +65,7 @@ def decode(text: bytes, record: type[T]) -> T:
     except msgspec.ValidationError as error:
         raise HarnessError(f"this is not PyTorch IR as ir-harness writes it: {error}") from None
     except msgspec.DecodeError as error:
-        raise HarnessError(f"this PyTorch IR is damaged: {error}") from None
+        raise NotIr(f"this PyTorch IR is damaged: {error}") from None
     except RecursionError:
         raise HarnessError("this is nested too deeply to be PyTorch IR") from None
 

@@ -11,12 +11,12 @@ from msgspec.structs import force_setattr, replace
 
 from harness.dialects.popart.inlining import inline
 from harness.dialects.popart.schema import Graphs, decode_graphs
-from harness.errors import HarnessError
+from harness.errors import HarnessError, NotIr
 from harness.ir.model import Op, OpGraph, Part, Tensor
 from harness.ir.values import Value
 
 FORMAT = 1
-_START = re.compile(rb'\{\s*"ir_harness_popart"\s*:\s*(\d{1,9})')
+_VERSION = re.compile(rb'"ir_harness_popart"\s*:\s*(\d{1,9})')
 #: An attribute of ours that follows an op through inlining, and says which exact ones are its.
 _MARK = "__exact"
 
@@ -33,19 +33,19 @@ class _Capture(msgspec.Struct):
 
 def read(text: bytes) -> OpGraph:
     """Of a capture, or of PopART's bare JSON."""
-    start = _START.match(text)
-    if not start:
+    version = _VERSION.search(text)
+    if not version:
         graph = inline(decode_graphs(text))
         return replace(graph, missing=dict.fromkeys((Part.SETTINGS, Part.VALUES), ""))
-    if int(start[1]) > FORMAT:
+    if int(version[1]) > FORMAT:
         raise HarnessError(
-            f"this capture has format {int(start[1])}, and this ir-harness reads only {FORMAT}. "
+            f"this capture has format {int(version[1])}, and this ir-harness reads only {FORMAT}. "
             "Upgrade it"
         )
     try:
         capture = msgspec.json.decode(text, type=_Capture)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise HarnessError(f"this PopART capture is truncated or damaged: {error}") from None
+        raise NotIr(f"this PopART capture is truncated or damaged: {error}") from None
     graphs = decode_graphs(capture.ir.encode())
     graph = _inline_with_values(graphs, capture)
     held = {Part.SETTINGS: capture.settings, Part.VALUES: capture.values}

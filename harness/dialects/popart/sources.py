@@ -21,9 +21,11 @@ NON_ANSWERS = {
     "No built executable": "PopTorch has no IR: the model is not compiled, or was destroyed",
 }
 LOG_MARK = b"Popart IR: "
-# The space before the colon is PopART's own. A JSON library writes an op's keys in either order.
+# PopART's own layout has a space before the colon. Then come our captures, and PopART's JSON as a
+# library rewrites it, with an op's keys in either order.
 _START = re.compile(
     rb'\{(?:(?P<own>"[^{\n]{0,4096}?" :\[(?:\{"type":"|\]))'
+    rb'|\s*"ir_harness_[a-z]+"\s*:'
     rb'|\s*"[^"{]{0,4096}"\s*:\s*\[\s*\{\s*"(?:type|attributes)"\s*:)'
 )
 _SKIPPING = json.JSONDecoder(object_pairs_hook=len)
