@@ -11,6 +11,7 @@ from harness.cli.globs import matching
 from harness.cli.pruning import prune_baselines
 from harness.errors import HarnessError
 from harness.ir.dialect import Risk
+from harness.report.commands import PLACEHOLDER
 from harness.settings import find_settings
 from harness.store import Baselines, Run
 from harness.store.baselines import PARTS
@@ -46,6 +47,10 @@ def command(
 
     RUN is the latest run by default. Options that choose can repeat.
     """
+    if _is_placeholder(reason):
+        if not (review or dry_run):
+            raise HarnessError(f"write your own reason in place of {PLACEHOLDER!r}")
+        reason = ""
     settings = find_settings()
     run = Run((folder or settings.reports_folder / "latest").resolve())
     baselines = Baselines(settings.baselines_folder)
@@ -155,9 +160,13 @@ def _review(chosen: list[Proposal], reason: str, dry_run: bool) -> dict[Path, st
 
 
 def _ask_for_reason() -> str:
-    while not (reason := click.prompt("Reason")).strip():
+    while not (reason := click.prompt("Reason")).strip() or _is_placeholder(reason):
         pass
     return reason
+
+
+def _is_placeholder(reason: str) -> bool:
+    return reason.strip(" '\"").upper() == PLACEHOLDER
 
 
 def _show(proposal: Proposal) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
+
+from msgspec.structs import replace
 
 from harness.child.description import TorchModel
 from harness.dialects.popart.sources import is_compiled_model
@@ -16,6 +18,7 @@ from harness.report.commands import accept_case
 from harness.store import FORMAT, Check, Entry, Origin
 from harness.store.diffs import stored_diff
 from harness.store.identity import named_case
+from harness.store.proposals import gains
 from harness.store.records import (
     CheckKind,
     FindingRecord,
@@ -23,6 +26,10 @@ from harness.store.records import (
     Status,
 )
 from harness.text import plural
+
+if TYPE_CHECKING:
+    from harness.diff import Diff
+    from harness.diff.policy import Judgement
 
 
 class BaselineFixture:
@@ -94,8 +101,8 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     metrics = {name: float(total) for name, total in totals.items()}
     against = context.state.against(origin)
 
-    def check(status: Status, summary: str, explanation: str = "", *found: Any) -> Check:
-        details = IrDetails(against, *found)
+    def check(status: Status, summary: str, explanation: str = "", details: Any = None) -> Check:
+        details = details or IrDetails(against)
         return Check(CheckKind.IR, status, summary, case, explanation, details, metrics)
 
     if capture.replayed and against == origin.baseline_set:
@@ -124,37 +131,55 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
             )
         return
 
-    from harness.diff.policy import Policy
+    from harness.diff.listing import notes
+    from harness.diff.policy import Policy, waiver_text
     from harness.report.diff_text import terminal
 
     policy = Policy.from_table(context.state.settings.diff)
     judged = policy.judge(diff, case=case, compiler=origin.compiler, version=origin.version)
-    waivers = {finding.id: waiver for finding, waiver in judged.waived}
-    findings = [
-        FindingRecord(
-            **{name: getattr(f, name) for name in ("id", "kind", "severity", "summary", "count")},
-            waived=waivers[f.id].reason if f.id in waivers else "",
-        )
-        for f in diff.findings
-    ]
-    details = findings, sorted({waiver.label for waiver in waivers.values()})
+    details = _details(against, diff, judged)
     remarks = {("", finding): remark for finding, remark in judged.remarks.items()}
-    shown = "" if diff.equal else terminal(diff, remarks=remarks)
+    shown = notes({"": diff}) if diff.equal else [terminal(diff, remarks=remarks)]
     found = plural(len(diff.findings), "finding") if diff.findings else "no finding"
     if not known:
-        summary = f"{unknown}; compared with the nearest, {against}"
-        explanation = f"{shown or 'Its IR is equal.'}\nAccept with: {accept}"
-        yield check(Status.NO_BASELINE, summary, explanation, *details)
+        status, summary = Status.NO_BASELINE, f"{unknown}; compared with the nearest, {against}"
+        shown = ["Its IR is equal." * diff.equal, *shown, f"Accept with: {accept}"]
     elif judged.failing:
-        advice = f"\nIf this is right: {accept}" if accept else ""
-        yield check(Status.FAILED, f"{found} against {against}", shown + advice, *details)
+        status, summary = Status.FAILED, f"{found} against {against}"
+        shown += [waiver_text(judged.failing), accept and f"If this is right: {accept}"]
     else:
         allowed = ", none of which fails" * bool(diff.findings)
+        status, summary = Status.PASSED, f"{found} against {against}{allowed}"
         edited = not capture.replayed and stored[1].case.source_digest != capture.case.source_digest
-        summary = f"{found} against {against}{allowed}"
-        yield check(Status.PASSED, summary, shown, *details, edited and diff.equal)
+        details = replace(details, only_source_changed=edited and diff.equal)
+        if accept and against == origin.baseline_set and gains(diff):
+            shown.append(f"To add that to the baseline: {accept}")
+    yield check(status, summary, "\n".join(filter(None, shown)), details)
     if against == origin.baseline_set:
         yield from _origin_checks(stored[1].origin, capture)
+
+
+def _details(against: str, diff: Diff, judged: Judgement) -> IrDetails:
+    waived = {finding.id: waiver.reason for finding, waiver in judged.waived}
+    tolerated = {finding.id for finding in judged.tolerated}
+    copied = ("id", "kind", "severity", "summary", "count", "risk", "reason", "group")
+    findings = [
+        FindingRecord(
+            **{name: getattr(finding, name) for name in copied},
+            waived=waived.get(finding.id, ""),
+            released_ids=[each.id for each in finding.released],
+            tolerated=finding.id in tolerated,
+        )
+        for finding in diff.findings
+    ]
+    return IrDetails(
+        against,
+        findings,
+        sorted({waiver.label for waiver in judged.used}),
+        notes=list(diff.notes),
+        not_compared=diff.not_compared,
+        warnings=list(judged.warnings),
+    )
 
 
 def _origin_checks(before: Origin, capture: Capture) -> Iterator[Check]:

@@ -33,6 +33,7 @@ from harness.store.records import (
     CheckKind,
     Entry,
     NumericsDetails,
+    Origin,
     Status,
 )
 from harness.text import printable, size
@@ -194,7 +195,10 @@ class NumericsFixture:
         if trains or expected.weights or actual.weights:
             initial = expected.initial_weights, actual.initial_weights
             self._judge("initial weights", compare_weights(*initial, mapping, **tolerance), case)
-        self._judge("outputs", compare_tensors(expected.outputs, actual.outputs, **tolerance), case)
+        outputs = compare_tensors(expected.outputs, actual.outputs, **tolerance)
+        across = expected.case.id == case and expected.origin != actual.origin
+        between = (expected.origin, actual.origin) if across else ()
+        self._judge("outputs", outputs, case, between=between)
         if trains:
             trained = compare_weights(expected.weights, actual.weights, mapping, **tolerance)
             self._judge("trained weights", _having_moved(trained, expected, tolerance), case)
@@ -279,7 +283,7 @@ class NumericsFixture:
             return
         store, accepted = stored
         comparison = compare_tensors(unpack(store.blob(accepted)), arrays, **tolerance)
-        self._judge(title, comparison, case.id, variant=variant)
+        self._judge(title, comparison, case.id, variant, (accepted.origin, origin))
         if not self._fault_planted:
             context, before = self._context, accepted.data.get(recompiles.KEY)
             accept = accept_case(context.state.run.folder, context.target.name, case.id, "numerics")
@@ -330,19 +334,27 @@ class NumericsFixture:
             )
         captures.put(entry, values)
 
-    def _judge(self, name: str, comparison: Comparison, case: str = "", variant: str = "") -> None:
+    def _judge(
+        self,
+        name: str,
+        comparison: Comparison,
+        case: str = "",
+        variant: str = "",
+        between: Iterable[Origin] = (),
+    ) -> None:
         __tracebackhide__ = True
         headroom = comparison.headroom
         closest = sorted(comparison.results, key=lambda r: (r.passed, r.headroom or 0))
         kept = replace(comparison, results=tuple(closest[:KEPT_RESULTS])).to_json()["tensors"]
         measured = headroom is not None and math.isfinite(headroom)
+        sets = [origin.baseline_set for origin in between]
         check = Check(
             kind=CheckKind.NUMERICS,
             status=Status.PASSED if comparison else Status.FAILED,
             summary=f"{name}: {comparison.summary}",
             case=case,
             explanation="\n".join(comparison.notes) if comparison else str(comparison),
-            details=NumericsDetails(name, kept, len(comparison.results), variant),
+            details=NumericsDetails(name, kept, len(comparison.results), variant, sets),
             metrics={"headroom": headroom} if measured else {},  # type: ignore[dict-item]
         )
         self._record(check)

@@ -13,7 +13,8 @@ __all__ = ["write_reports"]
 def write_reports(run: Run) -> None:
     """Write `junit.xml`, `summary.md` and `index.html` into the run's folder.
 
-    The run need not have finished. The page, which has most to read, is written last.
+    The run need not have finished. The page, which has most to read, comes last, and the
+    summary then gains its sign-offs.
     """
     from harness.report.junit import junit
     from harness.report.outcome import RunOutcome
@@ -24,4 +25,7 @@ def write_reports(run: Run) -> None:
     outcome = RunOutcome(run)
     write_atomically(run.folder / "junit.xml", junit(outcome))
     write_text(run.folder / "summary.md", summary(outcome))
-    write_text(run.folder / "index.html", run_page(run, outcome))
+    page, sign_offs = run_page(run, outcome)
+    write_text(run.folder / "index.html", page)
+    if sign_offs:
+        write_text(run.folder / "summary.md", summary(outcome, sign_offs))

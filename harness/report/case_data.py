@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 from msgspec import to_builtins
 
-from harness.diff.listing import cost_text
+from harness.diff.findings import EVENTS, Cost, Kind
+from harness.diff.listing import Listing
 from harness.ir import Program
+from harness.ir.dialect import Risk
+from harness.ir.model import Part
 from harness.ir.stats import PEAK, statistics
 from harness.report.causes import label
 from harness.report.document import PackedData, render
 from harness.report.encoding import encode_finding, encode_pairs, encode_program
 from harness.report.pipeline import pipeline_of
-from harness.store.records import Origin, TestResult
+from harness.store.records import IrDetails, Origin, TestResult
 
 if TYPE_CHECKING:
     from harness.diff import Diff
@@ -27,6 +30,8 @@ TOTALS = {
     "copied_bytes": "Copied",
     "all_reduced_bytes": "All-reduced",
     "remote_bytes": "To remote buffers",
+    "kernels": "Kernels",
+    "moved_bytes": "Moved",
     PEAK: "Peak live (estimate)",
 }
 
@@ -51,11 +56,17 @@ class FindingSummary:
     """A finding in one case, without its places."""
 
     id: str
+    group: str
     severity: str
+    risk: Risk
+    reason: str
     summary: str
-    count: int
-    costs: tuple[str, ...]
+    #: The summary, with how often it occurs.
+    title: str
+    costs: tuple[Cost, ...]
     waived: str
+    #: If it can account for graph breaks, recompiles or the like: how many more the program has.
+    new_events: int
 
 
 @dataclass
@@ -73,11 +84,14 @@ class CaseData:
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     sides: dict[str, dict[str, Any]] = field(default_factory=dict)
     findings: dict[tuple[str, str], list[FindingSummary]] = field(default_factory=dict)
+    #: By pair of sides, a diff's `notes` and `not_compared`.
+    notes: dict[tuple[str, str], Any] = field(default_factory=dict)
     diffs: list[dict[str, Any]] = field(default_factory=list)
 
     def add_program(self, side: str, program: Program, origin: Origin | None = None) -> None:
         self.sides[side] = {
             "program": self.packed.add(encode_program(program)),
+            "compiler": program.compiler,
             "totals": statistics(program).totals,
             "pipeline": pipeline_of(program),
             "origin": to_builtins(origin),
@@ -95,17 +109,26 @@ class CaseData:
     ) -> None:
         """`waivers` and `accept` take a finding's id. `rerun` repeats this very comparison."""
         findings, waivers = diff.findings, waivers or {}
+        # An event that a setting explains is listed under that setting.
+        eventful = EVENTS.intersection(f.kind for f in findings) or {Kind.SETTING_CHANGED}
         self.findings[before, after] = [
             FindingSummary(
                 f.id,
+                f.group,
                 f.severity,
+                f.risk,
+                f.reason,
                 f.summary,
-                f.count,
-                tuple(map(cost_text, f.costs)),
+                Listing(f).title,
+                f.costs,
                 waivers.get(f.id, ""),
+                _new_events(diff) if f.kind in eventful else 0,
             )
             for f in findings
         ]
+        self.notes[before, after] = IrDetails(
+            notes=list(diff.notes), not_compared=diff.not_compared
+        )
         encoded = [
             {**encode_finding(f), "waived": waivers.get(f.id), "accept": accept and accept(f.id)}
             for f in findings
@@ -123,6 +146,13 @@ class CaseData:
         )
 
 
+def _new_events(diff: Diff) -> int:
+    before, after = diff.before, diff.after
+    if Part.EVENTS in diff.not_compared:
+        return max(after.graph_breaks - before.graph_breaks, 0)
+    return max(len(after.events) - len(before.events), 0)
+
+
 def page(
     template: str,
     *,
@@ -131,18 +161,25 @@ def page(
     cases: Sequence[tuple[CaseData, str]],
     packed: PackedData,
     home: str = "",
+    start: str = "",
     **values: Any,
 ) -> str:
-    """`cases` come with the keys of their packed data. A page with a `home` opens on that case."""
+    """`cases` come with the keys of their packed data.
+
+    A page with a `home` has only that case to open on. `start` is the address that it opens at.
+    """
     places: dict[str, list[tuple[str, str, str, bool]]] = {}
+    groups: dict[str, dict[str, None]] = {}
     for case, _ in cases:
         for (before, after), findings in case.findings.items():
             for finding in findings:
                 alone = len(findings) == 1
                 places.setdefault(finding.id, []).append((case.name, before, after, alone))
+                groups.setdefault(finding.group, {})[finding.id] = None
     index = {
         "title": title,
         "home": home,
+        "start": start,
         "sides": [
             {
                 "name": s.name,
@@ -154,6 +191,7 @@ def page(
         ],
         "cases": [(case.name, key) for case, key in cases],
         "findings": places,
+        "groups": {group: list(ids) for group, ids in groups.items()},
         "totals": list(TOTALS.items()),
     }
     return render(template, packed=packed, index=index, title=title, home=home, **values)

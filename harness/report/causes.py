@@ -9,6 +9,7 @@ from typing import Callable, Container, Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from harness.diff import Severity
+from harness.ir.dialect import Risk
 from harness.store.failures import check_remark, earlier, finding_remarks, has_moved, own_remark
 from harness.store.records import (
     CheckKind,
@@ -46,6 +47,8 @@ class Cause:
     moved_from: Remark | None
     #: Each subject, and whether it is new since the previous run.
     subjects: dict[Subject, bool] = field(default_factory=dict)
+    #: Each subject's own id for the finding: a risk to results has one for its places alone.
+    ids: dict[Subject, str] = field(default_factory=dict)
     #: Other subjects have other figures.
     varies: bool = False
 
@@ -105,9 +108,13 @@ def gather(
     causes: dict[object, Cause] = {}
     for known, _, case, target, remark, moved_from in sorted(seen, key=lambda each: each[:4]):
         rule = remark.kind == CheckKind.HEALTH and remark.subject
-        key = remark.finding or rule or remark.summary, remark.waived
+        subject = Subject(case, target, target in replayed)
+        key = remark.group or remark.finding or rule or remark.summary, remark.waived
         cause = causes.setdefault(key, Cause(remark, moved_from))
-        cause.subjects.setdefault(Subject(case, target, target in replayed), not known)
+        if cause.ids.setdefault(subject, remark.finding) != remark.finding:
+            cause = causes.setdefault((remark.finding, remark.waived), Cause(remark, moved_from))
+            cause.ids[subject] = remark.finding
+        cause.subjects.setdefault(subject, not known)
         cause.varies |= remark.summary != cause.remark.summary
     return _ranked(causes.values())
 
@@ -117,12 +124,15 @@ def _ranked(causes: Iterable[Cause]) -> list[Cause]:
     turns: Counter[object] = Counter()
 
     def rank(cause: Cause) -> tuple[bool, int, int]:
-        minor = cause.remark.severity == Severity.MINOR
+        remark = cause.remark
+        minor = remark.risk != Risk.RESULTS and (
+            remark.severity == Severity.MINOR or remark.risk == Risk.NONE
+        )
         about = minor, frozenset(cause.subjects), cause.panel
         turns[about] += 1
         return minor, turns[about], -len(cause.subjects)
 
-    return sorted(causes, key=rank)
+    return sorted(sorted(causes, key=lambda cause: cause.remark.risk != Risk.RESULTS), key=rank)
 
 
 def machine_faults(result: TestResult) -> Iterator[Remark]:
@@ -133,9 +143,9 @@ def machine_faults(result: TestResult) -> Iterator[Remark]:
 def warnings(result: TestResult) -> Iterator[Remark]:
     """Warnings, inconclusive and missing comparisons, and findings that failed nothing."""
     for check in result.checks:
-        yield from finding_remarks(check, waived=True)
-        if check.status != Status.FAILED:
-            yield from finding_remarks(check)
+        for text in check.details.warnings if isinstance(check.details, IrDetails) else ():
+            yield Remark(text, check.case)
+        yield from finding_remarks(check, failing=False)
         if check.status.doubtful and check not in result.failing_checks:
             yield check_remark(check)
 

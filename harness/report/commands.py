@@ -6,7 +6,8 @@ import shlex
 from pathlib import Path
 from typing import Sequence
 
-_REASON = ("--reason", "WHY THIS IS RIGHT")
+#: Where the user is to write a reason. `harness accept` refuses it.
+PLACEHOLDER = "WHY THIS IS RIGHT"
 
 
 def rerun(targets: Sequence[str], tests: Sequence[str], **options: str | bool) -> str:
@@ -33,7 +34,7 @@ def _accept(folder: Path, *options: str) -> str:
     folder, here = folder.resolve(), Path.cwd().resolve()
     path = str(folder.relative_to(here) if here in folder.parents else folder)
     path = f"./{path}" if path.startswith("-") else path
-    return shlex.join(["harness", "accept", path, *options, *_REASON])
+    return shlex.join(["harness", "accept", path, *options, "--reason", PLACEHOLDER])
 
 
 def _option(name: str, value: str) -> list[str]:

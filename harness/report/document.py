@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from harness import __version__
+from harness.diff.listing import cost_text
 from harness.report.bundle import bundle
 from harness.report.matrix import STATES, used_states
 from harness.text import plural, printable
@@ -88,6 +89,11 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(
-        STATES=STATES, VERSION=__version__, link=link, plural=plural, used_states=used_states
+        STATES=STATES,
+        cost_text=cost_text,
+        VERSION=__version__,
+        link=link,
+        plural=plural,
+        used_states=used_states,
     )
     return environment

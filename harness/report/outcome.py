@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from datetime import datetime
-from typing import Iterator, Sequence
+from typing import Any, Iterator, NamedTuple, Sequence
 
+from harness.diff import listing
 from harness.report.causes import Cause, gather, machine_faults, notes, skips, warnings
 from harness.store import Run
 from harness.store.failures import failures, is_fixed
-from harness.store.records import CheckKind, Outcome, Remark, Status, TestResult
+from harness.store.records import CheckKind, IrDetails, Outcome, Remark, Status, TestResult
 from harness.text import plural
 
 REPLAYED = "replayed from recordings: nothing was compiled or run"
 #: The kinds of check that can have a baseline.
 PARTS = {CheckKind.IR: "IR", CheckKind.NUMERICS: "numerics", CheckKind.TIMING: "timing"}
+
+
+class Section(NamedTuple):
+    state: Outcome
+    heading: str
+    causes: Sequence[Cause]
+    shown: int
 
 
 class RunOutcome:
@@ -89,19 +97,34 @@ class RunOutcome:
         return [*self.manifest.errors, *stopped]
 
     @property
-    def sections(self) -> list[tuple[Outcome, str, Sequence[Cause]]]:
-        """State, heading and causes of each list that needs attention, most urgent first."""
+    def remarks(self) -> list[str]:
+        """A compiler's new options and changed defaults, then what was not compared."""
+        by_case: dict[str, Any] = {}
+        for check in self._checks:
+            if isinstance(check.details, IrDetails):
+                known = by_case.get(check.case, IrDetails())
+                by_case[check.case] = IrDetails(
+                    notes=known.notes + check.details.notes,
+                    not_compared={**known.not_compared, **check.details.not_compared},
+                )
+        return listing.notes(by_case)
+
+    def sections(self, limit: int) -> list[Section]:
+        """Each list that needs attention, most urgent first, with at most `limit` causes shown."""
         new = [cause for cause in self.failures if cause.new]
         old = [cause for cause in self.failures if not cause.new]
+        moved, same = [c for c in old if c.moved_from], [c for c in old if not c.moved_from]
+        first = "New failures" if self.manifest.previous_id else "Failures"
+        # The failures share the limit, so that no old one is shown in place of a new one.
         sections = [
-            (Outcome.FAILED, "New failures" if self.manifest.previous_id else "Failures", new),
-            (Outcome.FAILED, "Failing with changed values", [c for c in old if c.moved_from]),
-            (Outcome.FAILED, "Still failing", [c for c in old if not c.moved_from]),
-            (Outcome.BROKEN, "Broken machines", self.broken),
-            (Outcome.PASSED, "Fixed", self.fixed),
-            (Outcome.PASSED, "Edited, with equal IR", self.notes),
+            Section(Outcome.FAILED, first, new, limit),
+            Section(Outcome.FAILED, "Failing with changed values", moved, max(limit - len(new), 0)),
+            Section(Outcome.FAILED, "Still failing", same, max(limit - len(new + moved), 0)),
+            Section(Outcome.BROKEN, "Broken machines", self.broken, limit),
+            Section(Outcome.PASSED, "Fixed", self.fixed, limit),
+            Section(Outcome.PASSED, "Edited, with equal IR", self.notes, limit),
         ]
-        return [section for section in sections if section[2]]
+        return [section for section in sections if section.causes]
 
     def _trouble(self) -> str:
         if failed := self._count(Outcome.FAILED):

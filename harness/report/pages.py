@@ -24,6 +24,7 @@ def diff_page(
     only_before: Iterable[str] = (),
     only_after: Iterable[str] = (),
     remarks: Mapping[tuple[str, str], str] | None = None,
+    thresholds: Mapping[str, object] | None = None,
 ) -> str:
     """One case opens on its drawings; several open on a sign-off table.
 
@@ -49,14 +50,15 @@ def diff_page(
             data = CaseData(name, packed, problems=[f"Only {side} has this case."])
             data.sides[side] = {}
             cases.append((data, data.pack([side], side)))
+    signed = sign_off(sides[0], sides[1], [data for data, _ in cases], thresholds=thresholds)
     return page(
         "diff.html",
         title=f"{before} → {after}",
         sides=sides,
         cases=cases,
         packed=packed,
-        home=cases[0][0].name if len(cases) == 1 else "",
-        comparisons=[sign_off(sides[0], sides[1], [data for data, _ in cases])],
+        home=cases[0][0].name if len(cases) == 1 or not signed.rows else "",
+        comparisons=[signed] if signed.rows else [],
     )
 
 
@@ -81,6 +83,8 @@ def program_page(program: Program, *, title: str) -> str:
         cases=[(data, data.pack([title], title))],
         packed=packed,
         home=title,
-        totals={name: spell_total(key, totals[key]) for key, name in TOTALS.items() if totals[key]},
+        totals={
+            name: spell_total(key, totals[key]) for key, name in TOTALS.items() if totals.get(key)
+        },
         types=program.types(),
     )

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any, Iterator
 
 from msgspec import to_builtins
 
+from harness.diff import Diff
+from harness.diff.policy import Policy, Waiver
 from harness.errors import HarnessError
 from harness.ir import Program
 from harness.report.case_data import CaseData, Source, page
 from harness.report.causes import cases_of
 from harness.report.commands import accept_case, accept_finding, rerun
-from harness.report.document import PackedData
+from harness.report.document import PackedData, link
 from harness.report.matrix import RANK, matrix_of
 from harness.report.outcome import PARTS, RunOutcome
 from harness.report.signoff import SignOff, sign_off
@@ -45,27 +47,42 @@ MAX_MESSAGE = 20_000
 _TERMINAL_STYLE = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def run_page(run: Run, outcome: RunOutcome) -> str:
+def run_page(run: Run, outcome: RunOutcome) -> tuple[str, list[SignOff]]:
+    """The page, and its sign-offs."""
     reader = _RunReader(run, outcome)
     cases = [reader.case(name) for name in reader.matrix]
     cases += [reader.lone_case(name) for name in outcome.uncaptured if name not in reader.matrix]
-    return page(
+    comparisons = [c for c in reader.comparisons([data for data, _ in cases]) if c.rows]
+    text = page(
         "run.html",
         title=f"{outcome.headline} · {outcome.manifest.id}",
         sides=list(reader.sides.values()),
         cases=cases,
         packed=reader.packed,
+        start=_start(outcome, comparisons),
         outcome=outcome,
         matrix=reader.matrix,
         targets=reader.targets,
         problems=reader.problems,
-        comparisons=[c for c in reader.comparisons([d for d, _ in cases]) if c.rows],
+        comparisons=comparisons,
     )
+    return text, comparisons
+
+
+def _start(outcome: RunOutcome, comparisons: list[SignOff]) -> str:
+    """An upgrade opens on its gravest sign-off, unless the run has news that none of them tells."""
+    tried = {c.after.name for c in comparisons if not c.before.origin}
+    untold = any(result.outcome.bad and result.target not in tried for result in outcome.results)
+    if untold or outcome.errors or outcome.unfinished or not comparisons:
+        return ""
+    gravest = min(comparisons, key=lambda comparison: comparison.verdict.rank)
+    return link(compare=gravest.before.name, **{"with": gravest.after.name})
 
 
 class _RunReader:
     def __init__(self, run: Run, outcome: RunOutcome) -> None:
         self.run, self.strict = run, outcome.manifest.strict
+        self.policy = Policy.from_table(outcome.manifest.diff)
         self.matrix = matrix_of(outcome)
         self.packed = PackedData()
         self.problems: list[str] = []
@@ -123,13 +140,15 @@ class _RunReader:
 
     def comparisons(self, cases: list[CaseData]) -> Iterator[SignOff]:
         sides = [self.sides[name] for name in self.records]
+        sign = partial(sign_off, cases=cases, thresholds=self.policy.thresholds)
         for at, side in enumerate(sides):
             baseline = self.sides[self.baselines.get(side.name, side.name)]
             if baseline.baseline_set != side.baseline_set:
-                yield sign_off(baseline, side, cases, between=sides[:at])
+                alike = [s for s in sides[:at] if self.baselines.get(s.name) == baseline.name]
+                yield sign(baseline, side, between=alike)
         # Neighbouring versions first: they are what people upgrade between.
         for first, last in sorted(combinations(range(len(sides)), 2), key=lambda p: p[1] - p[0]):
-            yield sign_off(sides[first], sides[last], cases, between=sides[first + 1 : last])
+            yield sign(sides[first], sides[last], between=sides[first + 1 : last])
 
     def _programs(self, case: CaseData) -> dict[str, tuple[Entry, Program]]:
         """A capture that cannot be read costs its own drawings, and nothing else."""
@@ -169,10 +188,23 @@ class _RunReader:
                 before,
                 after,
                 known[digests],
-                waivers=_waivers(case.tests.get(after, [])),
+                waivers=self._waivers(case, after, known[digests]),
                 accept=partial(accept_finding, self.run.folder) if acceptable else None,
                 rerun=self._rerun_pair(case, before, after) if before in self.records else "",
             )
+
+    def _waivers(self, case: CaseData, target: str, diff: Diff) -> dict[str, str]:
+        """The reasons, by finding id. A run of release 0.1 kept only the waivers that it used."""
+        checks = (c for test in case.tests.get(target, ()) for c in test.checks)
+        found = (
+            r for c in checks if c.case == case.name for r in finding_remarks(c, failing=False)
+        )
+        used = [Waiver(remark.waived, remark.finding) for remark in found if remark.waived]
+        version = self.records[target].origin.version
+        judged = Policy(waivers=self.policy.waivers or used).judge(
+            diff, case=case.name, version=version
+        )
+        return {finding.id: waiver.reason for finding, waiver in judged.waived}
 
     def _rerun_pair(self, case: CaseData, before: str, after: str) -> str:
         """A recording is a set of baselines to check against. A live target must run too."""
@@ -238,11 +270,6 @@ def _version_order(target: TargetRecord) -> tuple[Any, ...]:
     """An SDK that could not even tell its version is likely to be the new one."""
     version = version_key(target.origin.version)
     return target.origin.compiler, not version, version, not target.replayed, target.name
-
-
-def _waivers(tests: list[TestResult]) -> dict[str, str]:
-    checks = [check for test in tests for check in test.checks]
-    return {r.finding: r.waived for check in checks for r in finding_remarks(check, waived=True)}
 
 
 def _test(test: TestResult, case: str, replayed: bool) -> dict[str, Any]:

@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Iterator, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from harness.diff import Severity
-from harness.enums import StrEnum
+from harness.diff.findings import Measure
+from harness.diff.listing import notes
+from harness.ir.dialect import Risk
 from harness.ir.stats import PEAK
 from harness.report.case_data import TOTALS, CaseData, FindingSummary, Source
 from harness.report.encoding import percent, sign, spell_total
-from harness.report.matrix import STATES
-from harness.store.failures import gist
-from harness.store.records import Aspect, Check, CheckKind, IrDetails, Outcome, Status, TestResult
+from harness.report.verdicts import CaseVerdict, Decision, Reason
+from harness.store.records import Aspect, Outcome, Status, TestResult
+from harness.text import plural
 
-_WARNINGS = {
-    CheckKind.HEALTH: "health warning",
-    CheckKind.SOURCE: "stale recording",
-    CheckKind.ORIGIN: "changed build",
-    CheckKind.CAST: "weights were cast",
-    CheckKind.RECOMPILES: "recompiles",
-}
-_KINDS = {CheckKind.IR: "IR", CheckKind.TIMING: "speed"}
-_COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", PEAK)
-
-
-class Decision(StrEnum):
-    """The most urgent first."""
-
-    HOLD = "hold"
-    LOOK = "look"
-    UNCHANGED = "unchanged"
+_COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", "moved_bytes", PEAK)
 
 
 @dataclass(frozen=True)
@@ -38,6 +24,8 @@ class Total:
     measure: str
     before: int | None
     after: int | None
+    #: It is past its threshold.
+    holds: bool = False
 
     @property
     def spelt(self) -> str:
@@ -59,29 +47,48 @@ class Total:
         return sign(self.after - self.before) + percent(self.after / self.before - 1)
 
 
-class Reason(NamedTuple):
-    verdict: Decision
-    brief: str
-    full: str = ""
-
-
 @dataclass(frozen=True)
 class Row:
     case: str
     verdict: Decision
-    #: A few words for each reason, and the weightiest reason in full.
+    #: A few words for each reason, and in full those that decided the verdict.
     why: str
-    lead: str
+    leads: Sequence[str]
     totals: Sequence[Total]
     unchecked: Sequence[str]
 
 
-@dataclass
-class SharedFinding:
-    #: As seen in the first case that has it.
+class Occurrence(NamedTuple):
+    case: str
     finding: FindingSummary
+    rating: Reason
+    #: The oldest side on which this case has it.
     first_seen: Source
-    cases: dict[str, FindingSummary] = field(default_factory=dict)
+
+
+@dataclass
+class SharedCause:
+    """One change in every case that has it: the gravest case first, then the costliest."""
+
+    occurrences: list[Occurrence] = field(default_factory=list)
+
+    @property
+    def lead(self) -> Occurrence:
+        return self.occurrences[0]
+
+    @property
+    def by_version(self) -> dict[str, list[Occurrence]]:
+        """By the name of the side on which they were first seen."""
+        groups: dict[str, list[Occurrence]] = {}
+        for each in self.occurrences:
+            groups.setdefault(each.first_seen.name, []).append(each)
+        return groups
+
+    @property
+    def is_trifle(self) -> bool:
+        return self.lead.rating.verdict == Decision.GO and (
+            self.lead.finding.severity == Severity.MINOR
+        )
 
 
 @dataclass(frozen=True)
@@ -89,11 +96,35 @@ class SignOff:
     before: Source
     after: Source
     rows: Sequence[Row]
-    findings: Sequence[SharedFinding]
+    #: Those that hold first, then by risk and cost.
+    causes: Sequence[SharedCause]
+    #: Versions lie between the two sides, so each cause says where it began.
+    is_dated: bool
+    #: The compiler's new options and changed defaults, and what was not compared.
+    notes: Sequence[str]
 
     @property
-    def titles(self) -> list[str]:
-        return [TOTALS[measure] for measure in _COLUMNS]
+    def verdict(self) -> Decision:
+        return next(iter(self.groups), Decision.UNCHANGED)
+
+    @property
+    def headline(self) -> str:
+        count, cases = len(self.groups.get(self.verdict, ())), plural(len(self.rows), "case")
+        return {
+            Decision.HOLD: f"Hold {count:,} of {cases}",
+            Decision.LOOK: f"Nothing is held, but look at {count:,} of {cases}",
+            Decision.GO: f"Go: nothing holds {'any of the ' * (len(self.rows) > 1)}{cases}",
+            Decision.UNCHANGED: f"Go: nothing changed in {cases}",
+        }[self.verdict]
+
+    @property
+    def columns(self) -> dict[int, str]:
+        """The titles of the totals that some case has, by their place in a row."""
+        return {
+            at: TOTALS[measure]
+            for at, measure in enumerate(_COLUMNS)
+            if any(row.totals[at].before or row.totals[at].after for row in self.rows)
+        }
 
     @property
     def groups(self) -> dict[Decision, list[Row]]:
@@ -102,100 +133,75 @@ class SignOff:
 
 
 def sign_off(
-    before: Source, after: Source, cases: Sequence[CaseData], *, between: Sequence[Source] = ()
+    before: Source,
+    after: Source,
+    cases: Sequence[CaseData],
+    *,
+    between: Sequence[Source] = (),
+    thresholds: Mapping[str, object] | None = None,
 ) -> SignOff:
-    """`between` are the versions on the way, oldest first, in which a finding may have begun."""
-    related = (
-        not (before.origin and after.origin) or before.origin.compiler == after.origin.compiler
-    )
-    rows = []
-    findings: dict[str, SharedFinding] = {}
-    for case in cases:
-        present = [side.name in case.sides for side in (before, after)]
-        tests = [test for side in (before, after) for test in case.tests.get(side.name, ())]
-        asked = any(map(_gave_no_ir, tests))
-        # Another compiler has other cases, so their absence says nothing.
-        if all(present) or (related and (any(present) or asked)):
-            rows.append(_row(case, before, after))
-        for finding in case.findings.get((before.name, after.name), ()):
-            shared = findings.setdefault(finding.id, SharedFinding(finding, after))
-            shared.cases[case.name] = finding
-    for side in reversed(between):
-        for case in cases:
-            for finding in case.findings.get((before.name, side.name), ()):
-                if finding.id in findings:
-                    findings[finding.id].first_seen = side
-    ranked = sorted(
-        findings.values(), key=lambda f: (f.finding.severity, not f.finding.costs, -len(f.cases))
-    )
-    return SignOff(before, after, sorted(rows, key=lambda row: row.case), ranked)
+    """`between` are the versions on the way, oldest first. Two compilers give no rows."""
+    rows, occurrences, remarks = [], [], {}
+    for case in sorted(cases, key=lambda case: case.name):
+        if _is_signed(case, before, after):
+            verdict = CaseVerdict(case, before, after, thresholds or {})
+            rows.append(_row(case, before, after, verdict))
+            if noted := case.notes.get((before.name, after.name)):
+                remarks[case.name] = noted
+            for finding in verdict.findings:
+                first = (s for s in between if _has(case, before, s, finding))
+                rating = verdict.ratings[finding.id]
+                occurrences.append(Occurrence(case.name, finding, rating, next(first, after)))
+    causes: dict[str, SharedCause] = {}
+    for each in sorted(occurrences, key=_gravity):
+        cause = causes.setdefault(each.finding.group, SharedCause())
+        if any(other.case == each.case for other in cause.occurrences):
+            cause = causes.setdefault(f"{each.finding.id} alone", SharedCause())
+        cause.occurrences.append(each)
+    return SignOff(before, after, rows, list(causes.values()), bool(between), notes(remarks))
 
 
-def _row(case: CaseData, before: Source, after: Source) -> Row:
-    findings = case.findings.get((before.name, after.name))
-    missing = [
-        f"not checked: no IR from {s.label}" for s in (before, after) if s.name not in case.sides
-    ]
-    if findings is None and not missing:
-        missing = ["different compilers"]
-    # A health warning that both sides share is no reason to doubt the change between them.
-    known = {(c.kind, c.subject) for c in _warnings(case, before) if c.kind == CheckKind.HEALTH}
-    reasons = [
-        *_findings(findings or ()),
-        *(r for test in case.tests.get(after.name, ()) for r in _failures(test, before)),
-        *(Reason(Decision.LOOK, words) for words in missing),
-        *(_warning_reason(c) for c in _warnings(case, after) if (c.kind, c.subject) not in known),
-    ]
-    reasons.sort(key=lambda reason: list(Decision).index(reason.verdict))
+def _is_signed(case: CaseData, before: Source, after: Source) -> bool:
+    programs = [case.sides.get(side.name, {}) for side in (before, after)]
+    compilers = {side.origin.compiler for side in (before, after) if side.origin}
+    if len(compilers) > 1 or len({p["compiler"] for p in programs if p}) > 1:
+        return False
+    tests = [test for side in (before, after) for test in case.tests.get(side.name, ())]
+    return before.name in case.sides or after.name in case.sides or any(map(_gave_no_ir, tests))
 
+
+def _has(case: CaseData, before: Source, side: Source, finding: FindingSummary) -> bool:
+    return any(f.group == finding.group for f in case.findings.get((before.name, side.name), ()))
+
+
+def _gravity(each: Occurrence) -> tuple[int, bool, int, float]:
+    finding = each.finding
+    share = max((cost.share for cost in finding.costs), default=0)
+    is_minor = finding.severity == Severity.MINOR and finding.risk != Risk.RESULTS
+    return each.rating.verdict.rank, is_minor, list(Risk).index(finding.risk), -share
+
+
+def _row(case: CaseData, before: Source, after: Source, verdict: CaseVerdict) -> Row:
     states = case.states.get(after.name, {})
     checked = (Status.PASSED, Status.FAILED, Status.WARNING)
-    unchecked = [] if findings is not None else [Aspect.STRUCTURE]
+    unchecked = [] if (before.name, after.name) in case.findings else [Aspect.STRUCTURE]
     unchecked += [a for a in (Aspect.NUMERICS, Aspect.SPEED) if states.get(a) not in checked]
     was, now = (case.sides.get(side.name, {}).get("totals", {}) for side in (before, after))
+    overruns = {PEAK if name == Measure.PEAK_BYTES else name for name in verdict.overruns}
+    # What holds a case is not diluted by what would let it go.
+    reasons = [
+        r
+        for r in verdict.reasons
+        if verdict.verdict != Decision.HOLD or r.verdict == verdict.verdict
+    ]
     return Row(
         case.name,
-        reasons[0].verdict if reasons else Decision.UNCHANGED,
+        verdict.verdict,
         ", ".join(dict.fromkeys(reason.brief for reason in reasons)),
-        next((reason.full for reason in reasons if reason.full), ""),
-        [Total(measure, was.get(measure), now.get(measure)) for measure in _COLUMNS],
+        list(dict.fromkeys(reason.full for reason in reasons if reason.full)),
+        [Total(name, was.get(name), now.get(name), name in overruns) for name in _COLUMNS],
         unchecked,
     )
-
-
-def _findings(findings: Sequence[FindingSummary]) -> Iterator[Reason]:
-    for kind in (*Severity, "waived"):
-        found = [s for s in findings if kind == ("waived" if s.waived else s.severity)]
-        if found:
-            verdict = Decision.HOLD if kind == Severity.MAJOR else Decision.LOOK
-            yield Reason(verdict, f"{len(found):,} {kind}", found[0].summary)
-
-
-def _failures(test: TestResult, before: Source) -> Iterator[Reason]:
-    if test.outcome == Outcome.BROKEN:
-        yield Reason(Decision.LOOK, "broken machine", gist(test))
-    if test.failed_by_itself:
-        yield Reason(Decision.HOLD, "test failed", gist(test))
-    for check in test.failing_checks:
-        # Failing against the other side's own baselines is the findings over again.
-        found = isinstance(check.details, IrDetails) and check.details.findings
-        if not (found and check.subject == before.baseline_set):
-            kind = _KINDS.get(check.kind, check.kind)
-            yield Reason(Decision.HOLD, f"{kind} failed", check.summary)
-
-
-def _warnings(case: CaseData, side: Source) -> Iterator[Check]:
-    for test in case.tests.get(side.name, ()):
-        for check in test.checks:
-            if check.status.doubtful and check.case in ("", case.name):
-                yield check
-
-
-def _warning_reason(check: Check) -> Reason:
-    kind = _KINDS.get(check.kind, check.kind)
-    brief = _WARNINGS.get(check.kind, f"{kind}: {STATES[check.status][1]}")
-    in_full = check.kind in (CheckKind.HEALTH, CheckKind.ORIGIN)
-    return Reason(Decision.LOOK, brief, check.summary * in_full)
 
 
 def _gave_no_ir(test: TestResult) -> bool:

@@ -9,8 +9,10 @@ from typing import Sequence
 from harness.report.causes import Cause, label
 from harness.report.matrix import STATES
 from harness.report.outcome import REPLAYED, RunOutcome
+from harness.report.signoff import SignOff
+from harness.report.verdicts import Decision
 from harness.store.records import Outcome
-from harness.text import printable
+from harness.text import plural, printable
 
 MAX_ITEMS = 10
 MAX_CASES = 4
@@ -18,7 +20,7 @@ MAX_LINE = 240
 _OUTCOMES = (Outcome.FAILED, Outcome.BROKEN, Outcome.PASSED, Outcome.SKIPPED)
 
 
-def summary(outcome: RunOutcome) -> str:
+def summary(outcome: RunOutcome, sign_offs: Sequence[SignOff] = ()) -> str:
     manifest = outcome.manifest
     counts = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())
     since = f" Compared with {_code(manifest.previous_id)}." if manifest.previous_id else ""
@@ -31,20 +33,22 @@ def summary(outcome: RunOutcome) -> str:
             f"Results on {', '.join(map(_code, outcome.replayed_targets))} are {REPLAYED}."
         )
     blocks += _list("Errors", [_code(error) for error in outcome.errors])
-    for _, heading, causes in outcome.sections:
-        blocks += _list(heading, [_cause(cause) for cause in causes])
+    blocks += _list("Sign-off", list(map(_sign_off, sign_offs)))
+    for _, heading, causes, shown in outcome.sections(MAX_ITEMS):
+        blocks += _list(heading, [_cause(cause) for cause in causes], shown)
     blocks += _list("Did not finish", [_code(test) for test in outcome.unfinished])
     blocks += _list("Warnings", [*map(_code, manifest.warnings), *map(_cause, outcome.warnings)])
     blocks += _list("Not checked", [_cause(cause) for cause in outcome.skips])
+    blocks += _list("Notes", list(map(_code, outcome.remarks[-MAX_ITEMS:])))
     if manifest.targets:
         blocks.append(_targets(outcome))
     return "\n\n".join(blocks) + "\n"
 
 
-def _list(heading: str, items: Sequence[str]) -> list[str]:
-    lines = [f"- {item}" for item in items[:MAX_ITEMS]]
-    if len(items) > MAX_ITEMS:
-        lines.append(f"- and {len(items) - MAX_ITEMS:,} more, in `index.html`")
+def _list(heading: str, items: Sequence[str], shown: int = MAX_ITEMS) -> list[str]:
+    lines = [f"- {item}" for item in items[:shown]]
+    if len(items) > shown:
+        lines.append(f"- and {len(items) - shown:,} more, in `index.html`")
     return [f"### {heading}", "\n".join(lines)] if items else []
 
 
@@ -52,9 +56,21 @@ def _cause(cause: Cause) -> str:
     cases = [_code(subject.case) for subject, _ in cause.by_case]
     if len(cases) > MAX_CASES:
         cases[MAX_CASES:] = [f"and {len(cases) - MAX_CASES:,} more"]
-    severity = f"**{cause.remark.severity}** " if cause.remark.severity else ""
+    remark = cause.remark
+    rating = remark.severity + f", risk: {remark.risk}" * bool(remark.risk)
+    severity = f"**{rating}** " if rating else ""
     where = f"{', '.join(cases)} on {', '.join(map(_code, cause.targets))}"
     return f"{severity}{_code(cause.summary)}\n  - {where}"
+
+
+def _sign_off(signed: SignOff) -> str:
+    lines = [f"{_code(signed.before.label)} to {_code(signed.after.label)}: **{signed.headline}**"]
+    for cause in signed.causes[:MAX_CASES]:
+        held = sum(each.rating.verdict == Decision.HOLD for each in cause.occurrences)
+        if held:
+            _, finding, rating, _ = cause.lead
+            lines.append(f"{plural(held, 'case')}, {rating.brief}: {_code(finding.summary)}")
+    return "\n  - ".join(lines)
 
 
 def _targets(outcome: RunOutcome) -> str:

@@ -23,10 +23,11 @@ def run_lines(run: Run) -> list[str]:
         for target in outcome.manifest.targets
     ]
     lines += timing_lines(run.results())
-    sections = [(title, causes) for _, title, causes in outcome.sections]
+    lines += outcome.remarks
     warnings = [c for c in outcome.warnings if c.remark.kind != CheckKind.TIMING]  # Listed above.
-    for title, causes in [("Not checked", outcome.skips), ("Warnings", warnings), *sections]:
-        lines += _section(title, causes)
+    lines += [*_section("Not checked", outcome.skips), *_section("Warnings", warnings)]
+    for _, title, causes, shown in outcome.sections(_CAUSES_SHOWN):
+        lines += _section(title, causes, shown)
     lines += [f"Warning: {warning}" for warning in outcome.manifest.warnings]
     lines += [f"Error: {error}" for error in outcome.errors]
     counts = ", ".join(f"{count} {name}" for name, count in outcome.counts.items())
@@ -35,14 +36,14 @@ def run_lines(run: Run) -> list[str]:
     return list(map(printable, lines))
 
 
-def _section(title: str, causes: Sequence[Cause]) -> Iterator[str]:
+def _section(title: str, causes: Sequence[Cause], shown: int = _CAUSES_SHOWN) -> Iterator[str]:
     if causes:
         yield f"{title}:"
-    for cause in causes[:_CAUSES_SHOWN]:
+    for cause in causes[:shown]:
         cases = sorted({subject.case for subject in cause.subjects})
         targets = ", ".join(sorted({subject.target for subject in cause.subjects}))
         yield f"  {cause.summary}"
         which = cases[0] if len(cases) == 1 else plural(len(cases), "case")
         yield f"      {which} on {targets}" if targets else f"      {which}"
-    if len(causes) > _CAUSES_SHOWN:
-        yield f"  and {len(causes) - _CAUSES_SHOWN} more in the report"
+    if len(causes) > shown:
+        yield f"  and {len(causes) - shown} more in the report"

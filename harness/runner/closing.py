@@ -46,6 +46,7 @@ def close_run(run: Run, settings: Settings, report: Callable[[Run], None] = lamb
         errors = ["no test was collected"]
     try:
         if not manifest.merged_from:  # Its shards have, on their own machines.
+            _keep_policy(run, settings)
             keep_replaceable(run, Baselines(settings.baselines_folder))
             _keep_other_versions(run, Baselines(settings.baselines_folder))
         unused = _unused_baselines(run, settings)
@@ -76,6 +77,15 @@ def _make_room(run: Run) -> None:
         shutil.rmtree(run.folder / WORK / name, ignore_errors=True)
     if was_full and archive.has_gaps(run):
         run.note_error(f"the disk that holds {run.folder} is full")
+
+
+def _keep_policy(run: Run, settings: Settings) -> None:
+    if settings.diff:
+        from harness.diff.policy import Policy
+
+        with suppress(HarnessError):  # A bad table is already among the run's errors.
+            Policy.from_table(settings.diff)
+            run.update(diff=dict(settings.diff))
 
 
 def _keep_other_versions(run: Run, baselines: Baselines) -> None:

@@ -30,7 +30,7 @@ def failures(result: TestResult) -> Iterator[Remark]:
     if result.failed_by_itself:
         yield own_remark(result)
     for check in result.failing_checks:
-        findings = finding_remarks(check) if check.status == Status.FAILED else []
+        findings = finding_remarks(check, failing=True)
         yield from findings or [check_remark(check)]
 
 
@@ -54,8 +54,8 @@ def check_remark(check: Check) -> Remark:
     return replace(remark, values=_figures(" ".join([check.summary, *notes])))
 
 
-def finding_remarks(check: Check, *, waived: bool = False) -> list[Remark]:
-    """One for each finding of an IR check that is waived, or else that is not."""
+def finding_remarks(check: Check, *, failing: bool) -> list[Remark]:
+    """One for each finding that failed an IR check, or else for each that did not."""
     return [
         Remark(
             found.summary,
@@ -65,10 +65,13 @@ def finding_remarks(check: Check, *, waived: bool = False) -> list[Remark]:
             finding=found.id,
             severity=found.severity,
             waived=found.waived,
+            risk=found.risk,
+            group=found.group,
+            released_ids=found.released_ids,
             values=_figures(f"{found.summary} {found.count}"),
         )
         for found in (check.details.findings if isinstance(check.details, IrDetails) else ())
-        if bool(found.waived) == waived
+        if failing == (check.status == Status.FAILED and not (found.waived or found.tolerated))
     ]
 
 
@@ -92,11 +95,13 @@ def gist(result: TestResult) -> str:
 
 def earlier(failure: Remark, past: PastResult | None) -> Remark | None:
     """The same failure in the test's past, whatever its values were."""
+    before = [old for old in (past.remarks if past else ()) if _same_check(old, failure)]
+    # Release 0.1 gave the finding other ids, and perhaps several.
+    released = {old.finding for old in before if not old.group}.issuperset(failure.released_ids)
     alike = [
         old
-        for old in (past.remarks if past else ())
-        if _same_check(old, failure)
-        and old.finding == failure.finding
+        for old in before
+        if old.finding in (failure.finding, *(failure.released_ids if released else ()))
         and old.status in (None, failure.status)
         and (old.kind or _without_figures(old.summary) in ("", _without_figures(failure.summary)))
     ]
@@ -107,7 +112,8 @@ def has_moved(old: Remark, new: Remark) -> bool:
     """No two timings are equal, so one has moved only if it is a further threshold away."""
     if old.change and new.change:
         return abs(new.change - old.change) > new.threshold
-    return old.values not in ("", new.values)
+    reworded = bool(new.group) and not old.group  # Since release 0.1.
+    return not reworded and old.values not in ("", new.values)
 
 
 def is_fixed(result: TestResult, past: PastResult) -> bool:

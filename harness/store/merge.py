@@ -72,6 +72,7 @@ class Merge:
             started=min(manifest.started for manifest in manifests),
             targets=self._targets,
             strict=any(manifest.strict for manifest in manifests),
+            diff=next(iter(manifests)).diff,
             planned=sorted(set(planned)),
             errors=list(self._errors()),
             merged_from=[manifest.id for manifest in manifests],

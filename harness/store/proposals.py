@@ -87,7 +87,7 @@ class Proposal:
         current, entry = self.current, self.entry
         if current is None:
             return Effect.NEW
-        if not (same_content(current, entry) or (self.diff and self.diff.equal)):
+        if not (same_content(current, entry) or (self.diff and _adds_nothing(self.diff))):
             return Effect.CHANGED
         if entry.part == "ir" and (
             current.case.source_digest != entry.case.source_digest
@@ -119,6 +119,15 @@ class Proposal:
                 staged.renew(current, entry.case, entry.origin)
             else:
                 staged.open_set(entry.origin.baseline_set).put(current)
+
+
+def gains(diff: Diff) -> bool:
+    """The capture holds what its baseline lacks, such as settings, or other defaults."""
+    return bool(diff.notes or diff.before.missing.keys() - diff.after.missing.keys())
+
+
+def _adds_nothing(diff: Diff) -> bool:
+    return diff.equal and not gains(diff)
 
 
 def require_acceptable(chosen: Iterable[Proposal]) -> None:

@@ -148,6 +148,13 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
     count: int = 1
     #: The reason of the waiver that covers it.
     waived: str = ""
+    #: Release 0.1 stored none of the rest.
+    risk: str = ""
+    reason: str = ""
+    group: str = ""
+    released_ids: List[str] = []
+    #: It is below `fail-on`, or within the thresholds.
+    tolerated: bool = False
 
 
 class IrDetails(msgspec.Struct, frozen=True):
@@ -157,6 +164,11 @@ class IrDetails(msgspec.Struct, frozen=True):
     waivers: Optional[List[str]] = None
     #: The model's source is not the baseline's, yet the IR is equal.
     only_source_changed: bool = False
+    #: As in a `Diff`. These fail nothing, even under --strict.
+    notes: List[str] = []
+    not_compared: Dict[str, str] = {}
+    #: Waivers that cover more than they should. They held before, so they fail nothing either.
+    warnings: List[str] = []
 
 
 class HealthDetails(msgspec.Struct, frozen=True):
@@ -171,6 +183,8 @@ class NumericsDetails(msgspec.Struct, frozen=True):
     compared: int = 0
     #: Of the baseline, if it was compared with one.
     variant: str = ""
+    #: Where one case's values came from two compilers or builds: the baseline set of each.
+    between: List[str] = []
 
 
 class TimingDetails(msgspec.Struct, frozen=True):
@@ -307,10 +321,13 @@ class Remark(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Optional[CheckKind] = None
     subject: str = ""
     status: Optional[Status] = None
-    #: These three are those of the finding, if it is one.
+    #: These six are those of the finding, if it is one.
     finding: str = ""
     severity: str = ""
     waived: str = ""
+    risk: str = ""
+    group: str = ""
+    released_ids: List[str] = []
     #: A digest of its figures. A timing has its change and threshold instead.
     values: str = ""
     change: float = 0.0
@@ -357,5 +374,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     warnings: List[str] = []
     #: The baselines that no test used, as paths within their folder.
     unused: Optional[List[str]] = None
+    #: The settings' `diff` table, for the sign-off's waivers and thresholds.
+    diff: Dict[str, Any] = {}
     previous_id: str = ""
     previous: List[PastResult] = []

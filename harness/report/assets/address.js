@@ -7,7 +7,7 @@ export function addressOf(parts) {
 }
 
 export function currentAddress() {
-  const address = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const address = Object.fromEntries(new URLSearchParams(location.hash.slice(1) || INDEX.start.slice(1)));
   // A finding's id alone leads to the first case that has it.
   if (!address.case && Object.hasOwn(INDEX.findings, address.finding)) {
     const [name, from, on] = INDEX.findings[address.finding][0];

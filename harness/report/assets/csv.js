@@ -14,9 +14,7 @@ export function saveCsv(view) {
     row.dataset.name,
     ...[before, after].map((side) => SIDES.get(side).label),
     row.dataset.state,
-    $$('.why, .lead', row)
-      .map((part) => part.textContent)
-      .join(': '),
+    [$('.why', row).textContent, $$('.lead', row).map((lead) => lead.textContent).join('; ')].filter(Boolean).join(': '),
     ...$$('td[data-values]', row).flatMap((cell) => JSON.parse(cell.dataset.values)),
     $('.unchecked', row).textContent.trim(),
   ]);

@@ -40,8 +40,10 @@ function filterFindings(view, matches, unfold) {
   const found = new Set();
   for (const item of $$('.cause:has(a), .shared tbody tr', view)) {
     const links = $$('a', item);
-    const text = `${links[0].textContent} ${parts(links[0]).get('finding') ?? ''}`;
-    const cases = links.map((link) => parts(link).get('case')).filter((name) => matches(`${text} ${name}`));
+    const cases = links
+      .map(parts)
+      .filter((own) => matches(`${links[0].textContent} ${own.get('finding') ?? ''} ${own.get('case')}`))
+      .map((own) => own.get('case'));
     for (const name of cases) found.add(name);
     item.hidden = !cases.length;
     if (unfold && cases.length) item.closest('details')?.setAttribute('open', '');
