@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 from msgspec import to_builtins
 
 from harness.diff.findings import EVENTS, Cost, Kind
-from harness.diff.listing import Listing
+from harness.diff.listing import Listing, notes
 from harness.ir import Program
 from harness.ir.dialect import Risk
 from harness.ir.model import Part
 from harness.ir.stats import PEAK, statistics
 from harness.report.causes import label
 from harness.report.document import PackedData, render
-from harness.report.encoding import encode_finding, encode_pairs, encode_program
+from harness.report.encoding import encode_finding, encode_pairs, encode_program, encode_settings
+from harness.report.memory import memory_of
 from harness.report.pipeline import pipeline_of
 from harness.store.records import IrDetails, Origin, TestResult
 
@@ -57,6 +58,7 @@ class FindingSummary:
 
     id: str
     group: str
+    released_ids: tuple[str, ...]
     severity: str
     risk: Risk
     reason: str
@@ -94,6 +96,8 @@ class CaseData:
             "compiler": program.compiler,
             "totals": statistics(program).totals,
             "pipeline": pipeline_of(program),
+            "memory": memory_of(program),
+            "settings": encode_settings(program),
             "origin": to_builtins(origin),
         }
 
@@ -115,6 +119,7 @@ class CaseData:
             FindingSummary(
                 f.id,
                 f.group,
+                tuple(each.id for each in f.released),
                 f.severity,
                 f.risk,
                 f.reason,
@@ -134,8 +139,20 @@ class CaseData:
             for f in findings
         ]
         pairs = encode_pairs(diff.pairs) if findings else []
+        settings = (
+            encode_settings(diff.before, diff.after),
+            encode_settings(diff.after, diff.before),
+        )
         self.diffs.append(
-            {"before": before, "after": after, "findings": encoded, "pairs": pairs, "rerun": rerun}
+            {
+                "before": before,
+                "after": after,
+                "findings": encoded,
+                "pairs": pairs,
+                "rerun": rerun,
+                "notes": notes({"": diff}),
+                "settings": None if Part.SETTINGS in diff.not_compared else settings,
+            }
         )
 
     def pack(self, tabs: Sequence[str], first: str) -> str:
@@ -170,12 +187,15 @@ def page(
     """
     places: dict[str, list[tuple[str, str, str, bool]]] = {}
     groups: dict[str, dict[str, None]] = {}
+    released: dict[str, list[tuple[str, str]]] = {}
     for case, _ in cases:
         for (before, after), findings in case.findings.items():
             for finding in findings:
                 alone = len(findings) == 1
                 places.setdefault(finding.id, []).append((case.name, before, after, alone))
                 groups.setdefault(finding.group, {})[finding.id] = None
+                for old in finding.released_ids:
+                    released.setdefault(old, []).append((case.name, finding.id))
     index = {
         "title": title,
         "home": home,
@@ -192,6 +212,7 @@ def page(
         "cases": [(case.name, key) for case, key in cases],
         "findings": places,
         "groups": {group: list(ids) for group, ids in groups.items()},
+        "released": released,
         "totals": list(TOTALS.items()),
     }
     return render(template, packed=packed, index=index, title=title, home=home, **values)

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, Iterable
 from harness.diff.listing import cost_text
 from harness.ir import Op, Program, Tensor
 from harness.ir.costs import copy_sources, home_ipu
+from harness.ir.levels import lowest_level
+from harness.ir.model import Part
+from harness.ir.stats import is_kernel
 from harness.text import quantity, size
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ def encode_program(program: Program) -> dict[str, Any]:
     def table(items: Iterable[tuple[str, Any]]) -> int:
         return tables.setdefault(tuple((key, _spelt(value)) for key, value in items), len(tables))
 
-    ops = []
+    ops, lowest = [], lowest_level(program)
     for op in program.ops:
         if id(op.attributes) not in known_attributes:
             known_attributes[id(op.attributes)] = table(op.attributes.items())
@@ -46,8 +49,24 @@ def encode_program(program: Program) -> dict[str, Any]:
         )
     return {
         "ops": ops,
-        "tensors": [(t.name, t.dtype, t.shape, _notes(t)) for t in program.tensors],
+        "tensors": [(t.name, t.dtype, t.shape, _notes(t), _contents(t)) for t in program.tensors],
+        "kernels": [_kernel(op, lowest) for op in lowest.ops if is_kernel(op) and op.computes],
+        "has": {
+            "kernels": lowest is not program,
+            "contents": program.missing.keys().isdisjoint((Part.VALUES, Part.LAYOUTS)),
+        },
         "tables": [dict(items) for items in tables],
+    }
+
+
+def encode_settings(program: Program, other: Program | None = None) -> dict[str, str]:
+    """Those that either program has set, and those in which the two differ."""
+    ours, theirs = program.settings, other.settings if other else {}
+    chosen = program.chosen_settings | (other or program).chosen_settings
+    return {
+        name: _spelt(value)
+        for name, value in sorted(ours.items())
+        if name in chosen or theirs.get(name, value) != value
     }
 
 
@@ -112,12 +131,25 @@ def _facts(op: Op) -> list[tuple[str, Any]]:
     return [(key, value) for key, value in facts.items() if value is not None]
 
 
+def _kernel(op: Op, level: Program) -> tuple[Any, ...]:
+    flags = [name for name, value in op.attributes.items() if value is True]
+    return op.type, level.dialect.moved_bytes(op), flags, [each.index for each in op.computes]
+
+
+def _contents(tensor: Tensor) -> str:
+    parts = (
+        tensor.value and f"= {tensor.value}",
+        tensor.strides and f"strides {_spelt(tensor.strides)}",
+    )
+    return ", ".join(part for part in parts if part)
+
+
 def _notes(tensor: Tensor) -> str:
     notes = (tensor.role, "saved for backward" * tensor.saved, "a guessed join" * tensor.guessed)
     return ", ".join(filter(None, notes))
 
 
 def _spelt(value: Any) -> str:
-    if isinstance(value, tuple):
+    if isinstance(value, (tuple, list)):
         return f"[{', '.join(map(_spelt, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value)

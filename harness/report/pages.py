@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Iterable, Mapping
 
 from harness.ir import Program
 from harness.report.case_data import TOTALS, CaseData, Source, page
@@ -24,7 +24,7 @@ def diff_page(
     only_before: Iterable[str] = (),
     only_after: Iterable[str] = (),
     remarks: Mapping[tuple[str, str], str] | None = None,
-    thresholds: Mapping[str, object] | None = None,
+    thresholds: Any = None,
 ) -> str:
     """One case opens on its drawings; several open on a sign-off table.
 

@@ -49,7 +49,7 @@ def pipeline_of(program: Program) -> dict[str, Any]:
     for op in program.ops:
         if op.cadence == "ramp":
             continue
-        if op.family != "copy":
+        if not op.traits.route:
             cells[op.ipu, column(op)].update(
                 ops=1, flops=costs.runs(op) * program.dialect.flops(op)
             )

@@ -1,6 +1,7 @@
 """Accepting reads only a run's folder, so these runs are written directly, from real IR."""
 
 import itertools
+import json
 import multiprocessing
 import os
 import re
@@ -19,6 +20,7 @@ from harness.settings import Settings
 from harness.store import Manifest, Run
 from harness.store.records import TargetRecord, TestResult
 from harness.store.transaction import transaction
+from tests.edits.test_edits import captures
 from tests.recordings import recording, recording_text
 from tests.runner.nights import recorded_torch_ir
 
@@ -57,12 +59,24 @@ BOTH = {"mlp-sgd": ("3.4", "mlp-sgd-gelu"), "vit-train": ("3.1", "vit-train")}
 def test_chosen_cases_are_kept_exactly_with_reason_and_summary(project, make_run, cli):
     run = make_run(BOTH)
     assert "--reason" in cli("accept", run.folder).output
+    assert "your own reason" in cli("accept", run.folder, "--reason", "WHY THIS IS RIGHT").output
     assert cli("accept", run.folder, "--case", "*mlp*", *WHY).exit_code == 0
     assert stored(project, "mlp-sgd") == recording_text("3.4", "mlp-sgd-gelu")
     assert stored(project, "vit-train") == recording_text("3.4", "vit-train")
     (folder,) = project.root.glob(f"baselines/{SET}/*mlp*")
     assert "the new SDK" in (folder / "ir.json").read_text()
     assert "     2 Gelu\n" in (folder / "ir.txt").read_text()
+
+
+def test_an_equal_capture_is_accepted_if_it_holds_more_than_its_baseline(project, make_run, cli):
+    whole = captures("popart")["none"][0]
+    bare, entry = json.loads(whole)["ir"], project.entry("3.4", "mlp-sgd")
+    for folder, old, new in (("gains", bare, whole), ("loses", whole, bare)):
+        project.baselines.open_set(SET).put(entry, old.encode())
+        run = make_run({"mlp-sgd": ("3.4", "mlp-sgd")}, folder=folder)
+        run.captures("ipu").put(entry, new.encode())
+        assert cli("accept", run.folder, *WHY).exit_code == 0
+        assert stored(project, "mlp-sgd") == whole
 
 
 def test_a_new_version_gets_a_set_of_its_own(project, make_run, cli):

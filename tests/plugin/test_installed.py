@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.diff.findings import Measure
+from harness.diff.policy import Policy
+from harness.settings import find_settings
 from tests.plugin.conftest import Project
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -35,6 +38,8 @@ def test_init_adds_to_what_is_there_and_overwrites_nothing(tmp_path, cli):
     (tmp_path / "cases/first/model.py").write_text("# mine")
     settings = (tmp_path / "pyproject.toml").read_bytes()
     assert settings.startswith(b'[project]\r\nname = "mine"\r\n\r\n[tool.ir-harness]\r\n')
+    policy = Policy.from_table(find_settings(tmp_path).diff)
+    assert (policy.fail_on, len(policy.thresholds)) == ("cost", len(Measure))
     assert cli("init", tmp_path).exit_code == 0
     assert (tmp_path / "pyproject.toml").read_bytes() == settings
     assert (tmp_path / "cases/first/model.py").read_text() == "# mine"

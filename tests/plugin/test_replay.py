@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.plugin.conftest import MODEL, TESTS
+from tests.recordings import recording_text
 
 ON_3_4 = ("--target", "recorded-3.4")
 
@@ -80,6 +81,30 @@ def test_waivers_excuse_findings_and_an_idle_one_is_reported(project):
     run = project.run(*ON_3_4, "--against", "3.1", exits=0)
     assert any(found.waived for c in checks(run, "ir") for found in c.details.findings)
     assert run.manifest.warnings == ["a waiver matched nothing: summary Unheard (Unheard)"]
+
+
+def test_a_risk_to_results_comes_with_its_waiver_and_a_released_id_warns(project):
+    store, gelu = (
+        project.baselines.open_set("poplar-3.1-ipu2"),
+        recording_text("3.4", "mlp-sgd-gelu"),
+    )
+    store.put(project.entry("3.1", "mlp-sgd"), gelu.encode())
+    arguments = (*ON_3_4, "--against", "3.1", "-k", "sgd", "--strict")
+    settings = '[tool.ir-harness.diff]\nfail-on = "results"\n'
+    project.write("pyproject.toml", settings)
+    (check,) = checks(project.run(*arguments, exits=1), "ir")
+    (risky,) = (found for found in check.details.findings if not found.tolerated)
+    assert (risky.risk, bool(risky.reason), bool(risky.group)) == ("results", True, True)
+    assert f'finding = "{risky.id}"' in check.explanation
+
+    waiver = '[[tool.ir-harness.diff.waivers]]\nreason = "known"\nfinding = "{}"\n'
+    project.write("pyproject.toml", settings + "".join(map(waiver.format, risky.released_ids)))
+    run = project.run(*arguments, exits=0)
+    summary = (run.folder / "summary.md").read_text("utf-8")
+    for text in (project.output, summary):
+        assert f"Narrower: {risky.id}" in text
+        assert text.count("Not compared in 1 case") == 1
+    assert "**Nothing is held, but look at 1 of 2 cases**" in summary
 
 
 def test_a_changed_model_makes_its_recordings_stale_until_someone_vouches(project, cli):

@@ -75,7 +75,10 @@ class Night:
 
 def ir_check(target, diff, waived=""):
     findings = [
-        {"id": f.id, "severity": f.severity, "summary": f.summary, "waived": waived}
+        {
+            "waived": waived,
+            **{key: f.to_json()[key] for key in ("id", "severity", "summary", "risk", "group")},
+        }
         for f in diff.findings
     ]
     status = Status.FAILED if findings and not waived else Status.PASSED

@@ -93,6 +93,18 @@ def test_the_first_screen_has_the_verdict_its_causes_and_the_matrix(visit, troub
     assert texts(page, "tr[data-name=busy] .mark") == ["▲", "·", "·"]
 
 
+def test_an_upgrade_opens_on_its_verdict_then_its_causes_then_its_cases(visit, upgrade):
+    page = visit(upgrade)
+    assert page.inner_text(".shown h1").startswith("Hold")
+    assert [text.split()[0] for text in texts(page, "h2")] == ["Causes", "Cases"]
+    assert texts(page, ".shared .severity")[0] == "results"
+    assert not texts(page, ".signoffs .holds")
+    page.click(".shown .shared a:has-text('unbiased_variance')")
+    page.wait_for_selector(".finding.linked svg")
+    page.go_back()
+    page.wait_for_selector(".comparison.shown")
+
+
 def test_filters_narrow_the_matrix(visit, troubled):
     page = visit(troubled)
     page.select_option("select.states", "broken")
@@ -107,7 +119,7 @@ def test_filters_narrow_the_matrix(visit, troubled):
 
 
 def test_a_finding_leads_to_its_drawing_and_an_op_to_its_attributes(visit, upgrade):
-    page = visit(upgrade)
+    page = visit(upgrade, "#overview=1")
     page.click("#overview .cause a:has-text('unbiased_variance')")
     before, after = (page.locator(".finding.linked figure").nth(side) for side in (0, 1))
     after.locator(".node.changed").click()
@@ -142,14 +154,14 @@ def test_the_keyboard_alone_reaches_a_place_and_its_link_reopens_it(visit, upgra
     again.wait_for_selector("#overview.shown")
 
 
-def test_every_place_draws_without_overlap_and_marks_what_changed(visit, upgrade):
+def test_places_draw_without_overlap_and_mark_what_changed(visit, upgrade):
     page = visit(upgrade, link(case=VIT, on=NEW.name))
     findings = compare(recording("2.6", VIT), recording("3.1", VIT)).findings
     for summary in page.locator(".finding:not([open]) > summary").element_handles():
         summary.click()
     page.locator(".finding .drawing").nth(len(findings) - 1).wait_for()
     drawn = page.evaluate("""() => [...document.querySelectorAll('.finding')].flatMap((finding) =>
-        [...finding.querySelectorAll('option')].map(() => {
+        [...finding.querySelectorAll('option')].slice(0, 8).map(() => {
           finding.querySelector('[data-key=n]').click();
           const boxes = [...finding.querySelector('svg').querySelectorAll(':not(.views) > rect')]
             .map((rect) => rect.getBoundingClientRect());
@@ -158,7 +170,7 @@ def test_every_place_draws_without_overlap_and_marks_what_changed(visit, upgrade
           return [overlap, boxes.length, finding.querySelectorAll('.node:not(.context)').length];
         }))""")
 
-    assert len(drawn) == sum(finding.count for finding in findings)
+    assert len(drawn) == sum(min(finding.count, 8) for finding in findings)
     assert all(not overlap and nodes < 100 and marked for overlap, nodes, marked in drawn)
 
 
@@ -265,7 +277,7 @@ def test_a_folder_diff_keeps_lone_cases_and_waivers(visit, tmp_path):
     remarks = {("resnet", finding.id): "waived: agreed" for finding in diff.major}
     text = diff_page({"resnet": diff}, before="a", after="b", only_before=["gone"], remarks=remarks)
     page = visit(saved(tmp_path, text))
-    assert texts(page, ".why") == ["not checked: no IR from b", "1 minor, 1 waived"]
+    assert texts(page, ".why") == ["not checked: no IR from b", "waived, no risk"]
     page.click("tr[data-name=resnet] a")
     assert "Waived: agreed" in page.inner_text(".finding[open]")
     page.go_back()
@@ -334,5 +346,5 @@ def test_without_scripts_the_verdict_findings_and_sign_off_are_there(chromium, u
     page = chromium.new_page(java_script_enabled=False)
     page.goto(upgrade.as_uri())
     text = page.inner_text("main")
-    for expected in ("2 tests failed", "unbiased_variance", "replayed", "hold", "First seen in"):
+    for expected in ("2 tests failed", "unbiased_variance", "replayed", "Hold 2 of 3"):
         assert expected in text

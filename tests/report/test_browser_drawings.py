@@ -1,10 +1,16 @@
 """What the drawings, the pipeline picture and the search say of real SDK upgrades."""
 
+import re
+
 import pytest
 
 from harness.diff import compare
+from harness.ir.liveness import peak
 from harness.report.document import link
 from harness.report.pages import diff_page
+from harness.text import size
+from tests.edits.test_edits import captures
+from tests.query.programs import captured
 from tests.recordings import recording
 from tests.report.browsing import finding_of, saved, texts
 
@@ -152,3 +158,34 @@ def test_stashes_and_copies_open_into_their_tensors_and_ops(show, diffs):
         assert sorted(names) == sorted(tensor.name for op in ops for tensor in op.inputs)
         page.locator("#inspector li button").first.click()
         assert page.inner_text("#inspector h2") == ops[0].type
+
+
+def test_findings_without_ops_settings_values_kernels_and_memory_are_shown(visit, tmp_path):
+    pairs = {
+        "peak": map(captured, ("wide_layers-in_turn", "wide_layers-all_at_once")),
+        "fusion": map(captured, ("norm_softmax-fused", "norm_softmax-unfused")),
+        "value": captures("popart")["attention_scale"],
+        "setting": captures("popart")["stable_norm"],
+    }
+    diffs = {name: compare(*pair) for name, pair in pairs.items()}
+    path = saved(tmp_path, diff_page(diffs, before="old", after="new"))
+
+    page = visit(path, "#case=peak")
+    top = peak(diffs["peak"].after)
+    assert size(top.bytes) in page.inner_text(".memory summary")
+    assert texts(page, ".peak td.figure") == [size(tensor.bytes) for tensor in top.tensors[:8]]
+    now, was = (page.locator(line).bounding_box()["height"] for line in (".live", ".was-live"))
+    assert was / now == pytest.approx(peak(diffs["peak"].before).bytes / top.bytes, abs=0.03)
+    assert page.locator(".finding .drawing").count() == 0
+
+    page = visit(path, "#case=fusion")
+    assert page.inner_text(".kernels summary") == "Kernels: 1 → 8"
+    page.locator(".finding .node.changed").first.click()
+    assert "fused.reduction" in page.inner_text("#inspector")
+
+    page = visit(path, "#case=value")
+    page.locator(".finding .node.changed").first.click()
+    assert re.search(r"= 0\.5.*= 0\.25", page.text_content("#inspector tr.differs"))
+
+    page = visit(path, "#case=setting")
+    assert texts(page, ".settings tr.differs > *") == ["≠ enableStableNorm", "false", "true"]

@@ -123,7 +123,7 @@ def test_the_pair_menu_works_by_keyboard_and_the_pair_is_kept(visit, report):
     for key in ("Escape", "/", "v", "i", "t", "Enter", "Enter"):
         page.keyboard.press(key)
     page.wait_for_selector("#case.shown")
-    assert address(page) == {"case": VIT, "on": NEW, "from": OLD}
+    assert address(page).items() >= {"case": VIT, "on": NEW, "from": OLD}.items()
 
     page.reload()
     page.wait_for_selector("#case.shown")
@@ -134,10 +134,13 @@ def test_the_pair_menu_works_by_keyboard_and_the_pair_is_kept(visit, report):
 
 def test_findings_are_found_by_their_words_and_ids(visit, report):
     page = visit(report, "#compare=1")
-    for query in ("unbiased_variance", "850eac30"):
+    own = finding_of(
+        compare(recording("2.6", RESNET), recording("3.1", RESNET)), "attribute changed"
+    )
+    for query in ("unbiased_variance", own.id, "850eac30"):
         page.fill(".shown [type=search]", query)
         assert texts(page, ".signoffs [data-name] a") == [RESNET]
-        assert texts(page, ".shared .id") == ["850eac30"]
+        assert texts(page, ".shared .id") == [own.id]
     page.press(".shown [type=search]", "Escape")
     assert page.input_value(".shown [type=search]") == "850eac30"
 

@@ -1,4 +1,4 @@
-"""The sign-off table and the figures behind the drawings, without a browser."""
+"""The figures behind the tables and drawings, without a browser."""
 
 import re
 from pathlib import Path
@@ -6,101 +6,15 @@ from pathlib import Path
 import pytest
 
 from harness.dialects import load
-from harness.diff import compare
 from harness.ir.stats import statistics
 from harness.report import write_reports
-from harness.report.case_data import CaseData, Source
-from harness.report.document import PackedData
 from harness.report.encoding import encode_pairs
 from harness.report.pipeline import pipeline_of
-from harness.report.signoff import Total, sign_off
-from harness.store import Check, TestResult
-from harness.store.records import Outcome, Status
-from tests.recordings import SDKS, recording
-from tests.report.nights import Night, ir_check, recorded
+from harness.report.signoff import Total
+from tests.recordings import recording
+from tests.report.nights import Night, recorded
 
 TORCH_BERT = Path(__file__).parents[1] / "ir" / "torch-bert-checkpoint.json.gz"
-SIDES = {sdk: Source(sdk, baseline_set=f"poplar-{sdk}-ipu2") for sdk in SDKS}
-
-
-def case_data(name, *pairs, waive=False):
-    found = CaseData(name, PackedData())
-    for before, after in pairs:
-        diff = compare(recording(before, name), recording(after, name))
-        found.add_program(before, diff.before)
-        found.add_program(after, diff.after)
-        waivers = {finding.id: "agreed" for finding in diff.findings if waive}
-        found.add_diff(before, after, diff, waivers=waivers)
-    return found
-
-
-def upgrade(*cases):
-    return sign_off(SIDES["2.6"], SIDES["3.1"], cases)
-
-
-def test_major_findings_hold_minor_ones_need_a_look_and_renaming_is_unchanged():
-    names = ("resnet-batch_norm", "resnet-group_norm-2_replicas", "image_input-8bit-fp16")
-    rows = upgrade(*(case_data(name, ("2.6", "3.1")) for name in names)).rows
-    assert {row.case: row.verdict for row in rows} == dict(
-        zip(names, ("hold", "look", "unchanged"))
-    )
-    assert all(row.unchecked == ["numerics", "speed"] for row in rows)
-    assert "unbiased_variance" in next(row.lead for row in rows if row.verdict == "hold")
-
-
-def test_a_waiver_turns_a_hold_into_a_look():
-    (row,) = upgrade(case_data("resnet-batch_norm", ("2.6", "3.1"), waive=True)).rows
-    assert row.verdict == "look" and "waived" in row.why
-
-
-def test_a_failed_test_holds_unless_it_only_repeats_the_findings():
-    name = "resnet-group_norm-2_replicas"
-    found = case_data(name, ("2.6", "3.1"))
-    same = ir_check(recorded("3.1", "2.6"), compare(recording("2.6", name), recording("3.1", name)))
-
-    def verdict(check, message=""):
-        failed = TestResult(
-            test="t",
-            target="3.1",
-            outcome=Outcome.FAILED,
-            message=message or check.summary,
-            checks=[check],
-        )
-        found.tests["3.1"] = [failed]
-        (row,) = upgrade(found).rows
-        return row.verdict, row.lead
-
-    assert verdict(same) == ("look", same.details.findings[0].summary)
-    assert verdict(same, "E   assert 6 == 8") == ("hold", "assert 6 == 8")
-    assert verdict(Check("timing", Status.FAILED, "slower")) == ("hold", "slower")
-
-
-def test_a_case_on_one_side_only_is_never_unchanged():
-    found = CaseData("mlp", PackedData())
-    found.add_program("2.6", recording("2.6", "mlp-sgd"))
-    (row,) = upgrade(found).rows
-    assert (row.verdict, row.why, row.unchecked[0]) == (
-        "look",
-        "not checked: no IR from 3.1",
-        "structure",
-    )
-
-
-def test_each_finding_appears_once_with_the_first_sdk_that_has_it():
-    names = (
-        "resnet-batch_norm",
-        "tied_gather-infer-1_splits-fused",
-        "tied_gather-sgd-1_splits-fused",
-    )
-    cases = [case_data(name, ("2.6", "3.1"), ("2.6", "3.4")) for name in names]
-    findings = sign_off(SIDES["2.6"], SIDES["3.4"], cases, between=[SIDES["3.1"]]).findings
-
-    def only(word):
-        (found,) = [finding for finding in findings if word in finding.finding.summary]
-        return found.first_seen.name, tuple(found.cases)
-
-    assert only("unbiased_variance") == ("3.1", names[:1])
-    assert only("group_size") == ("3.4", names[1:])
 
 
 @pytest.mark.parametrize(
@@ -167,7 +81,7 @@ def test_against_old_baselines_a_finding_is_dated_by_the_runs_other_targets(nigh
     page = (night.run.folder / "index.html").read_text("utf-8")
     table = page.partition('data-before="poplar-2.6-ipu2 baselines" data-after="recorded-3.4"')[2]
     row = table.partition('class="shared"')[2].partition("unbiased_variance")[2]
-    assert re.search(r'"First seen in">([\w.-]+)', row)[1] == "recorded-3.1"
+    assert re.search(r"First seen in ([\w.-]+)", row)[1] == "recorded-3.1"
 
 
 def test_a_corrupt_capture_costs_only_its_drawings(night):

@@ -18,8 +18,8 @@ def outcome(night):
     return RunOutcome(night.run)
 
 
-def finding(identity="f1", summary="Relu replaced by Gelu", waived="", severity="major"):
-    found = {"id": identity, "severity": severity, "summary": summary, "waived": waived}
+def finding(identity="f1", summary="Relu replaced by Gelu", waived="", severity="major", **more):
+    found = {"id": identity, "severity": severity, "summary": summary, "waived": waived, **more}
     return Check("ir", "passed" if waived else "failed", "1 finding", details={"findings": [found]})
 
 
@@ -36,7 +36,7 @@ def test_failures_are_new_still_failing_or_fixed(tmp_path):
     night.result(TORCH, "fixed")
     night.result(TORCH, "dodged", "skipped", message="no device")
 
-    assert {heading: cases(causes) for _, heading, causes in outcome(night).sections} == {
+    assert {heading: cases(causes) for _, heading, causes, _ in outcome(night).sections(8)} == {
         "New failures": [("new trouble", ["added", "new"])],
         "Still failing": [("old trouble", ["still"])],
         "Fixed": [("Failed last time", ["fixed"])],
@@ -54,13 +54,41 @@ def test_a_finding_shared_by_many_cases_is_one_cause_worded_as_in_a_new_one(tmp_
     assert outcome(night).headline == "3 tests failed: 1 new cause"
 
 
+def test_one_change_is_one_cause_though_each_case_has_an_id_of_its_own(tmp_path):
+    night = Night(tmp_path, TORCH)
+    for case in "ab":
+        night.result(TORCH, case, "failed", finding(f"id-{case}", group="g"))
+    (cause,) = outcome(night).failures
+    assert {s.case: own for s, own in cause.ids.items()} == {"a": "id-a", "b": "id-b"}
+
+
+@pytest.mark.parametrize(
+    "released, news", [(["f1"], "nothing new"), (["f1", "f2"], "1 new cause"), ([], "1 new cause")]
+)
+def test_a_finding_that_only_has_a_new_id_and_new_words_is_not_new(tmp_path, released, news):
+    last = Night(tmp_path / "last", TORCH)
+    last.result(TORCH, "a", "failed", finding("f1", "2 Relu replaced"))
+    night = Night(tmp_path / "this", TORCH)
+    night.run.update(previous_id="last", previous=carried_forward([], last.run.results()))
+    night.result(TORCH, "a", "failed", finding("placed", group="g", released_ids=released))
+    assert outcome(night).headline == f"1 test failed: {news}"
+
+
+def test_no_old_cause_is_shown_while_a_new_one_is_left_out(tmp_path):
+    night = Night(tmp_path, TORCH, previous={node_id(TORCH, "old"): "failed f1"})
+    night.result(TORCH, "old", "failed", finding(summary="long known"))
+    for number in range(11):
+        night.result(TORCH, f"new{number}", "failed", finding(f"n{number}"))
+        assert ("long known" in summary(outcome(night))) == (number < 9)
+
+
 def test_a_second_regression_does_not_hide_behind_the_first(tmp_path):
     night = Night(tmp_path, TORCH, previous={node_id(TORCH, "a"): "failed f1"})
     night.result(TORCH, "a", "failed", finding())
     assert outcome(night).headline == "1 test failed: nothing new"
 
     night.result(TORCH, "a", "failed", finding(), finding("f2", "a stash was lost"))
-    assert {heading: cases(causes) for _, heading, causes in outcome(night).sections} == {
+    assert {heading: cases(causes) for _, heading, causes, _ in outcome(night).sections(8)} == {
         "New failures": [("a stash was lost", ["a"])],
         "Still failing": [("Relu replaced by Gelu", ["a"])],
     }
@@ -299,7 +327,7 @@ def test_a_failure_is_followed_by_its_check_from_run_to_run(tmp_path, runs, head
         night.run.update(previous=past, previous_id="before")
         night.result(TORCH, "a", result, *checks, by_checks=True)
         past = carried_forward(past, night.run.results())
-    assert [title for _, title, _ in outcome(night).sections] == [heading] * bool(heading)
+    assert [section.heading for section in outcome(night).sections(8)] == [heading] * bool(heading)
 
 
 @pytest.mark.parametrize(

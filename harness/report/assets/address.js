@@ -8,6 +8,11 @@ export function addressOf(parts) {
 
 export function currentAddress() {
   const address = Object.fromEntries(new URLSearchParams(location.hash.slice(1) || INDEX.start.slice(1)));
+  // A waiver or a link may still have the id that release 0.1 gave.
+  if (Object.hasOwn(INDEX.released, address.finding) && !Object.hasOwn(INDEX.findings, address.finding)) {
+    const own = INDEX.released[address.finding].find(([name]) => name === (address.case ?? name));
+    address.finding = own?.[1] ?? address.finding;
+  }
   // A finding's id alone leads to the first case that has it.
   if (!address.case && Object.hasOwn(INDEX.findings, address.finding)) {
     const [name, from, on] = INDEX.findings[address.finding][0];

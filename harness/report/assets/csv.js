@@ -14,7 +14,7 @@ export function saveCsv(view) {
     row.dataset.name,
     ...[before, after].map((side) => SIDES.get(side).label),
     row.dataset.state,
-    [$('.why', row).textContent, $$('.lead', row).map((lead) => lead.textContent).join('; ')].filter(Boolean).join(': '),
+    [textOf('.why', row), textOf('.lead', row)].filter(Boolean).join(': '),
     ...$$('td[data-values]', row).flatMap((cell) => JSON.parse(cell.dataset.values)),
     $('.unchecked', row).textContent.trim(),
   ]);
@@ -29,6 +29,12 @@ export function saveCsv(view) {
     'text/csv',
     `\ufeff${table.map((row) => `${row.map(csvField).join(',')}\r\n`).join('')}`,
   );
+}
+
+function textOf(selector, row) {
+  return $$(selector, row)
+    .map((part) => part.textContent)
+    .join('; ');
 }
 
 function csvField(value) {

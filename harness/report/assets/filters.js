@@ -1,5 +1,6 @@
 // Filters and folds for the overview and the comparisons, which come ready in the page.
 
+import { idsOf } from './data.js';
 import { $, $$ } from './dom.js';
 import { wordMatcher } from './text.js';
 
@@ -42,7 +43,7 @@ function filterFindings(view, matches, unfold) {
     const links = $$('a', item);
     const cases = links
       .map(parts)
-      .filter((own) => matches(`${links[0].textContent} ${own.get('finding') ?? ''} ${own.get('case')}`))
+      .filter((own) => matches(`${links[0].textContent} ${idsOf(own.get('finding'))} ${own.get('case')}`))
       .map((own) => own.get('case'));
     for (const name of cases) found.add(name);
     item.hidden = !cases.length;

@@ -3,12 +3,13 @@
 import { updateAddress } from './address.js';
 import { $, $$, fill, h } from './dom.js';
 import { groupBy } from './math.js';
-import { SIGNS, briefLayout, isOp } from './ops.js';
-import { isRewired, isView } from './pairing.js';
-import { number } from './text.js';
+import { SIGNS, briefLayout, isOp, typeCounts } from './ops.js';
+import { allHave, isRewired, isView } from './pairing.js';
+import { number, plural, size } from './text.js';
 import { comparedRows, fold, paged, sideBySide } from './widgets.js';
 
 const MAX_NEIGHBOURS = 6;
+const compared = (programs, { layout, contents }) => layout + (allHave(programs, 'contents') ? contents : '');
 const inspector = $('#inspector');
 let opener = null;
 
@@ -57,13 +58,19 @@ export function inspectOp(programs, ops) {
         const rewired = paired && isRewired(programs, ops, op.slots[nth], skips);
         return [
           String(op.slots[nth]),
-          rewired ? at : tensor.layout,
+          rewired ? at : compared(programs, tensor),
           tensorCell(programs, at, tensor, [tensor.producer ?? []].flat()),
         ];
       }),
     Outputs: (op, at) =>
       op.outputs.map((tensor, nth) => [String(nth), tensor.layout, tensorCell(programs, at, tensor, tensor.consumers)]),
     Attributes: (op) => comparedRows(op.attributes),
+    Kernels: (op, at) =>
+      op.kernels.map((kernel, nth) => [
+        String(nth),
+        allHave(programs, 'kernels') ? [kernel.type, kernel.flags, kernel.moved].join() : undefined,
+        kernelView(programs, at, kernel),
+      ]),
   };
   const only = ops.includes(undefined) && `Only in ${programs.labels[side]}`;
   openInspector(ops[side].type, only, sideBySide(programs.labels, ops, groups));
@@ -73,7 +80,9 @@ export function inspectOp(programs, ops) {
 }
 
 export function inspectTensor(programs, tensors) {
-  const rows = (tensor, side) => [['tensor', tensor.layout, tensorCell(programs, side, tensor, tensor.consumers)]];
+  const rows = (tensor, side) => [
+    ['tensor', compared(programs, tensor), tensorCell(programs, side, tensor, tensor.consumers)],
+  ];
   const subtitle = 'No op produces it: a weight, a constant or an input.';
   openInspector('Tensor', subtitle, sideBySide(programs.labels, tensors, { 'Read by': rows }));
 }
@@ -104,11 +113,23 @@ export function inspectList(programs, title, list) {
 export const listButton = (programs, title, list) =>
   h('button.link', { onclick: () => inspectList(programs, title, list) }, title);
 
+export function kernelView(programs, side, { type, moved, flags, ops }) {
+  const types = groupBy(ops, (op) => op.type);
+  const computed = ops.map((op) => programs.across(side, op));
+  return h(
+    'div.kernel',
+    h('b', type),
+    h('span.quiet', [`${size(moved)} moved`, ...flags].join(', ')),
+    listButton(programs, types.length > 2 ? plural(ops.length, 'op') : typeCounts(ops), computed),
+  );
+}
+
 function tensorCell(programs, side, tensor, neighbours) {
   const buttons = [...new Set(neighbours)].map((op) => [opButton(programs, side, op), ' ']);
   const rest = buttons.splice(MAX_NEIGHBOURS);
   return [
     h('b', tensor.layout || 'shape not written'),
+    tensor.contents && h('div', tensor.contents),
     h('div.quiet', tensor.name, tensor.notes && ` (${tensor.notes})`),
     buttons,
     rest.length > 0 && fold('.rest', `and ${rest.length} more`, () => h('div', rest)),

@@ -60,6 +60,9 @@ function pairSources(sides, partners, join) {
   }
 }
 
+/** Only what every side has captured can be compared: "kernels", or tensors' "contents". */
+export const allHave = (programs, part) => programs.sides.every(({ has }) => has[part]);
+
 export const isView = (op) => op?.view && op.inputs.length > 0;
 
 /** The item that gives `tensor`, by which of its outputs, and the ops on the way that `skips` passes over. */

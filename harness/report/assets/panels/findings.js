@@ -1,10 +1,11 @@
 // A case's findings, each opening into a drawing of one place at a time.
 
 import { addressOf, currentAddress, updateAddress } from '../address.js';
-import { INDEX, SIDES } from '../data.js';
+import { INDEX, SIDES, idsOf } from '../data.js';
 import { $, fill, h } from '../dom.js';
 import { drawing } from '../drawing.js';
 import { closeInspector, listButton } from '../inspector.js';
+import { kernelsView } from '../kernels.js';
 import { groupBy } from '../math.js';
 import { SIGNS, typeCounts } from '../ops.js';
 import { distinct, opsByPlace } from '../pairing.js';
@@ -18,7 +19,8 @@ const DESCRIPTIONS = {
 };
 
 export function findingsPanel({ diff, paired, address }) {
-  if (!paired) return diff && h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`);
+  const notes = diff?.notes.map((note) => h('p.quiet.note', note));
+  if (!paired) return diff && [h('p.empty', `The same program as in ${SIDES.get(diff.before).label}.`), notes];
   const opened = address.finding ?? diff.findings[0].id;
   const items = diff.findings.map((finding) => findingItem(finding, diff, paired, address, finding.id === opened));
   const none = h('p.empty', { hidden: true }, 'No finding matches.');
@@ -27,13 +29,14 @@ export function findingsPanel({ diff, paired, address }) {
     diff.findings.forEach((finding, at) => (items[at].hidden = !matches(searchText(finding, paired))));
     none.hidden = items.some((item) => !item.hidden);
   };
-  return [items.length > 1 && h('div.toolbar', searchBox('Search findings: words, ids, ops', oninput)), items, none];
+  const search = items.length > 1 && h('div.toolbar', searchBox('Search findings: words, ids, ops', oninput));
+  return [search, items, none, notes];
 }
 
-function searchText({ id, kind, severity, summary, consequences, places }, programs) {
+function searchText({ id, kind, severity, risk, summary, consequences, places }, programs) {
   const types = ({ before, after }) =>
     [before, after].map((indices, side) => indices.map((at) => programs.sides[side][at].type));
-  return [id, kind, severity, summary, consequences, places.map((place) => [place.where, types(place)])]
+  return [idsOf(id), kind, severity, risk, summary, consequences, places.map((place) => [place.where, types(place)])]
     .flat(Infinity)
     .join(' ');
 }
@@ -47,8 +50,9 @@ function findingItem(finding, diff, programs, address, open) {
     details.classList.add('current');
     updateAddress({ ...programs.pair, finding: finding.id, place: state.place + 1, show: null });
   };
+  const rating = finding.severity === 'minor' && finding.risk !== 'results' ? 'minor' : finding.risk;
   const heading = [
-    h(`span.severity.${finding.severity}`, finding.severity),
+    h(`span.severity.${rating}`, { title: finding.severity }, rating === 'none' ? 'no risk' : rating),
     h('span.says', finding.summary),
     h('code.id', finding.id),
     h('span.quiet', plural(finding.places.length, 'place')),
@@ -83,7 +87,10 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
     fill(
       canvas,
       finding.kind === 'outlining' && calledGraphs(programs, ops),
-      drawing(programs, ops, { describe: DESCRIPTIONS[finding.kind] }),
+      kernelsView(programs, ops),
+      ops.length > 0
+        ? drawing(programs, ops, { describe: DESCRIPTIONS[finding.kind] })
+        : h('p.quiet', `At ${finding.places[state.place].where}.`),
     );
     permalink.href = addressOf({
       case: currentAddress().case,
@@ -108,13 +115,14 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
     );
   };
   const all = distinct(places.flat());
-  const occurrences = INDEX.findings[finding.id].filter(
-    ([, before, after]) => before === diff.before && after === diff.after,
-  );
-  const alone = occurrences.filter(([, , , only]) => only).length;
+  const occurrences = INDEX.groups[finding.group]
+    .flatMap((id) => INDEX.findings[id].map(([name, from, on, only]) => ({ name, from, on, only, id })))
+    .filter(({ from, on }) => from === diff.before && on === diff.after);
+  const alone = occurrences.filter(({ id, only }) => only && id === finding.id).length;
   const body = h(
     'div.body',
     { tabindex: -1, onfocusin: makeCurrent },
+    h('p.quiet', `Risk: ${finding.risk}, as ${finding.reason}.`),
     finding.waived && h('p', h('b', 'Waived: '), finding.waived),
     finding.costs.length > 0 &&
       h(
@@ -126,21 +134,22 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
         'ul.consequences',
         finding.consequences.map((text) => h('li', text)),
       ),
-    places.length > 0 &&
+    (all.length > 0 || places.length > 1) &&
       h(
         'div.toolbar',
         stepper('p', 'Previous place', '←', -1),
         stepper('n', 'Next place', '→', 1),
         chooser,
         all.length > 1 && listButton(programs, `All ${plural(all.length, 'op')}`, all),
-        h(
-          'span.key',
-          Object.entries(SIGNS).map(([name, sign]) => h(`span.${name}`, `${sign} ${name}`)),
-        ),
+        all.length > 0 &&
+          h(
+            'span.key',
+            Object.entries(SIGNS).map(([name, sign]) => h(`span.${name}`, `${sign} ${name}`)),
+          ),
         permalink,
       ),
     canvas,
-    otherCases(finding, occurrences),
+    otherCases(occurrences),
     finding.accept &&
       alone > 0 &&
       command(`Accept in the ${plural(alone, 'case')} with no other change`, finding.accept),
@@ -175,11 +184,11 @@ function calledGraphs(programs, pairs) {
   );
 }
 
-function otherCases(finding, occurrences) {
+function otherCases(occurrences) {
   const here = currentAddress().case;
-  const others = occurrences.filter(([name]) => name !== here);
-  const chip = ([name, from, on]) =>
-    h('a.chip', { href: addressOf({ case: name, on, from, finding: finding.id }) }, name);
-  const heading = `The same finding is in ${plural(others.length, 'other case')}`;
+  const others = occurrences.filter(({ name }) => name !== here);
+  const chip = ({ name, from, on, id }) =>
+    h('a.chip', { href: addressOf({ case: name, on, from, finding: id }) }, name);
+  const heading = `The same change is in ${plural(others.length, 'other case')}`;
   return others.length > 0 && fold('.elsewhere', heading, () => paged(others, chip), others.length <= 8);
 }

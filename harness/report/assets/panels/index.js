@@ -4,10 +4,12 @@ import { commandsPanel } from './commands.js';
 import { findingsPanel } from './findings.js';
 import { historyPanel } from './history.js';
 import { logPanel } from './log.js';
+import { memoryPanel } from './memory.js';
 import { numericsPanel } from './numerics.js';
 import { originPanel } from './origin.js';
 import { pipelinePanel } from './pipeline.js';
 import { programPanel } from './program.js';
+import { settingsPanel } from './settings.js';
 import { speedPanel } from './speed.js';
 import { testsPanel } from './tests.js';
 
@@ -18,7 +20,7 @@ import { testsPanel } from './tests.js';
  *   address        the parts of the URL's fragment
  *   record         all that the page holds on the case
  *   on             the name of the side that is open
- *   after, before  that side's totals, pipeline and origin, and those of the side it is compared with
+ *   after, before  that side's totals, pipeline, memory, settings and origin, and those of the other side
  *   diff           the findings between the two
  *   program        the open side's ops, as `program.sides[0]` (see `loadPrograms`)
  *   paired         both sides' ops, where there are findings
@@ -30,6 +32,8 @@ export const PANELS = {
   Numerics: numericsPanel,
   Speed: speedPanel,
   Commands: commandsPanel,
+  Settings: settingsPanel,
+  Memory: memoryPanel,
   Pipeline: pipelinePanel,
   Program: programPanel,
   History: historyPanel,
