@@ -66,7 +66,9 @@ def _of_unwatched(session: Any, ir: str) -> dict[str, Any]:
         with suppress(Exception):  # A name from a called graph, or a dtype that has no getter.
             tensor = built.getTensor(name)
             dtype = tensor.info.data_type().title().replace("Uint", "UInt")
-            constants[name] = getattr(tensor, f"dataAs{dtype}{'32' * (dtype == 'Float')}")()
+            dtype += "32" * (dtype == "Float")
+            # Half floats come as their bits.
+            constants[name] = getattr(tensor, f"dataAs{dtype}")().view(dtype.lower())
     settings = popart_settings(built.getSessionOptions(), iterations)
     return {**settings, "some_settings": True, **join(ir, (), constants)}
 

@@ -179,3 +179,24 @@ def popart_repeated():
     trips, go = onnx.constant(np.array(2, np.int64)), onnx.constant(np.array(True))
     (y,) = onnx.loop([trips, go, y], 1, body)
     return PopartModel(builder, [y], {x: np.ones((4, 4, 4), np.float32)})
+
+
+def unwatched_capture():
+    """Of a session that was built before the harness knew of it."""
+    import popart
+
+    from harness.child.popart_capture import document
+
+    builder = popart.Builder()
+    x = builder.addInputTensor(popart.TensorInfo("FLOAT16", [2]))
+    y = builder.aiOnnx.mul([x, builder.aiOnnx.constant(np.float16([-1000]))])
+    flow = popart.DataFlow(3, {y: popart.AnchorReturnType("All")})
+    device = popart.DeviceManager().createOfflineIPUDevice({})
+    session = popart.InferenceSession(builder.getModelProto(), flow, device)
+    return document(session, session._serializeIr(popart.IrSerializationFormat.JSON))
+
+
+def has_pva():
+    from importlib.util import find_spec
+
+    return find_spec("pva") is not None

@@ -209,3 +209,17 @@ def test_values_reach_loops_and_every_call_site(compiled, offline):
     assert factors == [2, 3, 4, 5]
     transposes = [op for op in program.ops if op.base_type == "Transpose"]
     assert [op.attributes["perm"] for op in transposes if op.calls] == [(1, 0, 2)] * 3
+
+
+def test_a_session_that_was_not_watched_gives_what_it_still_has(runner, offline):
+    program = harness.load(runner.call(offline, f"{MODELS}:unwatched_capture"))
+    assert program.settings["device_iterations"] == 3
+    assert [tensor.value.uniform for tensor in program.tensors if tensor.value] == [-1000]
+
+
+def test_tile_memory_skips_without_pva(runner, offline):
+    if runner.call(offline, f"{MODELS}:has_pva"):
+        pytest.skip("this SDK has pva")
+    with pytest.raises(CaptureFailed, match="cannot import pva") as failure:
+        runner.tile_memory(offline, case(SMALL[0]))
+    assert failure.value.kind == "unsupported"
