@@ -89,6 +89,7 @@ def test_each_timed_step_starts_from_the_same_cache():
     assert [(len(each["keys/0"]), each["length"]) for each in caches] == [(5, 1)] * 3
 
 
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="its gradients have no module or source")
 def test_what_is_trained_tied_and_called_is_known():
     class Tied(nn.Module):
         def __init__(self):
