@@ -43,7 +43,9 @@ class Around(nn.Module):
         return self.inner(x.exp()) * 2
 
 
-@pytest.mark.parametrize("kind, reason", [(Branching, "branching|control flow"), (Printing, "print")])
+@pytest.mark.parametrize(
+    "kind, reason", [(Branching, "branching|control flow"), (Printing, "print")]
+)
 def test_a_break_is_told_once_with_its_reason_module_file_and_line(kind, reason):
     capture = written(Around(Around(kind())), torch.ones(4))
     (event,) = events(capture, "graph_break")

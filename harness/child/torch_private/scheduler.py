@@ -19,6 +19,8 @@ from torch._inductor.codegen.cpp import CppKernelProxy
 from torch._inductor.virtualized import V
 from torch.fx import GraphModule, Node
 
+from harness.child.torch_private.nodes import leaves
+
 
 @dataclass
 class Buffer:
@@ -154,7 +156,7 @@ class _Reader:
         kernel = Kernel(
             kind, operation, device, origins, _ordered(reads), writes, moved, in_place, loops
         )
-        for body in vars(node.node).values() if node.is_extern() else ():
+        for body in leaves(vars(node.node)) if node.is_extern() else ():
             if isinstance(body, ir.Subgraph):
                 schedule = self._body(body)
                 operands = map(_name_of, reversed(node.node.inputs))
