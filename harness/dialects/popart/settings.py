@@ -146,7 +146,10 @@ _MEANINGS = (
     _Meaning(
         r"patterns\.TiedGather\w*", types=r"\w*Gather(Grad)?|SparseAccumulate|Detach|Transpose"
     ),
-    _Meaning(r"patterns(\..*|_level)", rearranges=True),
+    _Meaning(
+        r"patterns(\.(PostNRepl|PreUniRepl|OpTo(Identity|Reshape)|ViewSimplify\w*)|_level)",
+        rearranges=True,
+    ),
     _Meaning(
         r"\w+LimitScheduler|kahnTieBreaker|transitiveClosure\w+|delayVarUpdates|aliasZeroCopy"
         r"|\w*[bB]ufferingDepth\w*(\..*)?|enablePrefetchDatastreams|rearrange\w+OnHost"
