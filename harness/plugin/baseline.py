@@ -146,7 +146,8 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
         shown = ["Its IR is equal." * diff.equal, *shown, f"Accept with: {accept}"]
     elif judged.failing:
         status, summary = Status.FAILED, f"{found} against {against}"
-        shown += [waiver_text(judged.failing), accept and f"If this is right: {accept}"]
+        waiver = waiver_text(judged.failing)
+        shown += [waiver and f"\n{waiver}\n", accept and f"If this is right: {accept}"]
     else:
         allowed = ", none of which fails" * bool(diff.findings)
         status, summary = Status.PASSED, f"{found} against {against}{allowed}"

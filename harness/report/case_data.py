@@ -59,6 +59,7 @@ class FindingSummary:
     id: str
     group: str
     released_ids: tuple[str, ...]
+    kind: Kind
     severity: str
     risk: Risk
     reason: str
@@ -120,6 +121,7 @@ class CaseData:
                 f.id,
                 f.group,
                 tuple(each.id for each in f.released),
+                f.kind,
                 f.severity,
                 f.risk,
                 f.reason,

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from harness.diff import Severity
-from harness.diff.findings import Cost, Measure
+from harness.diff.findings import COPYING, RECOMPUTING, STASHING, Cost, Kind, Measure
 from harness.diff.listing import cost_text
 from harness.diff.policy import Policy
 from harness.enums import StrEnum
@@ -28,6 +28,11 @@ from harness.text import plural
 
 #: For a cost that the settings give no threshold.
 DEFAULT_THRESHOLD = "1%"
+#: Their figures tell what they cost. What a setting, a layout or a placement costs takes a timing.
+_PRICED = {
+    *(Kind.INSERTED, Kind.REMOVED, Kind.REPLACED, Kind.FUSED, Kind.SPLIT, Kind.REWIRED),
+    *(*STASHING, *COPYING, *RECOMPUTING, Kind.PEAK_MEMORY),
+}
 _WARNINGS = {
     CheckKind.HEALTH: "health warning",
     CheckKind.SOURCE: "stale recording",
@@ -104,12 +109,12 @@ class CaseVerdict:
             return Reason(Decision.HOLD, count, finding.title)
         if finding.risk == Risk.RESULTS:
             return Reason(Decision.GO, "cleared by numerics")
-        if finding.costs:
-            return Reason(Decision.GO, "within the thresholds")
         if finding.risk == Risk.NONE:
             return Reason(Decision.GO, "no risk")
         if finding.severity == Severity.MINOR:
             return Reason(Decision.GO, "minor")
+        if finding.kind in _PRICED:
+            return Reason(Decision.GO, "within the thresholds")
         if is_timed:
             return Reason(Decision.GO, "cleared by timing")
         return Reason(Decision.LOOK, "a cost that was not measured", finding.title)

@@ -16,6 +16,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch, as the live target")
 
 CHECKS = """
+import msgspec
 import numpy as np
 import pytest
 from dataclasses import replace
@@ -49,6 +50,10 @@ def test_bounds(numerics):
 
 def test_samples(numerics):
     numerics.samples(range(4), [[[0, 1], [2, 2]]], batch_size=2)
+
+def test_two_versions(numerics, run):
+    older = msgspec.structs.replace(run().origin, version="3.1")
+    numerics.same_run(replace(run(), origin=older), run())
 
 def test_same_run(numerics, run):
     numerics.same_run(run(), run())
@@ -222,6 +227,12 @@ def test_a_weight_that_training_left_alone_is_named(results):
     assert checks[-1].explanation == "moved by less than the tolerance: frozen"
 
 
+def test_only_outputs_from_two_versions_are_marked_as_between_them(results):
+    between = [check.details.between for check in numerical(results["two_versions"])]
+    assert between == [[], ["poplar-3.1-ipu2", "poplar-3.4-ipu2"], []]
+    assert not any(check.details.between for check in numerical(results["same_run"]))
+
+
 def test_a_caught_fault_is_a_pass(results):
     (check,) = results["fault_caught"].checks
     assert (results["fault_caught"].outcome, check.status) == ("passed", "passed")
@@ -260,6 +271,7 @@ def test_outputs_are_accepted_and_then_guarded(tmp_path, cli, monkeypatch):
 
     same = project.run("-k", "planted or loss", exits=0, LOSS="2.5")
     assert {result.outcome for result in same.values()} == {"passed"}
+    assert len(numerical(same["loss"])[0].details.between) == 2
     drifted = project.run("-k", "loss", exits=1, LOSS="2.75")
     assert "expected 2.5, found 2.75" in drifted["loss"].message
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness.diff import compare
-from harness.diff.findings import Cost, Measure
+from harness.diff.findings import Cost, Kind, Measure
 from harness.ir.dialect import Risk
 from harness.report.case_data import CaseData, Source
 from harness.report.document import PackedData
@@ -74,8 +74,6 @@ def test_a_cost_past_its_threshold_holds_and_says_how_much():
     assert row.verdict == "hold" and row.leads[-1].endswith("%), where 1% is allowed")
     assert [total.measure for total in row.totals if total.holds] == ["peak_live_bytes_estimate"]
     assert row_of(case, thresholds={"peak-bytes": "1 GiB"}).verdict == "go"
-    unfused, fused = captured("norm_softmax-unfused"), captured("norm_softmax-fused")
-    assert row_of(case_of(compare(unfused, fused)), thresholds={"peak_bytes": "1G"}).verdict == "go"
 
 
 @pytest.mark.parametrize(
@@ -85,13 +83,13 @@ def test_costs_are_judged_by_their_sum(changes, verdict):
     diff = sdk_diff(RESNET)
     costs = [Cost(Measure.FLOPS, change, abs(change) / 1000) for change in changes]
     findings = [
-        replace(diff.major[0], id=str(n), risk=Risk.COST, costs=(cost,))
+        replace(diff.major[0], id=str(n), kind=Kind.INSERTED, risk=Risk.COST, costs=(cost,))
         for n, cost in enumerate(costs)
     ]
     assert row_of(case_of(replace(diff, findings=tuple(findings)))).verdict == verdict
 
 
-def test_a_cost_that_has_no_figure_needs_a_look_or_a_timing_and_is_held_if_it_fails():
+def test_a_cost_that_figures_do_not_tell_needs_a_look_or_a_timing_and_is_held_if_it_fails():
     diff = sdk_diff(RESNET)
     diff = replace(diff, findings=(replace(diff.major[0], risk=Risk.COST),))
     assert row_of(case_of(diff)).verdict == "look"
@@ -99,6 +97,15 @@ def test_a_cost_that_has_no_figure_needs_a_look_or_a_timing_and_is_held_if_it_fa
     for rival, verdict in (("2.6", "go"), ("3.4", "look")):
         timing = Check("timing", "passed", "unchanged", details={"rival": rival})
         assert row_of(case_of(diff, timing)).verdict == verdict
+
+
+def test_a_recompile_that_a_setting_explains_holds():
+    diff = compare(captured("norm_softmax-unfused"), captured("norm_softmax-fused"))
+    loose = {"peak-bytes": "1G"}
+    assert row_of(case_of(diff), thresholds=loose).verdict == "look"
+    more = replace(diff.after, events=captured("llama-left_to_eager").events[:1])
+    row = row_of(case_of(replace(diff, after=more)), thresholds=loose)
+    assert (row.verdict, row.why) == ("hold", "1 more break or recompile")
 
 
 def test_a_failed_test_holds_unless_it_only_repeats_harmless_findings():

@@ -31,7 +31,8 @@ export async function navigate() {
   $('#inspector').hidden = true;
   for (const other of $$('.view')) other.classList.toggle('shown', other === view);
   for (const tab of $$('[data-tab]')) tab.ariaCurrent = view.matches(tab.dataset.tab);
-  document.title = [address.case, INDEX.title].filter(Boolean).join(' · ');
+  const subject = comparisons.includes(view) ? $('h1', view).textContent : address.case;
+  document.title = [subject, INDEX.title].filter(Boolean).join(' · ');
   rememberPair(view, address);
   onShown?.();
 
