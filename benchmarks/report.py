@@ -96,7 +96,7 @@ def measure(name: str, run: Run, browser: Browser, drawn: str) -> None:
     write_reports(run)
     building = perf_counter() - started
     page = (run.folder / "index.html").resolve()
-    overview = opening_seconds(browser, page.as_uri(), "#overview.shown")
+    overview = opening_seconds(browser, page.as_uri(), ".view.shown")
     finding = opening_seconds(browser, page.as_uri() + drawn, ".finding svg")
     print(
         f"{name}: {page.stat().st_size / 1e6:.1f} MB; built in {building:.1f} s "

@@ -73,6 +73,7 @@ def command(
     sides = pair_up(before, after)
     diffs = {}
     remarks: dict[tuple[str, str], str] = {}
+    waived: dict[tuple[str, str], str] = {}
     used: set[Waiver] = set()
     warnings: dict[str, None] = {}
     to_waive: dict[str, Finding] = {}
@@ -82,6 +83,7 @@ def command(
         judged = policy.judge(diff, case=new.case, version=compiler_version or new.version)
         failing |= bool(judged.failing)
         remarks.update(((name, finding), text) for finding, text in judged.remarks.items())
+        waived.update(((name, finding.id), waiver.reason) for finding, waiver in judged.waived)
         used |= judged.used
         warnings.update(dict.fromkeys(judged.warnings))
         to_waive.update((finding.id, finding) for finding in judged.failing)
@@ -97,7 +99,9 @@ def command(
         from harness.report.pages import diff_page
 
         lone = {"only_before": sides.only_before, "only_after": sides.only_after}
-        page = diff_page(diffs, before=before, after=after, remarks=remarks, **lone)
+        page = diff_page(
+            diffs, before=before, after=after, waived=waived, thresholds=policy.thresholds, **lone
+        )
         write_text(html, page)
     if as_json or pairs:
         document = _document(diffs, sides, remarks, pairs)

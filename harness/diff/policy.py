@@ -160,9 +160,9 @@ class Policy(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=
             priced = bool(finding.costs) and finding.risk != Risk.RESULTS
         else:
             priced = bool(finding.costs) and finding.kind not in _NEVER_CHEAP
-        return priced and all(map(self._is_small, finding.costs))
+        return priced and all(map(self.is_small, finding.costs))
 
-    def _is_small(self, cost: Cost) -> bool:
+    def is_small(self, cost: Cost) -> bool:
         """A saving is measured as a rise is: either is a change to be looked at."""
         for name, limit in self.thresholds.items():
             if name.replace("-", "_") == cost.measure:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Iterable, Mapping
+from typing import TYPE_CHECKING, Iterable, Mapping
 
 from harness.ir import Program
 from harness.report.case_data import TOTALS, CaseData, Source, page
@@ -23,12 +23,12 @@ def diff_page(
     after: str,
     only_before: Iterable[str] = (),
     only_after: Iterable[str] = (),
-    remarks: Mapping[tuple[str, str], str] | None = None,
-    thresholds: Any = None,
+    waived: Mapping[tuple[str, str], str] | None = None,
+    thresholds: Mapping[str, object] | None = None,
 ) -> str:
     """One case opens on its drawings; several open on a sign-off table.
 
-    `remarks` say why a finding fails nothing, by case and finding id.
+    `waived` has the reason of each finding's waiver, by case and finding id.
     """
     before, after = names = _told_apart(before, after)
     sides = [Source(name) for name in names]
@@ -39,9 +39,7 @@ def diff_page(
         for side, program in zip(names, (diff.before, diff.after)):
             data.add_program(side, program)
         waivers = {
-            finding: remark.replace("waived: ", "", 1)
-            for (case, finding), remark in (remarks or {}).items()
-            if case == name
+            finding: reason for (case, finding), reason in (waived or {}).items() if case == name
         }
         data.add_diff(before, after, diff, waivers=waivers)
         cases.append((data, data.pack(names, after)))

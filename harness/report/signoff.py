@@ -113,7 +113,7 @@ class SignOff:
         return {
             Decision.HOLD: f"Hold {count:,} of {cases}",
             Decision.LOOK: f"Nothing is held, but look at {count:,} of {cases}",
-            Decision.GO: f"Go: nothing holds {'any of the ' * (len(self.rows) > 1)}{cases}",
+            Decision.GO: f"Go: nothing is held in {cases}",
             Decision.UNCHANGED: f"Go: nothing changed in {cases}",
         }[self.verdict]
 

@@ -91,7 +91,7 @@ class CaseVerdict:
             totals[cost.measure] = round(abs(cost.change) / cost.share)
         policy = Policy(thresholds=self._limits)  # type: ignore[arg-type]
         rises = (Cost(name, change, change / totals[name]) for name, change in (+changes).items())
-        return (cost for cost in rises if not policy._is_small(cost))
+        return (cost for cost in rises if not policy.is_small(cost))
 
     def _rate(self, finding: FindingSummary) -> Reason:
         if finding.waived:

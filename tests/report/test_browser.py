@@ -274,8 +274,8 @@ def test_a_drawing_is_saved_as_dot_with_its_names_as_they_are(visit, troubled, g
 
 def test_a_folder_diff_keeps_lone_cases_and_waivers(visit, tmp_path):
     diff = compare(recording("2.6", RESNET), recording("3.1", RESNET))
-    remarks = {("resnet", finding.id): "waived: agreed" for finding in diff.major}
-    text = diff_page({"resnet": diff}, before="a", after="b", only_before=["gone"], remarks=remarks)
+    waived = {("resnet", finding.id): "agreed" for finding in diff.major}
+    text = diff_page({"resnet": diff}, before="a", after="b", only_before=["gone"], waived=waived)
     page = visit(saved(tmp_path, text))
     assert texts(page, ".why") == ["not checked: no IR from b", "waived, no risk"]
     page.click("tr[data-name=resnet] a")

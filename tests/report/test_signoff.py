@@ -12,7 +12,7 @@ from harness.report.pages import diff_page
 from harness.report.signoff import sign_off
 from harness.store import Check, TestResult
 from harness.store.records import Status
-from tests.query.programs import captured
+from tests.query.programs import capture_path, captured
 from tests.recordings import SDKS, recording
 from tests.report.nights import TORCH, ir_check, recorded
 
@@ -146,3 +146,13 @@ def test_a_cause_is_listed_once_and_dated_case_by_case():
     assert len(causes) == len(diff.findings)
     dated = {version: [each.case for each in own] for version, own in causes[0].by_version.items()}
     assert dated == {"3.0": ["a"], "3.1": ["b"]}
+
+
+@pytest.mark.parametrize(
+    "options, headline", [((), "Hold"), (("--threshold=peak-bytes=1G",), "Go")]
+)
+def test_the_page_of_a_diff_follows_its_thresholds(cli, tmp_path, options, headline):
+    files = map(capture_path, ("wide_layers-in_turn", "wide_layers-all_at_once"))
+    cli("diff", *files, "--html", tmp_path / "page.html", *options)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert f"<h1>{headline}" in page and ">waived" not in page
