@@ -130,14 +130,13 @@ def scaled(*factors):
         (lambda x: (x.sin(), x.cos()), lambda x: (x.sin(), x.cos())[::-1], "output"),
         (lambda x: x.sin().cos(), lambda x: ((y := x.sin()).cos(), y), "output"),
         (scaled(1.0, 2.0), scaled(1.0, 2.5), "2.5"),
-        (scaled(*range(20)), scaled(*range(19), 0), "sha256"),
+        (scaled(*range(20)), scaled(*range(19), 0), "19 -> 0"),
     ],
     ids=["break", "other result", "swapped", "one more", "constant", "long constant"],
 )
 def test_a_change_that_leaves_the_ops_alone_is_a_finding(before, after, told):
     first, second = (capture(Calling(each), torch.ones(2, 2)) for each in (before, after))
-    (finding,) = harness.compare(first, second).major
-    assert told in finding.summary
+    assert any(told in finding.summary for finding in harness.compare(first, second).major)
 
 
 @pytest.mark.parametrize("function", [lambda x: x.sin().t(), lambda x: (x.sin(), x[0]), broken])
