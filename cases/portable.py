@@ -6,6 +6,7 @@ placement and IPU options mean nothing, and the reduced precision is float32.
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Iterable, Mapping, Sequence
@@ -20,6 +21,13 @@ from cases.optimizers import Lamb
 ON_IPU = harness.compiler() == "poplar"
 if ON_IPU:
     import poptorch
+UNDER_POPRUN = ON_IPU and "POPDIST_NUM_TOTAL_REPLICAS" in os.environ
+if UNDER_POPRUN:
+    import popdist
+    import popdist.poptorch
+
+    if hasattr(popdist, "init"):  # From SDK 3.1.
+        popdist.init()
 
 #: CPUs emulate float16, slowly and each in its own way.
 REDUCED_PRECISION = torch.half if ON_IPU else torch.float
@@ -31,13 +39,24 @@ class Batching:
 
     micro_batch: int
     accumulation: int = 1
+    #: Over all of poprun's instances.
     replicas: int = 1
     iterations: int = 1
 
     def rows(self, *, training: bool) -> int:
         """A `torch.compile` training step is one weight update, made from a single batch."""
         iterations = self.iterations if ON_IPU or not training else 1
-        return self.micro_batch * self.accumulation * self.replicas * iterations
+        replicas = popdist.getNumLocalReplicas() if UNDER_POPRUN else self.replicas
+        return self.micro_batch * self.accumulation * replicas * iterations
+
+
+def _replicated(replicas: int) -> Any:
+    """IR is captured without poprun, so the case must ask for the replicas that it starts."""
+    if not UNDER_POPRUN:
+        return poptorch.Options().replicationFactor(replicas)
+    if (started := popdist.getNumTotalReplicas()) != replicas:
+        raise ValueError(f"poprun starts {started} replicas, and this case has {replicas}")
+    return popdist.poptorch.Options(ipus_per_replica=popdist.getNumIpusPerReplica())
 
 
 def options(
@@ -52,12 +71,11 @@ def options(
     """A `poptorch.Options` with one pipeline stage for each block, or None."""
     if not ON_IPU:
         return None
-    made = poptorch.Options()
+    made = _replicated(batching.replicas)
     # This also reseeds torch, which would give other weights than `torch.compile` gets.
     with torch.random.fork_rng(devices=[]):
         made.randomSeed(torch.initial_seed())
     made.deviceIterations(batching.iterations)
-    made.replicationFactor(batching.replicas)
     made.Training.gradientAccumulation(batching.accumulation)
     made.setExecutionStrategy(poptorch.PipelinedExecution(poptorch.AutoStage.AutoIncrement))
     if output_mode is not None:

@@ -152,8 +152,15 @@ def tiny(checkpoint: bool) -> TorchModel:
     )
 
 
-def small() -> TorchModel:
+def small(replicas: int = 1) -> TorchModel:
     """For timing on any device. Checkpoints and dropout are slow for Inductor to compile."""
     return pretraining(
-        False, (0, 1), dropout=0.0, vocab=1024, length=64, accumulation=8, iterations=1
+        False,
+        (0, 1),
+        dropout=0.0,
+        vocab=1024,
+        length=64,
+        accumulation=8,
+        replicas=replicas,
+        iterations=1,
     )

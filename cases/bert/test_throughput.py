@@ -4,8 +4,10 @@ pytestmark = [pytest.mark.live, pytest.mark.full]
 
 
 @pytest.mark.ipus(2)
-def test_small_bert(capture, throughput):
-    throughput.check(capture("cases.bert.model:small"), processes=2, steps=3)
+def test_small_bert(capture, throughput, target):
+    throughput.check(
+        capture("cases.bert.model:small", replicas=target.replicas), processes=2, steps=3
+    )
 
 
 @pytest.mark.compilers("poplar")
@@ -20,6 +22,7 @@ def test_bert_base(capture, throughput, target):
         heads=12,
         micro_batch=4,
         accumulation=64,
+        replicas=target.replicas,
         iterations=1,
         lr=1e-4,
     )

@@ -6,8 +6,8 @@ pytestmark = [pytest.mark.live, pytest.mark.full]
 
 
 @pytest.mark.ipus(1)
-def test_small_resnet(capture, throughput):
-    throughput.check(capture(MODEL, norm="group"), processes=2, steps=3)
+def test_small_resnet(capture, throughput, target):
+    throughput.check(capture(MODEL, norm="group", replicas=target.replicas), processes=2, steps=3)
 
 
 @pytest.mark.compilers("poplar")
@@ -25,6 +25,7 @@ def test_resnet18_size(capture, throughput, target):
         classes=1000,
         half=True,
         accumulation=64,
+        replicas=target.replicas,
     )
     # Few rounds, as each change of sides in a comparison of SDKs loads the executable again.
     throughput.check(model, rounds=4, warm_up=2)

@@ -20,7 +20,7 @@ class TargetFixture:
         target = context.target
         self.name, self.compiler, self.device = target.name, target.compiler, target.device
         self.replayed = target.replayed
-        #: How many replicas its launcher starts, over all instances.
+        #: How many replicas poprun starts, over all instances.
         self.replicas = target.replicas
 
     @property

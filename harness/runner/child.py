@@ -80,7 +80,9 @@ class Child:
         env = {BLOCKED_VARIABLE: " ".join(self._blocked), **(env or {})}
         self._label = f"{label} on {target.name}"
         self._settings, self._leases, self._progress = settings, leases, progress
-        self._ipus = ipus * target.replicas if target.device_kind.leased else 0
+        self._ipus = (
+            ipus * max(target.replicas, target.instances) if target.device_kind.leased else 0
+        )
         self._attached = self._closed = False
         with leases.share():
             self._process = Process(target.launching(ipus), settings.root, log, env)

@@ -54,9 +54,9 @@ class Target(msgspec.Struct, frozen=True):
 
     @property
     def replicas(self) -> int:
-        """Over all instances: what the launcher's `--num-replicas` says, or else one for each."""
+        """Over all instances: what poprun's `--num-replicas` says. Without that, 1."""
         given = re.search(r"--num-replicas[= ](\d+)", " ".join(self.launcher))
-        return int(given[1]) if given else self.instances
+        return int(given[1]) if given else 1
 
     def launching(self, ipus: int) -> Target:
         """With the launcher's blanks filled in, for a model of that many IPUs in each replica."""

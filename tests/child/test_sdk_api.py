@@ -45,6 +45,7 @@ UNLISTED = {
     "enumerateDevices(numIpus)",
     *("getSessionOptions", "getTensor", "_compile", "_utils", "_training", "_optimizer"),
     *("_dict_optimizer", "_user_model"),
+    *("getNumIpusPerReplica", "getNumLocalReplicas", "getNumTotalReplicas"),  # Of popdist.
     "getDevices",  # Of gcipuinfo.
 }
 

@@ -185,7 +185,7 @@ def test_a_launcher_says_the_replicas_and_is_told_their_size():
         "4",
         "8",
     )
-    assert Target("cpus", "torch", "cpu", "cpu", launcher=("torchrun",), instances=2).replicas == 2
+    assert Target("cpus", "torch", "cpu", "cpu", launcher=("torchrun",), instances=2).replicas == 1
 
 
 def test_a_pod_is_found_by_any_folder_of_its_configuration(tmp_path, monkeypatch):
