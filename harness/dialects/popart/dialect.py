@@ -103,7 +103,7 @@ class Popart(Dialect):
         if op.base_type == "Scale":  # Six decimals would hide a small change.
             return 0 if "scale" in op.exact and op.attributes["scale"] == 1 else None
         neutral, positions = _NEUTRAL.get(op.base_type, (None, ()))
-        for position in positions if len(op.inputs) == 2 else ():
+        for position in positions if (len(op.inputs), len(op.outputs)) == (2, 1) else ():
             constant, other = op.inputs[position], op.inputs[1 - position]
             fits = op.outputs[0].shape == other.shape or constant.shape == ()
             if fits and constant.value and constant.value.uniform == neutral:
