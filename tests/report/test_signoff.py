@@ -13,7 +13,7 @@ from harness.report.signoff import sign_off
 from harness.store import Check, TestResult
 from harness.store.records import Status
 from tests.query.programs import capture_path, captured
-from tests.recordings import SDKS, recording
+from tests.recordings import BASELINES, SDKS, recording
 from tests.report.nights import TORCH, ir_check, recorded
 
 SIDES = {sdk: Source(sdk, baseline_set=f"poplar-{sdk}-ipu2") for sdk in SDKS}
@@ -156,3 +156,18 @@ def test_the_page_of_a_diff_follows_its_thresholds(cli, tmp_path, options, headl
     cli("diff", *files, "--html", tmp_path / "page.html", *options)
     page = (tmp_path / "page.html").read_text("utf-8")
     assert f"<h1>{headline}" in page and ">waived" not in page
+
+
+def test_a_shared_constant_is_one_cause_in_every_model_and_its_bytes_hold_nothing():
+    stores = [BASELINES.open_set(SIDES[sdk].baseline_set) for sdk in ("2.6", "3.1")]
+    names = ["bert.pretraining", "vit.inference", "vit.training"]
+    cases = [
+        case_of(compare(*(store.program(store.get(name)) for store in stores)), name=name)
+        for name in names
+    ]
+    signed = sign_off(SIDES["2.6"], SIDES["3.1"], cases)
+    (shared,) = (cause for cause in signed.causes if cause.lead.finding.costs)
+    assert {each.case: each.rating.verdict for each in shared.occurrences} == dict.fromkeys(
+        names, "go"
+    )
+    assert not any(total.holds for row in signed.rows for total in row.totals)
