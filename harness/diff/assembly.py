@@ -54,7 +54,16 @@ def _finding(
         member.is_new and member.risk == Risk.RESULTS for member in members
     )
     released = dict.fromkeys(each for member in members for each in member.released)
-    lines = [as_consequence(each.summary, each.other_values, costs[each]) for each in followers]
+    lines = [
+        as_consequence(
+            each.kind,
+            1 if each.is_new else len(each.sites),
+            each.summary,
+            each.other_values,
+            costs[each],
+        )
+        for each in followers
+    ]
     return Finding(
         finding_id,
         draft.kind,
@@ -103,6 +112,10 @@ def _importance(each: Draft | Finding, costs: Sequence[Cost], count: int) -> tup
 
 def _place(pairing: Pairing, site: Occurrence) -> Place:
     graph, nodes = (pairing.after, site.news) if site.news else (pairing.before, site.olds)
+    if site.olds and site.news and not graph.has_own_name(nodes[0]):
+        partner = pairing.backward[nodes[0]]
+        if partner in site.olds and pairing.before.has_own_name(partner):
+            graph, nodes = pairing.before, [partner]
     where = site.where or (place_name(graph, nodes[0]) if nodes else "")
     olds, news = _op_indices(pairing.before, site.olds), _op_indices(pairing.after, site.news)
     return Place(olds, news, _line(where))

@@ -86,12 +86,13 @@ def _fold(
     role = dialect.attribute_role
     reranked = []
     for old, new in pairs:
-        changes = _written_changes(pairing, old, new)
+        was, now = pairing.before.ops[old], pairing.after.ops[new]
+        known = was.exact & now.exact if was and now else ()
+        changes = [c for c in _written_changes(pairing, old, new) if c[0] not in known]
         if better := exact.get((old, new)):
             changes = sorted({change[0]: change for change in changes + better}.values())
         if not changes:
             continue
-        was, now = pairing.before.ops[old], pairing.after.ops[new]
         if was and now:
             changes = [
                 change for change in changes if not _follows(role(change[0]), change, was, now)

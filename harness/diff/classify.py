@@ -29,11 +29,19 @@ from harness.diff.subgraphs import (
     transport_summary,
 )
 from harness.ir.dialect import Risk
+from harness.ir.operations import Operation
 from harness.text import listed, plural
 
 _DETAILS = 2
 # A larger rewrite does not come after any one op.
 _SMALL = 8
+_NO_OPS: dict[Operation | None, str] = {
+    Operation.ADD: "x + 0",
+    Operation.SUBTRACT: "x - 0",
+    Operation.MULTIPLY: "x * 1",
+    Operation.DIVIDE: "x / 1",
+    Operation.POWER: "x ** 1",
+}
 
 
 def classify_rewrites(equivalence: Equivalence, rewrites: Iterable[Rewrite]) -> list[Draft]:
@@ -51,6 +59,8 @@ def classify_rewrites(equivalence: Equivalence, rewrites: Iterable[Rewrite]) -> 
         for members in meanings.values():
             draft = whole if len(meanings) == 1 else _draft(*key, members)
             draft.released = whole.as_released()
+            draft.summary += members[0].no_op()
+            _correct_recomputation(draft, members)
             drafts.append(draft.rate(*members[0].risk))
     return drafts
 
@@ -135,6 +145,16 @@ class _Classified:
         ):
             return Risk.NONE, "every op reads the values that it did"
         return Risk.COST, "the same values are computed, kept or sent in another way"
+
+    def no_op(self) -> str:
+        """Such as ", a no-op (x + 0)", where all its ops only give back an operand."""
+        parts = self.old, self.new
+        if not (self.computes and self.risk[0] == Risk.NONE):
+            return ""
+        ops = (op for part in parts for n in part.compute if (op := part.graph.ops[n]))
+        forms = map(_NO_OPS.get, map(self.after.program.dialect.operation, ops))
+        words = listed(sorted(set(filter(None, forms))))
+        return ", a no-op" + f" ({words})" * bool(words)
 
     def _is_from_same_buffer(self, slot: OperandChange) -> bool:
         restored = [
@@ -368,6 +388,28 @@ def _draft(kind: Kind, key: object, alike: list[_Classified]) -> Draft:
         draft.consequences.append("this may be no change: a call's operands had to be guessed")
     draft.charge(old.nodes, new.nodes)
     return draft
+
+
+def _correct_recomputation(draft: Draft, alike: list[_Classified]) -> None:
+    """Ops that ran twice were not fused into the one that differs among them."""
+    first = alike[0]
+    if (
+        draft.kind not in (Kind.FUSED, Kind.SPLIT)
+        or first.old.recomputes() == first.new.recomputes()
+    ):
+        return
+    is_now = first.new.recomputes()
+    kind = Kind.NOW_RECOMPUTED if is_now else Kind.NO_LONGER_RECOMPUTED
+    graph = first.after if is_now else first.before
+    nodes = (node for each in alike for node in (each.new if is_now else each.old).compute)
+    draft.summary = (
+        f"{some_ops(graph, [n for n in nodes if graph.signatures[n].recomputed])} {kind}"
+    )
+    if first.is_neutral:
+        draft.kind = kind
+    else:
+        others = tally((first.old if is_now else first.new).types)
+        draft.kind, draft.summary = Kind.REPLACED, f"{others} differs too, among {draft.summary}"
 
 
 def _numbered(graph: Graph, name: object, operand: tuple[int, int]) -> str:

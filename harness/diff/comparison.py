@@ -4,7 +4,8 @@
 2. Findings: `rewrites` and `classify` for the dataflow; `attributes`, `shapes`, `placement`,
    `relations` and `minor` for paired ops.
 3. What else was captured: `values`, `layouts`, `events`, `settings` and `levels`.
-4. `causes` says what follows from what, and `assembly` makes the findings, with `costs` and ids.
+4. `causes` says what follows from what, and `naming` what the model's author changed.
+5. `assembly` makes the findings, with `costs` and ids.
 
 After these, `policy` says what fails, and `listing` prints it.
 """
@@ -28,6 +29,7 @@ from harness.diff.graph import VIEW, Graph, Pairing, Relation
 from harness.diff.isomorphism import find_isomorphism, is_isomorphism
 from harness.diff.layouts import describe_layouts
 from harness.diff.levels import describe_levels
+from harness.diff.naming import name_causes
 from harness.diff.passthrough_ops import pair_passthrough_ops
 from harness.diff.results import Diff
 from harness.diff.rewrites import Dataflow, find_rewrites
@@ -72,6 +74,7 @@ def _compare(before: Program, after: Program, schedule: bool) -> Diff:
     drafts += describe_events(pairing, drafts)
     settings = describe_settings(pairing, drafts)
     drafts += settings.drafts
+    drafts += name_causes(pairing, drafts)
     levels = describe_levels(pairing, drafts, settings.levels)
     return Diff(
         before,

@@ -45,7 +45,8 @@ def _own_costs(graph: Graph, node: int, op: Op) -> Iterator[tuple[Measure, int]]
             sum(graph.tensor(*edge[1:]).bytes for edge in graph.inputs[node]),
         )
     elif op.family == "collective":
-        yield Measure.ALL_REDUCED_BYTES, costs.all_reduced_bytes(op)
+        operands = (graph.tensor(*edge[1:]) for edge in graph.inputs[node])
+        yield Measure.ALL_REDUCED_BYTES, sum(t.bytes for t in operands) * op.traits.all_reduces
     elif op.family == "exchange":
         stores = (each for each in dialect.remote_transfers(op) if each.is_store)
         yield Measure.REMOTE_BYTES, sum(store.tensor.bytes for store in stores)

@@ -74,7 +74,7 @@ class Draft:
         return self
 
     def as_released(self) -> tuple[Released, ...]:
-        return (Released(finding_id(self.kind, self.key), self.kind, self.summary),)
+        return (Released(finding_id(self.kind, self.key), self.kind, self.summary, self.severity),)
 
     def nodes(self, pairing: Pairing) -> Iterator[tuple[Graph, int]]:
         for site in self.sites:

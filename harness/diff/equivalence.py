@@ -23,7 +23,8 @@ from harness.diff.element_order import (
 from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
 from harness.diff.rewrites import OperandChange, Rewrite
 from harness.ir import Op, Tensor
-from harness.ir.dialect import AttributeRole, Dialect
+from harness.ir.dialect import AttributeRole, Call, Dialect
+from harness.ir.operations import Operation
 
 #: A number for the op or source that made it, which of its outputs it is, and the order.
 Value = Tuple[int, int, Order]
@@ -48,8 +49,12 @@ class _Numbering:
         self.numbers = [UNPAIRED] * len(graph)
         #: For the nodes that hand a value on.
         self.handed: dict[int, Value] = {}
+        #: For the results of ops that a checkpoint wraps in one program only.
+        self.results: dict[Tensor, Value] = {}
 
     def value(self, node: int, output: int) -> Value:
+        if self.results and (result := self.results.get(self.graph.tensor(node, output))):
+            return result
         return self.handed.get(node) or (self.numbers[node], output, ())
 
 
@@ -74,8 +79,8 @@ class Equivalence:
         for own, other, nodes in zip(
             self._numberings, self._numberings[::-1], (rewrite.removed, rewrite.added)
         ):
-            ends = [n for n in nodes if own.graph.roles[n] <= COMPUTE and not own.graph.readers[n]]
-            results = {own.value(node, 0)[0] for node in ends}
+            ends = [node for node in nodes if not own.graph.readers[node]]
+            results = {(own.handed.get(node) or (own.numbers[node],))[0] for node in ends}
             if results and not results <= set(other.numbers):
                 return False
         return True
@@ -166,6 +171,20 @@ class Equivalence:
                 elif op and graph.signatures[node].kind in kinds:
                     number = self._op_number(own, node, op, number)
                 own.numbers[node] = number
+                if op and partner == UNPAIRED and (call := dialect.call(op)):
+                    self._number_results(own, call, number)
+
+    def _number_results(self, own: _Numbering, call: Call, fresh: int) -> None:
+        graph = own.graph
+        ends = ((graph.node_of(tensor), tensor) for tensor in call.operands)
+        operands = [
+            own.value(
+                node, graph.signatures[node].output_indices[graph.outputs[node].index(tensor)]
+            )
+            for node, tensor in ends
+        ]
+        number = self._numbers.setdefault((call.work, *operands), fresh)
+        own.results.update((tensor, (number, at, ())) for at, tensor in call.results)
 
     def _source_number(self, graph: Graph, node: int, fresh: int) -> int:
         tensor = graph.outputs[node][0]
@@ -184,6 +203,7 @@ class Equivalence:
         work = signature.kind, op.traits.overload, signature.significant, *exact, *operands
         number = self._numbers.setdefault((work, op.input_indices), fresh)
         is_pure = op.recomputed or op.family in _PURE or op.traits.commutative
+        is_pure |= own.graph.program.dialect.operation(op) not in (None, Operation.DROPOUT)
         return number if is_pure or number in self._recomputed else fresh
 
     @cached_property

@@ -90,6 +90,7 @@ class Released(msgspec.Struct, frozen=True):
     id: str
     kind: Kind
     summary: str
+    severity: Severity = Severity.MAJOR
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -118,7 +119,13 @@ class Finding(msgspec.Struct, frozen=True):
 
     def is_named_by(self, ids: Collection[str]) -> bool:
         """By its own id, or by all that the first release gave it."""
-        return self.id in ids or (bool(self.released) and all(r.id in ids for r in self.released))
+        parts = self.failing_parts
+        return self.id in ids or (bool(parts) and all(part.id in ids for part in parts))
+
+    @property
+    def failing_parts(self) -> tuple[Released, ...]:
+        """Of `released`, those that a waiver had to name. Minor ones beside them passed."""
+        return tuple(r for r in self.released if r.severity == Severity.MAJOR) or self.released
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -11,7 +11,7 @@ from harness.enums import StrEnum
 from harness.ir import Op, Program, Tensor
 from harness.ir.costs import copy_sources
 from harness.ir.dialect import Resource
-from harness.ir.model import Hidden
+from harness.ir.model import Cadence, Hidden
 
 #: An operand number, the node that produces the operand, and which of that node's outputs it is.
 Edge = Tuple[int, int, int]
@@ -31,7 +31,7 @@ class Relation(StrEnum):
     REGION = "region"
     #: A loop or a conditional, and the ops of its regions.
     OWNER = "owner"
-    #: The tensors of one copy.
+    #: The tensors of one copy, or of one merged collective.
     COPY = "copy"
 
 
@@ -50,6 +50,7 @@ class Graph:
     """One node for each op and for each tensor that no op produces, producers first.
 
     A copy of several tensors is one node for each, so that every pass-through op has one value.
+    So is a merged collective, whose operands have no order.
     """
 
     def __init__(self, program: Program, table: SignatureTable) -> None:
@@ -103,6 +104,16 @@ class Graph:
             origins[node] = origins[producer] or (producer, output)
         return origins
 
+    def has_own_name(self, node: int) -> bool:
+        """In a called graph, an op has the name of one of the sites, which may be a sibling's."""
+        op = self.ops[node]
+        return not (op and op.calls) or self._namesakes[op.scope, op.name] <= 1
+
+    @cached_property
+    def _namesakes(self) -> Counter[tuple[str, str]]:
+        called = (op for op in self.program.ops if op.calls and op.cadence != Cadence.RAMP)
+        return Counter([(op.scope, op.name) for op in called])
+
     def origin(self, node: int, output: int) -> tuple[int, int]:
         return self.origins[node] or (node, output)
 
@@ -137,8 +148,14 @@ class Graph:
         attributes, shared = table.attributes(
             dialect, op.attributes if op.written is None else op.written
         )
-        if op.traits.route and len(operands) > 1 and op.input_indices == op.output_indices:
+        has_lanes = len(operands) > 1 and op.input_indices == op.output_indices
+        if has_lanes and op.traits.route:
             self._add_lanes(op, op.traits.route[0])
+        elif has_lanes and its_family == "collective":
+            for read, result in zip(op.inputs, op.outputs):
+                self._join(Relation.COPY, len(self.ops), None, op)
+                signature = table.of_op(op, attributes, (0,), (result,))
+                self._add(op, COMPUTE, signature, ((0, *made[read]),), (result,))
         else:
             role = _ROLES.get(its_family, COMPUTE) if operands and len(op.outputs) == 1 else COMPUTE
             signature = table.of_op(op, attributes, op.output_indices, op.outputs)

@@ -93,7 +93,7 @@ def _describe(
     cause: Draft | None,
 ) -> list[Draft]:
     changed = _changed(sides)
-    edits = {(graph, node): draft for draft in others for graph, node in draft.nodes(pairing)}
+    edits = _edits(pairing, others)
     # One fusion that changes makes its neighbours change, so changed ops that touch share a cause.
     places: UnionFind[int] = UnionFind()
     regions: UnionFind[int] = UnionFind()
@@ -131,6 +131,23 @@ def _describe(
         for region in touched:
             leaders.setdefault(region, draft)
     return drafts
+
+
+def _edits(pairing: Pairing, drafts: Sequence[Draft]) -> dict[tuple[Graph, int], Draft]:
+    """By node, its finding. One answers too for the ops whose shapes follow from it."""
+    edits = {
+        (graph, node): draft
+        for draft in drafts
+        for graph, nodes in zip(pairing.graphs, draft.priced)
+        for node in nodes
+    }
+    for draft in drafts:
+        for graph, node in draft.nodes(pairing):
+            edits[graph, node] = draft
+            # What the program returns decides what the ops before must write.
+            for _, producer, output in () if graph.outputs[node] else graph.inputs[node]:
+                edits.setdefault((graph, graph.origin(producer, output)[0]), draft)
+    return edits
 
 
 def _rank(draft: Draft) -> tuple[bool, int]:

@@ -192,8 +192,11 @@ def notes(diffs: Mapping[str, Compared]) -> list[str]:
     return list(map(printable, lines))
 
 
-def as_consequence(summary: str, other_values: str, costs: Sequence[Cost]) -> str:
+def as_consequence(
+    kind: Kind, count: int, summary: str, other_values: str, costs: Sequence[Cost]
+) -> str:
     """One line for a finding that is listed under its cause."""
+    summary += f", {count:,} times" * (count > 1 and kind in _REPEATS)
     priced = f": {', '.join(map(cost_text, costs))}" if costs else ""
     return f"with it, {'; '.join(filter(None, [summary, other_values]))}{priced}"
 

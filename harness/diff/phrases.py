@@ -101,7 +101,8 @@ def place_name(graph: Graph, node: int) -> str:
         is_constant = graph.outputs[node][0].value is not None
         return constant_name(graph, node) if is_constant else op_name(graph, node)
     own = _plain_name(graph, op.name).rpartition("/")[2]
-    if graph.program.dialect.decomposes or op.family in _NAMED_BY_OPERAND or not own:
+    is_named = own and not graph.program.dialect.decomposes and graph.has_own_name(node)
+    if not is_named or op.family in _NAMED_BY_OPERAND:
         return op_name(graph, node)
     return clipped(f"{op.scope}/{own}".lstrip("/"), _LONGEST_NAME)
 
@@ -122,6 +123,10 @@ def constant_name(graph: Graph, node: int, *, with_value: bool = False) -> str:
 
 def fold_scopes(scopes: Iterable[str], limit: int = 2) -> str:
     """Such as "blocks.N.norm and head": module paths that differ only in numbers are one."""
+    return listed(folded_scopes(scopes), limit)
+
+
+def folded_scopes(scopes: Iterable[str]) -> list[str]:
     alike: dict[tuple[str, ...], list[list[str]]] = {}
     for scope in dict.fromkeys(scopes):
         parts = re.split(r"(\d+)", scope.replace("/", "."))
@@ -130,7 +135,7 @@ def fold_scopes(scopes: Iterable[str], limit: int = 2) -> str:
         "".join(part[0] if len(set(part)) == 1 else "N" for part in zip(*members))
         for members in alike.values()
     )
-    return listed([name or "the model itself" for name in folded], limit)
+    return [name or "the model itself" for name in folded]
 
 
 def phrase(change: Change) -> str:

@@ -186,10 +186,10 @@ def waiver_text(findings: Iterable[Finding]) -> str:
 
 def _covering(finding: Finding, waivers: list[Waiver]) -> list[Waiver]:
     """A waiver of the finding, or else one for each finding that the first release made of it."""
-    for parts in ((finding,), finding.released):
-        found = [next((waiver for waiver in waivers if waiver.covers(p)), None) for p in parts]
-        if found and None not in found:
-            return list(filter(None, found))
+    for needed, parts in (((finding,), (finding,)), (finding.failing_parts, finding.released)):
+        found = {p: next((waiver for waiver in waivers if waiver.covers(p)), None) for p in parts}
+        if needed and all(found[part] for part in needed):
+            return list(filter(None, found.values()))
     return []
 
 

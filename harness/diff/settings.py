@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Sequence
 
 from harness.diff.drafts import Draft, Occurrence, roots
-from harness.diff.findings import Kind
+from harness.diff.findings import Kind, Severity
 from harness.diff.graph import Pairing
 from harness.ir import Program
 from harness.ir.dialect import Effect, Risk, Setting
@@ -27,6 +27,8 @@ class _Change(NamedTuple):
     #: False where only the compiler differs: it has another default, or lacks the option.
     is_chosen: bool
     meaning: Setting
+    #: Only the ops show it, as a capture lacks it.
+    is_inferred: bool = False
 
     def __str__(self) -> str:
         if self.is_chosen or _UNSET not in (self.old, self.new):
@@ -44,7 +46,7 @@ class SettingChanges(NamedTuple):
 
 def describe_settings(pairing: Pairing, others: Sequence[Draft]) -> SettingChanges:
     topics: dict[tuple[str, bool], list[_Change]] = {}
-    for change in _changes(*(graph.program for graph in pairing.graphs)):
+    for change in _changes(*(graph.program for graph in pairing.graphs), differ=bool(others)):
         topics.setdefault((change.meaning.topic, change.is_chosen), []).append(change)
     found = SettingChanges([], {}, [])
     effects = {draft: draft.effect(pairing) for draft in roots(others)} if topics else {}
@@ -55,10 +57,14 @@ def describe_settings(pairing: Pairing, others: Sequence[Draft]) -> SettingChang
             for draft, effect in effects.items()
             if not draft.cause and any(_explains(c.meaning, draft, effect) for c in changes)
         ]
-        if not (is_chosen or followers):
-            idle += changes
+        is_inferred = all(change.is_inferred for change in changes)
+        if not followers and (is_inferred or not is_chosen):
+            idle += [change for change in changes if not change.is_inferred]
             continue
         draft = _draft(topic, changes)
+        if is_inferred:  # The first release saw its parts.
+            draft.is_new, draft.id_kind = False, draft.kind
+            draft.kind = min(followers, key=lambda each: each.severity != Severity.MAJOR).kind
         found.drafts.append(draft)
         for follower in followers:
             follower.cause = draft
@@ -82,15 +88,25 @@ def _explains(setting: Setting, draft: Draft, effect: Effect) -> bool:
     return bool(effect.ops or effect.sources) and setting.explains(effect)
 
 
-def _changes(before: Program, after: Program) -> list[_Change]:
-    if Part.SETTINGS in before.missing or Part.SETTINGS in after.missing:
-        return []
-    chosen = before.chosen_settings | after.chosen_settings
-    return [
-        _Change(name, old, new, name in chosen, after.dialect.setting(name))
-        for name in sorted({*before.settings, *after.settings})
+def _changes(before: Program, after: Program, *, differ: bool) -> list[_Change]:
+    """Where a capture has only some settings, or none, those that both have or that ops show."""
+    is_partial = Part.SETTINGS in before.missing or Part.SETTINGS in after.missing
+    olds, news = set(before.settings), set(after.settings)
+    names = olds & news if is_partial else olds | news
+    chosen, meaning = before.chosen_settings | after.chosen_settings, after.dialect.setting
+    changes = [
+        _Change(name, old, new, name in chosen, meaning(name))
+        for name in sorted(names)
         if (old := before.settings.get(name, _UNSET)) != (new := after.settings.get(name, _UNSET))
     ]
+    if is_partial and differ:
+        was, now = (program.dialect.evident_settings(program) for program in (before, after))
+        changes += [
+            _Change(name, was[name], now[name], True, meaning(name), is_inferred=True)
+            for name in sorted((was.keys() & now.keys()) - names)
+            if was[name] != now[name]
+        ]
+    return changes
 
 
 def _draft(topic: str, changes: list[_Change]) -> Draft:

@@ -11,8 +11,9 @@ from functools import cached_property
 from typing import Any, Callable, Hashable, Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from harness.enums import StrEnum
-from harness.ir.events import EventKind
+from harness.ir.events import Event, EventKind
 from harness.ir.model import EMPTY, Op, OpGraph, Pass, Stash, Tensor
+from harness.ir.operations import Operation
 from harness.ir.patterns import Pattern
 from harness.ir.rules import Rule
 from harness.ir.traits import Traits
@@ -97,6 +98,14 @@ class Setting(NamedTuple):
     events: tuple[EventKind, ...] = ()
     #: Puts a change, from its two values, in the model author's words.
     says: Callable[[Any, Any], str] | None = None
+
+
+class Call(NamedTuple):
+    #: The function, and its arguments that are no tensors.
+    work: Hashable
+    operands: Sequence[Tensor]
+    #: Each with its position among the function's results.
+    results: Sequence[tuple[int, Tensor]]
 
 
 class RemoteTransfer(NamedTuple):
@@ -184,12 +193,28 @@ class Dialect(ABC):
         """The position of the operand that the op gives back unchanged, as in `x + 0`."""
         return None
 
+    def operation(self, op: Op) -> Operation | None:
+        """What it computes, if that is among the operations that formulas are made of."""
+        return None
+
+    def call(self, op: Op) -> Call | None:
+        """For an op that a checkpoint wraps, and for its wrapper: the work, the same for both."""
+        return None
+
     def literals(self, op: Op) -> Iterable[float]:
         """The plain numbers that it takes in place of constant tensors."""
         return ()
 
     def setting(self, name: str) -> Setting:
         return Setting(name)
+
+    def is_of_precision(self, event: Event) -> bool:
+        """Whether it comes with a region of the model that chooses its own dtypes."""
+        return False
+
+    def evident_settings(self, graph: OpGraph) -> Mapping[str, object]:
+        """Those that the ops give away, for a capture that holds none."""
+        return EMPTY
 
     def remote_transfers(self, op: Op) -> Sequence[RemoteTransfer]:
         return ()

@@ -136,7 +136,8 @@ def scaled(*factors):
 )
 def test_a_change_that_leaves_the_ops_alone_is_a_finding(before, after, told):
     first, second = (capture(Calling(each), torch.ones(2, 2)) for each in (before, after))
-    assert any(told in finding.summary for finding in harness.compare(first, second).major)
+    (finding,) = harness.compare(first, second).major
+    assert told in finding.summary
 
 
 @pytest.mark.parametrize("function", [lambda x: x.sin().t(), lambda x: (x.sin(), x[0]), broken])

@@ -14,11 +14,11 @@ from tests.recordings import SDKS, recording
 
 # The capture, its change, then the finding's kind, places, and words.
 MODEL_CHANGES = [
-    ("bert-rms", "LayerNorm to RMSNorm", "replaced", 8, "aten.var_mean replaced by 3 aten.pow"),
-    ("plain-rms", "LayerNorm to RMSNorm", "replaced", 8, "aten.var_mean replaced by 3 aten.pow"),
-    ("bert-silu", "GELU to SiLU", "replaced", 4, "aten.erf replaced by .*aten.sigmoid"),
-    ("bert-tanh", "GELU by tanh", "replaced", 4, "aten.erf .*replaced by .*aten.tanh"),
-    ("bert-nobias", "no bias in qkv", "replaced", 3, "aten.addmm and aten.sum replaced by aten.mm"),
+    ("bert-rms", "LayerNorm to RMSNorm", "replaced", 8, "LayerNorm became RMSNorm"),
+    ("plain-rms", "LayerNorm to RMSNorm", "replaced", 8, "LayerNorm became RMSNorm"),
+    ("bert-silu", "GELU to SiLU", "replaced", 4, "layers.N and heads: GELU became SiLU"),
+    ("bert-tanh", "GELU by tanh", "replaced", 4, "GELU is now the tanh form"),
+    ("bert-nobias", "no bias in qkv", "replaced", 3, "layers.N.qkv.bias is gone"),
     ("bert-drop", "dropout after softmax", "inserted", 3, "inductor_random inserted"),
     ("bert-smooth", "label smoothing", "inserted", 1, "aten.sum"),
     ("mlp-mse", "cross-entropy to MSE", "replaced", 1, "aten.exp"),
@@ -47,9 +47,9 @@ def test_what_differs_inside_a_formula_is_listed_under_it():
 
 
 def test_two_changes_stay_apart():
-    """Both RMSNorm and SiLU. In the heads one feeds the other, and there they are one edit."""
+    """Both RMSNorm and SiLU. In the heads, one feeds the other."""
     diff = compare(captured("bert-base"), captured("bert-two"))
-    assert sorted(finding.count for finding in diff.major) == [1, 3, 7]
+    assert sorted(finding.count for finding in diff.major) == [4, 8]
 
 
 def test_an_attribute_of_one_layer_is_not_lost_in_a_rewrite_of_all():

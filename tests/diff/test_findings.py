@@ -19,7 +19,7 @@ def only(layer, edit):
         (lambda b, x, n: x, "removed", "Relu removed after MatMul"),
         (lambda b, x, n: b.Gelu(x), "replaced", "Relu replaced by Gelu"),
         (lambda b, x, n: b.Identity(x), "replaced", "Relu replaced by Identity"),
-        (lambda b, x, n: b.Mul(x, b.Sigmoid(x)), "split", "Relu split into Mul and Sigmoid"),
+        (lambda b, x, n: b.Mul(x, b.Sigmoid(x)), "split", "ReLU became SiLU"),
         (lambda b, x, n: b.Relu(x, a=1), "attribute changed", "a = 1 added on all 24 Relu"),
     ],
 )

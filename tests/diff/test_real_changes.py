@@ -107,7 +107,7 @@ CHANGES = [
         "3.4 resnet-group_norm-2_replicas",
         ["inserted"],
         [],
-        "ReplicatedAllReduce inserted after Accumulate, 22 times|+57.2 KiB all-reduced",
+        "1 replica became 2|inserted after Accumulate, 22 times|+57.2 KiB all-reduced",
     ),
     (
         "3.4 resnet-batch_norm",

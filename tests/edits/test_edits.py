@@ -10,7 +10,8 @@ import pytest
 
 import harness
 
-HARMLESS = ("none", "other_seed", "other_seed_inference", "default_set_by_hand")
+_HARMLESS = ("none", "other_seed", "other_seed_inference", "default_set_by_hand")
+HARMLESS = {"popart": (*_HARMLESS, "merged_in_another_order"), "poptorch": _HARMLESS}
 #: By edit, what a major finding must say.
 BOTH = {
     "attention_scale": r"attention.*0\.5 -> 0\.25",
@@ -25,8 +26,8 @@ BOTH = {
     "softmax_axis": "(?i)softmax",
     "slice_start": r"starts \[0\] -> \[1\]",
     "ignore_index": "ignore_index 0 -> 1",
-    "frozen_layer": "AdamVarUpdate.*removed|no longer trained|frozen",
-    "untied": "AdamVarUpdate|tied",
+    "frozen_layer": "up is no longer trained",
+    "untied": r"no longer tied: head\S* is new",
     "lr_const_tiny": "earningRate 1e-07 -> 4e-07",
     "wd_const_value": r"eightDecay 0\.0?1 -> 0\.[15]",
     "loss_scale_const": "lossScaling 128 -> 4096",
@@ -47,15 +48,22 @@ BOTH = {
 SAYS = {
     "popart": {
         **BOTH,
+        "rms_norm": "norm: LayerNorm became RMSNorm",
+        "rms_eps": r"norm: RMSNorm's eps 0\.0001 -> 0\.001",
+        "frozen_merged": "up is no longer trained",
+        "gelu_tanh": "ffn: GELU is now the tanh form",
+        "batch_norm_unfolded": "stem: batch norm is no longer folded",
+        "float32_ffn": "ffn now computes in float32",
+        "checkpointed_ffn": "ffn is now checkpointed",
         "scale_op": r"0\.75 -> 0\.375",
         "l1_scale": r"lambda 0\.1 -> 10",
         "l1_scale_not_returned": r"lambda 0\.1 -> 10",
         "l1_reduction": "reduction Mean -> Sum",
         "lr_const_value": r"LearningRate 0\.001 -> 0\.01",
-        "lr_const_to_variable": "LearningRate is now variable",
+        "lr_const_to_variable": "the learning rate is now variable",
         "lr_variable_value": r"LearningRate 0\.001 -> 0\.1",
         "lr_of_one_weight": r"learningRate\[table\]",
-        "wd_const_to_variable": "WeightDecay is now variable",
+        "wd_const_to_variable": "the weight decay is now variable",
         "wd_variable_value": r"WeightDecay 0\.01 -> 0\.5",
         "beta2_variable_value": r"Beta2 0\.999 -> 0\.9",
         "stochastic_rounding_no_dropout": "enableStochasticRounding",
@@ -78,7 +86,7 @@ SAYS = {
         "leaky_slope": r"alpha 0\.1 -> 0\.2",
         "loss_reduction": "(?i)mean.*sum",
         "lr_value": r"learningRate 0\.001 -> 0\.01",
-        "lr_variable_to_const": "learningRate is now constant",
+        "lr_variable_to_const": "the learning rate is now constant",
         "wd_value": r"weightDecay 0\.1 -> 0\.5",
         "wd_of_one_group": r"weightDecay\[group 1\]",
         "beta2": r"beta2 0\.99 -> 0\.9",
@@ -112,7 +120,7 @@ def edited(text, change):
 
 @pytest.mark.parametrize("framework", SAYS)
 def test_every_captured_edit_has_its_answer(framework):
-    assert captures(framework).keys() == {*SAYS[framework], *HARMLESS}
+    assert captures(framework).keys() == {*SAYS[framework], *HARMLESS[framework]}
 
 
 @pytest.mark.parametrize(("framework", "edit"), [(f, edit) for f in SAYS for edit in SAYS[f]])
@@ -123,8 +131,7 @@ def test_an_edit_is_named(framework, edit):
         assert {finding.kind for finding in found} == {"setting changed"}
 
 
-@pytest.mark.parametrize("edit", HARMLESS)
-@pytest.mark.parametrize("framework", SAYS)
+@pytest.mark.parametrize(("framework", "edit"), [(f, e) for f in SAYS for e in HARMLESS[f]])
 def test_no_edit_gives_no_finding(framework, edit):
     assert not harness.compare(*captures(framework)[edit]).findings
 

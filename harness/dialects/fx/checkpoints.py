@@ -8,13 +8,32 @@ from __future__ import annotations
 
 from typing import Callable, Iterator
 
-from harness.dialects.fx.traits import WRAPPERS
+from harness.dialects.fx.traits import WRAPPERS, work_of
+from harness.ir.dialect import Call
 from harness.ir.model import Op, Tensor, item_size
 
 
 def is_checkpoint(op: Op) -> bool:
     marked = (tensor for tensor in op.outputs if tensor.role == "checkpoint")
     return any(not _only_feeds_wrappers(each) and _is_activation(each) for each in marked)
+
+
+def call(op: Op) -> Call | None:
+    traits, first = work_of(op)
+    if traits.family != "attention":
+        return None
+    # A wrapper has arguments by position and without defaults, where the op has them by name.
+    given = (v for name, v in op.attributes.items() if name != f"argument_{first - 1}")
+    arguments = [repr(value) for value in given if value]
+    operands = [tensor for at, tensor in zip(op.input_indices, op.inputs) if at >= first]
+    results = list(zip(op.output_indices, op.outputs))
+    if first:
+        items = [reader for tensor in op.outputs for reader in tensor.consumers]
+        results = [(item.attributes.get("argument_1", 0), item.outputs[0]) for item in items]
+        if op.type.endswith("save_rng_state"):  # It gives the state, and then all the results.
+            whole = (item for item in items if item.attributes.get("argument_1") == 1)
+            results = [each for item in whole for each in zip(item.output_indices, item.outputs)]
+    return Call((traits.base_type, *sorted(arguments)), operands, results)
 
 
 def _only_feeds_wrappers(tensor: Tensor) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from harness.dialects.fx import checkpoints, costs, operands, reader, settings
+from harness.dialects.fx import checkpoints, costs, operands, operations, reader, settings
 from harness.dialects.fx.patterns import PATTERNS
 from harness.dialects.fx.traits import traits
 from harness.dialects.words import read_words
 from harness.ir.dialect import AttributeRole, Dialect, Vocabulary
+from harness.ir.events import Event, EventKind
 from harness.ir.model import OpGraph, Part, Tensor
 
 _MARK = re.compile(rb'"ir_harness_torch"\s*:')
@@ -37,6 +38,8 @@ class Fx(Dialect):
     literals = staticmethod(operands.literals)
     permutation = staticmethod(operands.permutation)
     unchanged_operand = staticmethod(operands.unchanged_operand)
+    operation = staticmethod(operations.operation)
+    call = staticmethod(checkpoints.call)
     setting = staticmethod(settings.setting)
 
     @cached_property
@@ -57,6 +60,9 @@ class Fx(Dialect):
         if Part.SETTINGS in graph.missing:  # The optimiser is in no graph.
             return None
         return [tensor for tensor in graph.tensors if tensor.trained]
+
+    def is_of_precision(self, event: Event) -> bool:
+        return event.kind == EventKind.CACHE_BYPASS and "autocast" in event.reason
 
     def attribute_role(self, name: str) -> AttributeRole | None:
         return AttributeRole.SHAPE if _SHAPES.fullmatch(name) else _ROLES.get(name)

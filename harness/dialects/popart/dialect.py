@@ -6,7 +6,7 @@ import re
 from functools import cached_property
 from typing import Iterator, Sequence
 
-from harness.dialects.popart import attributes, capture, costs, settings
+from harness.dialects.popart import attributes, capture, costs, evident, operations, settings
 from harness.dialects.popart.health import RULES
 from harness.dialects.popart.passes import passes
 from harness.dialects.popart.patterns import PATTERNS
@@ -51,6 +51,8 @@ class Popart(Dialect):
 
     read = staticmethod(capture.read)
     setting = staticmethod(settings.setting)
+    evident_settings = staticmethod(evident.evident_settings)
+    operation = staticmethod(operations.operation)
     traits = staticmethod(traits)
     flops = staticmethod(costs.flops)
     remote_transfers = staticmethod(costs.remote_transfers)
@@ -80,7 +82,9 @@ class Popart(Dialect):
     def trained(self, graph: OpGraph) -> Sequence[Tensor]:
         """Accumulators and optimiser state are updated too, and are no weights."""
         found: dict[Tensor, None] = {}
-        waiting = [op.inputs[0] for op in graph.ops if op.traits.updates == Updates.WEIGHT]
+        waiting = [
+            t for op in graph.ops if op.traits.updates == Updates.WEIGHT for t in op.inputs[:1]
+        ]
         while waiting:
             tensor = waiting.pop()
             op = tensor.producer

@@ -168,7 +168,9 @@ def setting(name: str) -> Setting:
 
 def _says(name: str, old: Any, new: Any) -> str:
     if name.endswith(".isConst") and None not in (old, new):
-        return f"{name[: -len('.isConst')]} is now {'constant' if new else 'variable'}"
+        value = re.sub(r"^default|\.isConst$", "", name)
+        words = value if "[" in value else "the" + re.sub("^|(?=[A-Z])", " ", value).lower()
+        return f"{' '.join(words.split())} is now {'constant' if new else 'variable'}"
     if name in ("replicatedGraphCount", "replication_factor") and old and new:
         return f"{plural(old, 'replica')} became {new}"
     if location := _LOCATION.fullmatch(name):

@@ -1,0 +1,41 @@
+"""Says each change as the model's author would, and lists under it the findings that it explains.
+
+Each module proposes causes with the ops that they account for, and `adoption` gives them their
+findings. A finding with any op that no cause accounts for stays a finding of its own.
+"""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from harness.diff.drafts import Draft, roots
+from harness.diff.findings import Severity
+from harness.diff.graph import Pairing
+from harness.diff.naming import checkpoints, formulas, modules, precision, weights
+from harness.diff.naming.adoption import adopt, follow_gradients
+from harness.diff.naming.sides import Side
+
+
+def name_causes(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
+    """The causes. Those of `others` that follow from one have it as their `cause`."""
+    before, after = Side.both(pairing)
+    if before.dialect is not after.dialect:
+        return []
+    found = [*weights.training(before, after)]
+    if any(draft.severity == Severity.MAJOR for draft in roots(others)):
+        # Where two account for the same ops, the earlier has them.
+        for propose in (
+            weights.tying,
+            checkpoints.recomputation,
+            precision.casts,
+            formulas.exchanges,
+            formulas.epsilons,
+            weights.biases,
+            modules.classes,
+            modules.residuals,
+            modules.calls,
+        ):
+            found += propose(before, after)
+    causes = adopt(before, after, found, others)
+    follow_gradients(before, after, others)
+    return causes

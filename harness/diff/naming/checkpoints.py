@@ -1,0 +1,55 @@
+"""Layers that are now checkpointed, or no longer: they run again for their gradients."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Iterator
+
+from harness.diff.findings import Kind
+from harness.diff.naming.adoption import OWN_CHANGES, Cause, of_places
+from harness.diff.naming.sides import Side, enclosing, is_within
+from harness.ir.dialect import Risk
+
+_PRODUCTS = ("matmul", "convolution")
+_REASON = "the same values are kept, or computed again"
+
+
+def recomputation(before: Side, after: Side) -> Iterator[Cause]:
+    """A compiler repeats small ops by its own choice, and products only where it is told to."""
+    for side, when, kind in (
+        (before, "no longer", Kind.NO_LONGER_RECOMPUTED),
+        (after, "now", Kind.NOW_RECOMPUTED),
+    ):
+        scopes = _repeating(side) - _repeating(side.other)
+        for layer in _layers(side, scopes & side.other.scopes.keys()):
+            ops = [op for each in (before, after) for op in each.within(layer)]
+            says = of_places(f"is {when} checkpointed", f"are {when} checkpointed")
+            repeats = [op for op in ops if op.recomputed]
+            cause = Cause((kind,), layer, says, _REASON, repeats, OWN_CHANGES, kind, Risk.COST)
+            # Masks and positions are made once for all layers, and made again for each.
+            shared = (op for each in (before, after) for op in each.weightless)
+            cause.around = [*ops, *shared]
+            cause.is_certain = True
+            yield cause
+
+
+def _repeating(side: Side) -> set[str]:
+    return {op.scope for op in side.program.ops if op.recomputed and op.family in _PRODUCTS}
+
+
+def _layers(side: Side, scopes: set[str]) -> list[str]:
+    """For each scope, the outermost numbered module that mostly repeats, or else their common one.
+
+    A layer's last product is not repeated, as no gradient needs its result.
+    """
+    if not any(scopes):
+        return []
+    large = {op.scope for op in side.program.ops if op.family in _PRODUCTS}
+    totals, chosen = (Counter(m for s in group for m in enclosing(s)) for group in (large, scopes))
+    layers: dict[str, None] = {}
+    for scope in sorted(scopes):
+        modules = [m for m in enclosing(scope) if 2 * chosen[m] >= totals[m]]
+        numbered = [module for module in modules if module[-1:].isdigit()]
+        common = [m for m in modules if chosen[m] == chosen[modules[0]] and totals[m] > 1]
+        layers[(numbered[:1] or common[-1:] or [scope])[0]] = None
+    return [a for a in layers if not any(a != b and is_within(a, b) for b in layers)]

@@ -1,0 +1,164 @@
+"""A norm, an activation or attention that is now another, or has another eps."""
+
+from __future__ import annotations
+
+from typing import Iterator, Sequence
+
+from harness.diff.naming.adoption import OTHER_NUMBERS, OWN_CHANGES, Cause, at_places
+from harness.diff.naming.gradients import Gradients
+from harness.diff.naming.sides import Item, Side, edited_modules
+from harness.ir import Op
+from harness.ir.formulas import (
+    BATCH_NORM,
+    FUSED,
+    TANH_FORM,
+    Formula,
+    Purpose,
+    formulas,
+    makers,
+    origin,
+    readers,
+)
+from harness.ir.model import item_size
+from harness.ir.operations import Operation
+
+_REASON = "another formula is computed"
+
+
+def exchanges(before: Side, after: Side) -> Iterator[Cause]:
+    sides = Gradients(before), Gradients(after)
+    gone: list[Formula] = []
+    come: list[Formula] = []
+    for scopes in edited_modules(before, after):
+        olds, news = map(_changed, (before, after), scopes)
+        for purpose in Purpose:
+            was, now = ([f for f in side if f.purpose == purpose] for side in (olds, news))
+            if len(was) == len(now):
+                for old, new in zip(was, now):
+                    yield from _exchange(sides, old, new)
+            else:
+                gone, come = gone + was, come + now
+    # One that moved to another module still reads the same activation.
+    by_operand: dict[tuple[Purpose, Op | None], Formula] = {
+        (new.purpose, op): new for new in come for op in _operands(new)
+    }
+    matched = set()
+    for old in gone:
+        found = (by_operand.get((old.purpose, before.partner_op(op))) for op in _operands(old))
+        if twin := next(filter(None, found), None):
+            matched |= {old, twin}
+            yield from _exchange(sides, old, twin)
+    for side, alone in zip(sides, (gone, come)):
+        for formula in alone:
+            if formula.name == BATCH_NORM and formula not in matched:
+                yield from _folding(side, formula)
+
+
+def _operands(formula: Formula) -> list[Op]:
+    return [maker for op in formula.ops for maker in makers(op) if maker not in formula.ops]
+
+
+def _found(side: Side, scope: str) -> list[Formula]:
+    return list(formulas(side.dialect, filter(side.is_forward, side.scopes.get(scope, ()))))
+
+
+def _changed(side: Side, scope: str) -> list[Formula]:
+    """Without those that the other program has at the same op."""
+
+    def is_kept(own: Formula) -> bool:
+        partner = side.partner_op(own.ops[0])
+        twins = formulas(side.other.dialect, filter(None, [partner]))
+        return any((twin.name, twin.form) == (own.name, own.form) for twin in twins)
+
+    return [formula for formula in _found(side, scope) if not is_kept(formula)]
+
+
+def _items(gradients: Gradients, formula: Formula) -> set[Item]:
+    """With the training of the weights that only it has, such as a norm's bias."""
+    side = gradients.side
+    read = (origin(tensor) for op in formula.ops for tensor in op.inputs)
+    own = [tensor for tensor in read if tensor.producer is None and not side.twin(tensor)]
+    own = [tensor for tensor in own if not (tensor.value or side.dialect.is_constant(tensor))]
+    items = side.with_helpers(side.with_gradients(formula.ops))
+    return items | gradients.ops_for(own)
+
+
+def _exchange(sides: Sequence[Gradients], old: Formula, new: Formula) -> Iterator[Cause]:
+    if old.name != new.name:
+        if len(old.ops) == 1 == len(new.ops):
+            return  # The ops' own types say as much.
+        words = f"{old.name} became {new.name}"
+    elif old.form == new.form:
+        return
+    elif FUSED in (old.form, new.form):
+        words = f"{old.name} is {'now' if new.form else 'no longer'} fused"
+    else:
+        words = f"{old.name} is {'now' if new.form else 'no longer'} the {TANH_FORM} form"
+    if change := _eps_change(sides[0].side, old, new):
+        words += f", and its {change}"
+    key = old.name, old.form, new.name, new.form, change
+    items = _items(sides[0], old) | _items(sides[1], new)
+    yield Cause(key, new.ops[0].scope, at_places(words), _REASON, items, OTHER_NUMBERS)
+
+
+def _folding(gradients: Gradients, norm: Formula) -> Iterator[Cause]:
+    """Folded, it leaves only a bias on the convolution before it."""
+    product = next((m for op in norm.ops for m in makers(op) if m.family == "convolution"), None)
+    if product is None:
+        return
+    side = gradients.side
+    items = _items(gradients, norm)
+    folded = side.partner_op(product)
+    biases: list[Item] = [*(folded.inputs[2:] if folded else ())]
+    for op in readers(folded) if folded else ():
+        if op not in side.other.partner and len(makers(op)) == 1 < len(op.inputs):
+            biases += [op, op.inputs[1]]
+    items.update([product], biases)
+    words = f"batch norm is {'no longer' if side.is_after else 'now'} folded"
+    if not biases or not _reads_only_statistics(norm):
+        if len(norm.ops) == 1:
+            return  # The op's own type says as much.
+        words = f"batch norm is {'new' if side.is_after else 'gone'}"
+    elif len(product.inputs) > 2:
+        words += f", or is {'new' if side.is_after else 'gone'}"
+    yield Cause(
+        (BATCH_NORM, words),
+        norm.ops[0].scope,
+        at_places(words),
+        _REASON,
+        items,
+        OWN_CHANGES,
+    )
+
+
+def _reads_only_statistics(norm: Formula) -> bool:
+    """As in inference. In training it computes them, and cannot be folded."""
+    return not makers(norm.eps) if norm.eps else len(norm.ops[0].outputs) == 1
+
+
+def epsilons(before: Side, after: Side) -> Iterator[Cause]:
+    """Of a norm in small ops, where it is only a number that some sum adds."""
+    roots = (op for op in after.program.ops if after.dialect.operation(op) == Operation.ROOT)
+    for new in formulas(after.dialect, roots):
+        root = after.partner_op(new.ops[0]) if new.eps else None
+        for old in formulas(before.dialect, filter(None, [root])):
+            if old.eps and new.eps and (change := _eps_change(before, old, new)):
+                items: set[Item] = {old.eps, new.eps, *(t for t in new.eps.inputs if t.value)}
+                says = at_places(f"{new.name}'s {change}")
+                reason = "the norm divides by another number"
+                yield Cause(("eps", new.name, change), new.eps.scope, says, reason, items)
+
+
+def _eps_change(before: Side, old: Formula, new: Formula) -> str:
+    was, now = _eps(before, old.eps), _eps(before.other, new.eps)
+    return f"eps {was} -> {now}" if was and now and was != now else ""
+
+
+def _eps(side: Side, op: Op | None) -> str:
+    """To the digits that its author typed, as it may have been rounded."""
+    if op is None:
+        return ""
+    for tensor in op.inputs:
+        if tensor.value and tensor.value.uniform is not None:
+            return f"{tensor.value.uniform:.{3 if item_size(tensor.dtype) == 2 else 6}g}"
+    return next((f"{number:.6g}" for number in side.dialect.literals(op)), "")

@@ -1,0 +1,131 @@
+"""Weights that are now trained or tied, or no longer; and biases that come or go."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Collection, Iterator
+
+from harness.diff.findings import Kind
+from harness.diff.naming.adoption import OWN_CHANGES, Cause, always, of_places
+from harness.diff.naming.gradients import Gradients
+from harness.diff.naming.sides import Side, enclosing
+from harness.diff.phrases import fold_scopes
+from harness.ir import Tensor
+from harness.ir.flow import users
+from harness.ir.formulas import THROUGH, origin
+from harness.text import plural
+
+
+def training(before: Side, after: Side) -> Iterator[Cause]:
+    trained = {side: side.dialect.trained(side.program) for side in (before, after)}
+    for side, when in ((before, "no longer"), (after, "now")):
+        own, others, gradients = trained[side], trained[side.other], Gradients(side)
+        if own is None or others is None:
+            weights = gradients.lost()
+        else:
+            names, kept = {weight.name for weight in others}, set(others)
+            twins = ((w, side.twin(w)) for w in own if w.name not in names)
+            weights = [weight for weight, twin in twins if twin and twin not in kept]
+        if not weights:
+            continue
+        items = gradients.ops_for(weights)
+        if not any(weight.trained for weight in weights) and items.isdisjoint(side.unpaired):
+            continue  # No update came or went. One only reads other operands.
+        for weight in weights:
+            # An op that gives several gradients at once now gives others.
+            readers = users(weight, THROUGH)
+            items.update(op for op in readers if len(op.outputs) > 1 and not side.is_forward(op))
+            twin = side.twin(weight)
+            others_readers = twin.consumers if twin else ()
+            items.update(op for op in others_readers if op.family in ("view", "optimizer"))
+        places = _shortest_names(side, weights, own)
+        words = of_places(f"is {when} trained", f"are {when} trained")(places)
+        if len(weights) > len(places):
+            words += f" ({plural(len(weights), 'weight')})"
+        key, reason, never = ("trained", when), "other weights are updated", {Kind.VALUE_CHANGED}
+        yield Cause(key, fold_scopes(places), always(words), reason, items, never, is_certain=True)
+
+
+def tying(before: Side, after: Side) -> Iterator[Cause]:
+    for side, when, state in ((after, "no longer", "new"), (before, "now", "gone")):
+        apart, together = Gradients(side), Gradients(side.other)
+        for own, shared in _untied(side).items():
+            pair = [own, *filter(None, [side.other.twin(shared)])]
+            items = apart.ops_for(pair) | together.ops_for([shared]) | {shared}
+            items.update(pair, *(users(weight, THROUGH) for weight in pair))
+            name, first = _name(side, own), _name(side.other, shared)
+            says = always(f"{first} and {name} are {when} tied: {name} is {state}")
+            reason = "tied weights share their values and their updates"
+            yield Cause(
+                ("tied", when, name), name, says, reason, items, OWN_CHANGES, is_certain=True
+            )
+
+
+def biases(before: Side, after: Side) -> Iterator[Cause]:
+    for side, state in ((before, "gone"), (after, "new")):
+        gradients = Gradients(side)
+        for weight in _weights(side, side.dialect.trained(side.program)):
+            if len(weight.shape or ()) != 1 or side.twin(weight):
+                continue
+            ops = side.forward_readers(weight)
+            if not all(len(op.inputs) > 2 or op.traits.sums for op in ops):
+                continue
+            items = gradients.ops_for([weight])
+            items.update([weight], ops)
+            for op in ops:
+                if op.family == "matmul" and op not in side.partner:
+                    stand_ins = side.other.scopes.get(op.scope, ())
+                    items.update(each for each in stand_ins if each.family == op.family)
+            says, reason = of_places(f"is {state}", f"are {state}"), "the model has other weights"
+            yield Cause(("bias", state), _name(side, weight), says, reason, items, OWN_CHANGES)
+
+
+def _name(side: Side, weight: Tensor) -> str:
+    return side.dialect.plain_name(weight.name).replace("/", ".")
+
+
+def _weights(side: Side, trained: Collection[Tensor] | None) -> Collection[Tensor]:
+    return trained or [tensor for tensor in side.sources.values() if tensor.role == "weight"]
+
+
+def _untied(side: Side) -> dict[Tensor, Tensor]:
+    """Each weight of this program alone, with the other program's weight that does its work too."""
+    aliases = {name: weight for weight in side.other.sources.values() for name in weight.also}
+    found = {}
+    for own in side.sources.values():
+        if own.name in side.other.sources or side.dialect.has_generated_name(own):
+            continue
+        if own.name in aliases:
+            found[own] = aliases[own.name]
+        elif len(own.shape or ()) > 1 and own.role != "input":
+            found.update((own, shared) for shared in _shared_in_its_place(side, own))
+    return found
+
+
+def _shared_in_its_place(side: Side, weight: Tensor) -> Iterator[Tensor]:
+    """What the weight's readers read in the other program, if that has lost them here."""
+    for op in side.forward_readers(weight):
+        partner = side.partner_op(op)
+        for own, other in zip(op.inputs, partner.inputs if partner else ()):
+            shared = origin(other)
+            kept = None if shared.producer else side.sources.get(shared.name)
+            if origin(own) is not weight or kept is None or shared.shape != weight.shape:
+                continue
+            if len(side.forward_readers(kept)) < len(side.other.forward_readers(shared)):
+                yield shared
+
+
+def _shortest_names(
+    side: Side, weights: Collection[Tensor], trained: Collection[Tensor] | None
+) -> list[str]:
+    """A module stands for its weights, where it has several and they are all among these."""
+
+    def paths(weight: Tensor) -> list[str]:
+        return enclosing(_name(side, weight).replace(".", "/"))
+
+    totals, chosen = (
+        Counter(path for weight in group for path in paths(weight))
+        for group in (_weights(side, trained), weights)
+    )
+    whole = {path for path, count in chosen.items() if count == totals[path] > 1}
+    return sorted({next((p for p in paths(w) if p in whole), paths(w)[-1]) for w in weights})

@@ -1,0 +1,215 @@
+"""Recognises norms, activations and attention, whole or in small ops, however they were written."""
+
+from __future__ import annotations
+
+from typing import Callable, Iterable, Iterator, NamedTuple
+
+from harness.enums import StrEnum
+from harness.ir.dialect import Dialect
+from harness.ir.flow import earlier_forms, users
+from harness.ir.model import Op, Tensor
+from harness.ir.operations import Operation
+
+
+class Purpose(StrEnum):
+    """Formulas of one purpose can take each other's place."""
+
+    NORM = "norm"
+    ACTIVATION = "activation"
+    ATTENTION = "attention"
+
+
+class Formula(NamedTuple):
+    purpose: Purpose
+    name: str
+    #: The op by which it was recognised comes first.
+    ops: tuple[Op, ...]
+    #: What tells it from another formula of its name: `TANH_FORM`, `FUSED` or nothing.
+    form: str = ""
+    #: For a norm in small ops, the op that adds its eps.
+    eps: Op | None = None
+
+
+TANH_FORM, FUSED, BATCH_NORM = "tanh", "fused", "BatchNorm"
+
+THROUGH = frozenset({"view", "cast"})
+_WHOLE = {
+    Operation.RELU: (Purpose.ACTIVATION, "ReLU", ""),
+    Operation.SILU: (Purpose.ACTIVATION, "SiLU", ""),
+    Operation.GELU: (Purpose.ACTIVATION, "GELU", ""),
+    Operation.TANH_GELU: (Purpose.ACTIVATION, "GELU", TANH_FORM),
+    Operation.LAYER_NORM: (Purpose.NORM, "LayerNorm", ""),
+    Operation.GROUP_NORM: (Purpose.NORM, "GroupNorm", ""),
+    Operation.BATCH_NORM: (Purpose.NORM, BATCH_NORM, ""),
+}
+_ARITHMETIC = {
+    *(Operation.ADD, Operation.SUBTRACT, Operation.MULTIPLY, Operation.DIVIDE),
+    *(Operation.NEGATE, Operation.INVERT, Operation.POWER),
+}
+_OF_NORMS = {*_ARITHMETIC, Operation.MEAN, Operation.VARIANCE}
+_OF_SCORES = {
+    *_ARITHMETIC,
+    *(Operation.SOFTMAX, Operation.EXP, Operation.LARGEST, Operation.SUM),
+    *(Operation.COMPARE, Operation.CHOOSE, Operation.DROPOUT),
+}
+# No formula has more ops.
+_LONGEST = 48
+
+
+def formulas(dialect: Dialect, ops: Iterable[Op]) -> Iterator[Formula]:
+    """Those whose first op is among `ops`."""
+    return filter(None, map(_Recogniser(dialect).formula, ops))
+
+
+def origin(tensor: Tensor) -> Tensor:
+    """Before any views and casts."""
+    return earlier_forms(tensor, THROUGH)[-1]
+
+
+def makers(op: Op) -> list[Op]:
+    """The ops whose results it reads, through views and casts."""
+    return [maker for tensor in op.inputs if (maker := origin(tensor).producer)]
+
+
+def readers(op: Op) -> list[Op]:
+    return [reader for tensor in op.outputs for reader in users(tensor, THROUGH)]
+
+
+class _Recogniser:
+    def __init__(self, dialect: Dialect) -> None:
+        self.operation = dialect.operation
+
+    def formula(self, op: Op) -> Formula | None:
+        operation = self.operation(op)
+        if operation in _WHOLE:
+            purpose, name, form = _WHOLE[operation]
+            return Formula(purpose, name, (op,), form)
+        if op.family == "attention":
+            return Formula(Purpose.ATTENTION, "attention", (op,), FUSED)
+        if op.family == "matmul":
+            return self._attention(op)
+        if operation == Operation.ROOT:
+            return self._norm(op)
+        if operation in (Operation.ERF, Operation.TANH, Operation.SIGMOID, Operation.EXP):
+            return self._activation(op, operation)
+        return None
+
+    def _first(self, ops: Iterable[Op], *operations: Operation) -> Op | None:
+        return next((op for op in ops if self.operation(op) in operations), None)
+
+    def _norm(self, root: Op) -> Formula | None:
+        """x / sqrt(spread + eps). What the spread is tells which norm."""
+        eps = self._first(makers(root), Operation.ADD)
+        if eps is None:
+            return None
+        ops = self._around(root, _OF_NORMS)
+        spread = self._first(makers(eps), Operation.VARIANCE, Operation.MEAN)
+        if spread is None:
+            is_kept = not makers(eps) and any(tensor.elements > 1 for tensor in eps.inputs)
+            return Formula(Purpose.NORM, BATCH_NORM, ops, eps=eps) if is_kept else None
+        name = _centred_norm(spread)
+        if self.operation(spread) == Operation.MEAN:
+            square = self._first(makers(spread), Operation.POWER, Operation.MULTIPLY)
+            if square is None:
+                return None
+            shift = self._first(makers(square), Operation.SUBTRACT)
+            if not (shift and self._first(makers(shift), Operation.MEAN)):
+                name = "RMSNorm"
+        return Formula(Purpose.NORM, name, ops, eps=eps)
+
+    def _activation(self, bend: Op, operation: Operation) -> Formula | None:
+        """Each is x times a function of x."""
+        ops = self._around(bend, _ARITHMETIC)
+        after = self._first(readers(bend), Operation.ADD)
+        if operation == Operation.EXP:
+            quotient = after and self._first(readers(after), Operation.DIVIDE)
+            negation = self._first(makers(bend), Operation.NEGATE)
+            is_silu = quotient and negation and _share_an_operand(quotient, negation)
+            return Formula(Purpose.ACTIVATION, "SiLU", ops) if is_silu else None
+        if operation == Operation.SIGMOID:
+            products = (op for op in readers(bend) if self.operation(op) == Operation.MULTIPLY)
+            is_silu = any(_share_an_operand(product, bend) for product in products)
+            return Formula(Purpose.ACTIVATION, "SiLU", ops) if is_silu else None
+        scale = self._first(makers(bend), Operation.MULTIPLY, Operation.DIVIDE)
+        if not (scale and after and self._first(readers(after), Operation.MULTIPLY)):
+            return None
+        if operation == Operation.ERF:
+            return Formula(Purpose.ACTIVATION, "GELU", ops)
+        cubic = self._first(
+            (m for op in (scale, *makers(scale)) for m in makers(op)), Operation.ADD
+        )
+        if cubic is None:
+            return None
+        ops = tuple(dict.fromkeys((*ops, *self._around(cubic, _ARITHMETIC))))
+        return Formula(Purpose.ACTIVATION, "GELU", ops, TANH_FORM)
+
+    def _attention(self, scores: Op) -> Formula | None:
+        """A product of two activations, a softmax, and another product."""
+        if not all(t.producer or t.role == "input" for t in map(origin, scores.inputs)):
+            return None
+
+        def onward(op: Op) -> list[Op]:
+            if op.family == "matmul" and op is not scores:
+                return []
+            return [
+                reader
+                for reader in readers(op)
+                if _runs_with(reader, scores)
+                if reader.family == "matmul" or self.operation(reader) in _OF_SCORES
+            ]
+
+        ops = _reached(scores, onward)
+        products = sum(op.family == "matmul" for op in ops)
+        if products < 2 or not self._first(ops, Operation.SOFTMAX, Operation.EXP):
+            return None
+        scales = [
+            op
+            for op in makers(scores)
+            if self.operation(op) in (Operation.MULTIPLY, Operation.DIVIDE) and len(makers(op)) < 2
+        ]
+        return Formula(Purpose.ATTENTION, "attention", (*ops, *scales))
+
+    def _around(self, first: Op, operations: set[Operation]) -> tuple[Op, ...]:
+        """The connected ops of its module, and of its function where one function made several."""
+        is_one_call = any(op.source == first.source for op in makers(first))
+
+        def near(op: Op) -> list[Op]:
+            return [
+                other
+                for other in (*makers(op), *readers(op))
+                if other.scope == first.scope and _runs_with(other, first)
+                if self.operation(other) in operations and not self._joins_a_branch(other)
+                if other.source == first.source or not is_one_call
+            ]
+
+        return _reached(first, near)
+
+    def _joins_a_branch(self, op: Op) -> bool:
+        """A residual sum, or a product's bias, lies next to a formula and is no part of it."""
+        families = [maker.family for maker in makers(op)]
+        is_sum = self.operation(op) == Operation.ADD
+        return is_sum and (len(families) > 1 or "matmul" in families)
+
+
+def _centred_norm(spread: Op) -> str:
+    """By the axes that remain."""
+    whole, left = spread.inputs[0].shape or (), spread.outputs[0].shape or ()
+    if len(whole) == len(left) > 1 and left[0] < whole[0]:
+        return BATCH_NORM
+    return "GroupNorm" if len(left) == 4 and left[2:] == (1, 1) and whole[2] > 1 else "LayerNorm"
+
+
+def _runs_with(one: Op, other: Op) -> bool:
+    return (one.backward, one.recomputed) == (other.backward, other.recomputed)
+
+
+def _share_an_operand(one: Op, other: Op) -> bool:
+    return not {*map(origin, one.inputs)}.isdisjoint(map(origin, other.inputs))
+
+
+def _reached(first: Op, near: Callable[[Op], list[Op]]) -> tuple[Op, ...]:
+    found = [first]
+    for op in found:
+        if len(found) < _LONGEST:
+            found += [other for other in dict.fromkeys(near(op)) if other not in found]
+    return tuple(found)
