@@ -55,8 +55,15 @@ def compiled(folder, knobs):
 
 
 def differ(was, now):
-    """In any bit of an output, or of a weight that both sides have."""
-    return any(not np.array_equal(was[name], now[name]) for name in was.keys() & now.keys())
+    """In an output, or a weight that both sides have, by more than float32's rounding.
+
+    Eager mode rounds two spellings otherwise even where they compile to the same op.
+    """
+    pairs = ((was[name], now[name]) for name in was.keys() & now.keys())
+    return any(
+        one.shape != other.shape or abs(one - other).max() > 1e-6 * abs(one).max()
+        for one, other in pairs
+    )
 
 
 def torch_trials(folder, edits, pairs, wanted):
@@ -135,7 +142,8 @@ def summary(title, scores):
 
 def record(folder):
     """Renews the captures of tests/edits/test_naming.py."""
-    trials = torch_trials(folder, table.TORCH, table.TORCH_PAIRS, table.IN_TESTS.__contains__)
+    edits = {**table.TORCH, **table.TORCH_KEPT_BACK}
+    trials = torch_trials(folder, edits, table.TORCH_PAIRS, table.IN_TESTS.__contains__)
     packed = json.dumps({trial.name: [trial.before, trial.after] for trial in trials})
     (ROOT / "tests/edits/torch.json.xz").write_bytes(lzma.compress(packed.encode()))
 

@@ -97,10 +97,18 @@ TORCH_PAIRS = [
 IN_TESTS = {
     *("frozen", "frozen_block", "buffer_trained", "untied", "rms_class", "rms_by_hand"),
     *("rms_function", "gelu_tanh", "unfused", "eps", "not_checkpointed", "float32", "unfolded"),
-    *("no_residual", "no_bias", "smoothing", "plus_zero", "frozen+eps", "untied+gelu_tanh"),
+    *(
+        "no_residual",
+        "no_bias",
+        "smoothing",
+        "plus_zero",
+        "times_one",
+        "frozen+eps",
+        "untied+gelu_tanh",
+    ),
     *("rms_class+unfused", "frozen+no_residual", "checkpointed_one+scale", "float32+eps"),
 }
-#: Written with the others, and first scored when the diff's rules were finished.
+#: Written with the others, and kept back until the rules that name causes had been written.
 TORCH_KEPT_BACK = {
     "frozen_norms": (
         {},
@@ -115,7 +123,8 @@ TORCH_KEPT_BACK = {
     "average_pool": (CONVOLUTIONAL, dict(average=True), "MaxPool2d became AvgPool2d"),
     "times_one": (INFER, dict(times_one=True), r"x \* 1"),
     "llama_gelu": (LLAMA, dict(config=dict(hidden_act="gelu")), "SiLU.* became GELU"),
-    "bert_unfused": ({**BERT, **INFER}, dict(unfused=True), "attention is no longer fused"),
+    # Inductor fuses this one again, and leaves copies of its operands.
+    "bert_unfused": ({**BERT, **INFER}, dict(unfused=True), "is now copied"),
     "bert_eps": ({**BERT, **INFER}, dict(config=dict(layer_norm_eps=1e-5)), "eps 1e-12 -> 1e-05"),
 }
 TORCH_PAIRS_KEPT_BACK = [("silu", "frozen_block"), ("rms_class", "smoothing")]

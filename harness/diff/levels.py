@@ -198,6 +198,8 @@ def _draft(noun: str, alike: list[list[_Lowered]], cause: Draft | None) -> Draft
         )
     else:
         count = f"{plural(len(olds), noun)} {'is' if len(olds) == 1 else 'are'} now {len(news):,}"
+        if len(olds) == len(news):
+            count = f"{plural(len(olds), noun)} {'changes' if len(olds) == 1 else 'change'}"
         summary = f"{scopes}: {count}"
         gone, come = Counter(olds) - Counter(news), Counter(news) - Counter(olds)
         if gone and come:

@@ -135,7 +135,9 @@ def folded_scopes(scopes: Iterable[str]) -> list[str]:
         "".join(part[0] if len(set(part)) == 1 else "N" for part in zip(*members))
         for members in alike.values()
     )
-    return [name or "the model itself" for name in folded]
+    # The layers of a sequence have only numbers for names.
+    named = (f"module {name}" if re.fullmatch(r"[\d.N]+", name) else name for name in folded)
+    return [name or "the model itself" for name in named]
 
 
 def phrase(change: Change) -> str:

@@ -65,6 +65,8 @@ def describe_settings(pairing: Pairing, others: Sequence[Draft]) -> SettingChang
         if is_inferred:  # The first release saw its parts.
             draft.is_new, draft.id_kind = False, draft.kind
             draft.kind = min(followers, key=lambda each: each.severity != Severity.MAJOR).kind
+        if not is_chosen:  # It counts only for what it does to the ops.
+            draft.severity = Severity.MINOR
         found.drafts.append(draft)
         for follower in followers:
             follower.cause = draft

@@ -34,7 +34,12 @@ def said(finding):
         ("counter", "recompile", "cost", "as this guard fails: self.calls == 0"),
         ("bypass", "setting changed", "results", "with it, the compile cache is now bypassed"),
         ("ragged", "setting changed", "cost", "now recompiles between steps"),
-        ("loop_fusion", "setting changed", "cost", "max_fusion_size default -> 1 | with it, 0: 1"),
+        (
+            "loop_fusion",
+            "setting changed",
+            "cost",
+            "max_fusion_size default -> 1 | with it, module 0: 1",
+        ),
         ("layout_lost", "layout changed", "cost", "was channels_last, and is now contiguous"),
         ("layout_copy", "now copied", "cost", "by aten.clone (12.2 KiB a step)"),
         ("dyn", "layout changed", "cost", "dimension 1 of input.x is now fixed at 6"),

@@ -127,7 +127,7 @@ def test_every_captured_edit_has_its_answer(framework):
 def test_an_edit_is_named(framework, edit):
     found = majors(*captures(framework)[edit])
     assert any(re.search(SAYS[framework][edit], finding.summary) for finding in found), found
-    if edit != "pattern_inplace" and any(finding.kind == "setting changed" for finding in found):
+    if any(finding.kind == "setting changed" for finding in found):
         assert {finding.kind for finding in found} == {"setting changed"}
 
 

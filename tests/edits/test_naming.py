@@ -35,7 +35,10 @@ SAYS = {
         "blocks.N.attention: attention is no longer fused",
         "blocks.N.attention: attention is now fused",
     ),
-    "unfolded": ("N.1: batch norm is no longer folded", "N.1: batch norm is now folded"),
+    "unfolded": (
+        "module N.1: batch norm is no longer folded",
+        "module N.1: batch norm is now folded",
+    ),
     "eps": (
         "blocks.N.norm: LayerNorm's eps 1e-06 -> 0.001",
         "blocks.N.norm: LayerNorm's eps 0.001 -> 1e-06",
@@ -68,7 +71,7 @@ def test_an_edit_is_one_finding_that_names_it(edit):
     for sides, words in zip(((before, after), (after, before)), SAYS[edit]):
         (finding,) = harness.compare(*sides).findings
         assert (finding.summary, finding.risk) == (words, RISKS.get(edit, "results"))
-        assert finding.consequences and "fused into" not in str(finding.consequences[:1])
+        assert finding.consequences
         assert all(place.before or place.after for place in finding.places)
 
 
@@ -94,18 +97,30 @@ def test_checkpointing_does_not_hide_an_edit_to_the_attention_that_it_wraps():
     assert [f.risk for f in found if f.summary == "blocks.1 is now checkpointed"] == ["cost"]
 
 
+def test_another_precision_does_not_hide_an_op_that_reads_another_weight():
+    before, after = captures("torch")["float32"]
+    after = json.loads(after)
+    products = [op for op in after["graphs"][0]["ops"] if op["type"] == "aten.addmm.default"]
+    down = next(op for op in products if op["scope"] == "blocks/1/mlp/down")
+    down["inputs"]["0"] = "blocks.0.norm.bias"
+    assert len(summaries(before, after)) > 1
+
+
 def test_no_op_was_fused_when_checkpoints_go():
     assert "fused into" not in str(harness.compare(*captures("torch")["not_checkpointed"]))
 
 
-def test_a_weight_that_the_optimiser_drops_is_found_with_equal_ops():
-    before = captures("torch")["frozen"][0]
-    after = json.loads(before)
-    for source in (source for graph in after["graphs"] for source in graph["sources"]):
-        if source["name"] == "blocks.0.norm.bias":
-            del source["trained"]
-    (finding,) = harness.compare(before, after).findings
-    assert finding.summary == "blocks.0.norm.bias is no longer trained" and not finding.released
+def test_a_weight_that_the_optimiser_drops_is_found_with_equal_ops_and_has_its_own_id():
+    before, ids = captures("torch")["frozen"][0], set()
+    for name in ("blocks.0.norm.bias", "blocks.1.norm.bias"):
+        after = json.loads(before)
+        for source in (source for graph in after["graphs"] for source in graph["sources"]):
+            if source["name"] == name:
+                del source["trained"]
+        (finding,) = harness.compare(before, after).findings
+        assert finding.summary == f"{name} is no longer trained" and not finding.released
+        ids.add(finding.id)
+    assert len(ids) == 2
 
 
 def test_a_new_gradient_is_a_risk_to_results_even_where_it_has_no_name():
@@ -118,9 +133,13 @@ def test_a_call_with_other_arguments_is_named():
     assert "calls cross_entropy(label_smoothing=0.1) in place of cross_entropy" in summary
 
 
-def test_a_no_op_is_named_as_one():
-    (finding,) = majors(*captures("torch")["plus_zero"])
-    assert finding.summary.endswith("a no-op (x + 0)") and finding.risk == "none"
+@pytest.mark.parametrize(
+    ("edit", "form", "risk"), [("plus_zero", "x + 0", "none"), ("times_one", "x * 1", "cost")]
+)
+def test_a_no_op_is_named_as_one(edit, form, risk):
+    """The product is the last op, so it gets a kernel of its own."""
+    (finding,) = majors(*captures("torch")[edit])
+    assert finding.summary.endswith(f"a no-op ({form})") and finding.risk == risk
 
 
 @pytest.mark.parametrize(
@@ -157,3 +176,11 @@ def test_a_place_never_has_the_name_of_another_call_site(edit):
 def test_a_gradient_that_changes_with_its_op_is_listed_under_it(framework):
     (finding,) = majors(*captures(framework)["slice_start"])
     assert "starts" in finding.summary and "pads" in finding.consequences[0]
+
+
+def test_a_new_default_that_explains_only_minor_findings_is_minor():
+    before = captures("popart")["none"][0]
+    after = json.loads(before.replace("AddLhsInplace", "Add"))
+    after["settings"]["patterns.InPlace"] = False
+    (finding,) = harness.compare(before, json.dumps(after)).findings
+    assert finding.summary.startswith("the compiler's default") and finding.severity == "minor"

@@ -69,26 +69,29 @@ def of_places(one: str, several: str) -> Callable[[list[str]], str]:
 def adopt(
     before: Side, after: Side, causes: Sequence[Cause], others: Sequence[Draft]
 ) -> list[Draft]:
-    followers: dict[Hashable, list[Draft]] = {}
+    """One finding for each key whose causes have any. Those in `others` get it as their cause."""
     active = {cause for cause in causes if cause.is_certain}
     # A setting or a graph break can be why ops run again.
     for draft in others if active else ():
         if draft.cause and draft.root.kind in (Kind.SETTING_CHANGED, *EVENTS):
             items = _items(before, after, draft)
-            active -= {
-                c for c in active if c.risk != Risk.RESULTS and not items.isdisjoint(c.items)
-            }
-    # Changes of the work decide which causes there are. How values are kept goes with those.
-    for is_keeping in (False, True) if causes else ():
+            active -= {c for c in active if c.risk != Risk.RESULTS and items.intersection(c.items)}
+    followers: dict[Hashable, list[Draft]] = {}
+    # What may change results decides which causes there are. The rest only goes with those.
+    for is_risky, is_keeping in ((True, False), (False, False), (False, True)) if causes else ():
         owners: dict[Item, list[Cause]] = {}
-        for cause in filter(active.__contains__, causes) if is_keeping else causes:
+        for cause in causes if is_risky else filter(active.__contains__, causes):
             for item in (*cause.items, *cause.around) if is_keeping else cause.items:
                 owners.setdefault(item, []).append(cause)
-        for draft in (d for d in roots(others) if _is_of_keeping(d) == is_keeping):
+        for draft in roots(others):
+            if (_is_risky(draft), _is_of_keeping(draft)) != (is_risky, is_keeping):
+                continue
+            read = list(_read(before, after, draft, owners)) if is_risky else []
             sites = [(site, _owners(before, after, draft, site, owners)) for site in draft.sites]
             if is_keeping and draft.severity == Severity.MINOR:
                 sites = [(site, found) for site, found in sites if found]
-            if sites and all(found for _, found in sites):
+            if sites and all(found for _, found in sites) and all(item in owners for item in read):
+                active.update(owners[item][0] for item in read)
                 active.update(cause for _, found in sites for cause in found)
                 followers.setdefault(_settle(sites), []).append(draft)
     folded: dict[Hashable, list[Cause]] = {}
@@ -153,6 +156,17 @@ def _edited(before: Side, after: Side, site: Occurrence) -> list[tuple[Side, Ite
     return [(side, item) for side, item in work if item not in side.partner] or work or found
 
 
+def _read(before: Side, after: Side, draft: Draft, owned: Collection[Item]) -> Iterator[Item]:
+    """The weights that come or go with a rewrite, and what the ops after it read in exchange."""
+    for side, nodes in zip((before, after), draft.priced):
+        for item in map(side.item, nodes):
+            if isinstance(item, Tensor) and item.role == "weight" and not side.twin(item):
+                yield item
+    for item in (after.item(node) for site in draft.sites for node in site.news):
+        if isinstance(item, Op) and item not in owned and after.is_forward(item):
+            yield from () if _is_view(item) else after.rewired(item)
+
+
 def _is_repeat(side: Side, item: Item) -> bool:
     """Which ops run again is the compiler's choice, and moves with any edit near them."""
     return (
@@ -171,6 +185,8 @@ def _owners(
     before: Side, after: Side, draft: Draft, site: Occurrence, owners: dict[Item, list[Cause]]
 ) -> Counter[Cause]:
     """How many of the site's ops each cause accounts for. Empty unless all are accounted for."""
+    if draft.kind == Kind.REWIRED and draft.is_new:
+        return Counter()  # Elements that are known to come in another order are an edit.
     is_keeping = _is_of_keeping(draft)
 
     def first(items: Iterable[Item | None]) -> Cause | None:

@@ -78,6 +78,11 @@ def calls(before: Side, after: Side) -> Iterator[Cause]:
         are_known = all(side.program.modules for side in sides)
         if not are_known or not 0 < len(gone + come) <= _FEW_CALLS:
             continue
+        # A compiler can give a stock module's class at one time, and its function at another.
+        owns = [side.program.modules.get(scope) for side, scope in zip(sides, scopes)]
+        is_class = [any(c.partition("(")[0] in owns for c in names) for names in (gone, come)]
+        if gone and come and is_class[0] != is_class[1]:
+            continue
         if all(op in side.partner for side, own in zip(sides, changed) for op in own):
             continue
         items: set[Item] = set()

@@ -20,25 +20,19 @@ _NAMES = {"float": "float32", "double": "float64"}
 def casts(before: Side, after: Side) -> Iterator[Cause]:
     if not any(op.family == "cast" for side in (before, after) for op in side.unpaired):
         return
+    # Another dtype in the weights or the inputs themselves is a finding that names them.
+    twins = ((tensor, after.twin(tensor)) for tensor in after.sources.values() if not tensor.value)
+    if any(old and old.dtype != new.dtype for new, old in twins):
+        return
     dtypes: dict[Op, str | None] = {}
-    for op in after.program.ops:
+    for op in filter(after.is_forward, after.program.ops):
         old = after.partner_op(op)
-        if (
-            old
-            and old.outputs
-            and op.outputs
-            and op.family not in _CARRYING
-            and after.is_forward(op)
-        ):
+        if old and old.outputs and op.outputs and op.family not in _CARRYING:
             was, now = old.outputs[0].dtype, op.outputs[0].dtype
             if was and now and was != now:
                 dtypes[op] = now.lower()
             elif op.family in ("matmul", "convolution", "attention"):
                 dtypes[op] = None
-    # Another dtype in the weights or the inputs themselves is a finding that names them.
-    sources = ((t, after.partner.get(t)) for t in after.sources.values() if not t.value)
-    if any(old and old.dtype != new.dtype for new, old in sources):  # type: ignore[union-attr]
-        return
     for (scope, dtype), ops in _modules(dtypes).items():
         items: set[Item] = set()
         for side in (before, after):
@@ -85,6 +79,7 @@ def _modules(dtypes: dict[Op, str | None]) -> dict[tuple[str, str], list[Op]]:
 def _with_casts(side: Side, items: set[Item]) -> set[Item]:
     """The ops that stay, and the views and casts on the way to and from them."""
     ops = [op for op in items if isinstance(op, Op) and op in side.partner]
+    ops = [op for op in ops if not side.rewired(op)]
     forms = [form for op in ops for t in op.inputs for form in earlier_forms(t, THROUGH)[:-1]]
     forms += [form for op in ops for t in op.outputs for form in later_forms(t, THROUGH)[1:]]
     return {*ops, *(form.producer for form in forms if form.producer)}

@@ -62,6 +62,20 @@ class Side:
             found.setdefault(op.scope, []).append(op)
         return found
 
+    def rewired(self, op: Op) -> list[Item]:
+        """Where it reads one value in place of another, and both programs have both: those."""
+        partner = self.partner_op(op)
+        pairs = zip(op.inputs, partner.inputs if partner else ())
+        items = ([t.producer or t for t in map(origin, pair)] for pair in pairs)
+        return [
+            item
+            for own, other in items
+            if own in self.partner
+            and other in self.other.partner
+            and self.partner[own] is not other
+            for item in (own, other)
+        ]
+
     def twin(self, source: Tensor) -> Tensor | None:
         """The same weight in the other program: by its name or, if renamed, by its place."""
         if source.name in self.other.sources:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Collection, Iterator
 
+from harness.diff.drafts import Occurrence
 from harness.diff.findings import Kind
 from harness.diff.naming.adoption import OWN_CHANGES, Cause, always, of_places
 from harness.diff.naming.gradients import Gradients
@@ -43,7 +44,13 @@ def training(before: Side, after: Side) -> Iterator[Cause]:
         if len(weights) > len(places):
             words += f" ({plural(len(weights), 'weight')})"
         key, reason, never = ("trained", when), "other weights are updated", {Kind.VALUE_CHANGED}
-        yield Cause(key, fold_scopes(places), always(words), reason, items, never, is_certain=True)
+        cause = Cause(
+            key, fold_scopes(places), always(words), reason, items, never, is_certain=True
+        )
+        # Its id then stands for these weights alone, even where no op differs.
+        nodes = list(map(side.graph.node_of, weights))
+        cause.site = Occurrence([], nodes) if side.is_after else Occurrence(nodes, [])
+        yield cause
 
 
 def tying(before: Side, after: Side) -> Iterator[Cause]:
