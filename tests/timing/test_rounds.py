@@ -45,7 +45,7 @@ def company(folder):
 def test_compiling_and_attaching_stay_out_of_the_steps(trials, tmp_path):
     with trials(MODEL, IPUS) as timed:
         first, second = (timed.steps(Schedule(rounds=3, steps=2)) for _ in range(2))
-    assert first.own == second.own == (Round((0.5, 0.5), 128, 1234),) * 3
+    assert first.own == second.own == (Round((0.5, 0.5), 128),) * 3
     assert len(first.reference) == 3
     assert timed.compiles == [Compile(130, cached=False), Compile(32, cached=True)]
     assert not list(tmp_path.glob("run/executables*"))
@@ -81,7 +81,7 @@ def test_instances_add_their_samples_and_the_slowest_gives_the_time(trials):
     pytest.importorskip("torch")
     with trials(MODEL, replace(IPUS, launcher=TORCHRUN, instances=2)) as timed:
         rounds = timed.steps(Schedule(rounds=1, steps=2))
-    assert rounds.own == (Round((1.0, 1.0), 2 * 2 * 64, 1234),)
+    assert rounds.own == (Round((1.0, 1.0), 2 * 2 * 64),)
     assert timed.compiles == [Compile(260, cached=False)]
 
 
