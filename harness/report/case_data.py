@@ -169,7 +169,8 @@ def _new_events(diff: Diff) -> int:
     before, after = diff.before, diff.after
     if Part.EVENTS in diff.not_compared:
         return max(after.graph_breaks - before.graph_breaks, 0)
-    return max(len(after.events) - len(before.events), 0)
+    was, now = (sum(event.count for event in side.events) for side in (before, after))
+    return max(now - was, 0)
 
 
 def page(

@@ -103,9 +103,11 @@ def test_a_recompile_that_a_setting_explains_holds():
     diff = compare(captured("norm_softmax-unfused"), captured("norm_softmax-fused"))
     loose = {"peak-bytes": "1G"}
     assert row_of(case_of(diff), thresholds=loose).verdict == "look"
-    more = replace(diff.after, events=captured("llama-left_to_eager").events[:1])
+    more = replace(
+        diff.after, events=(replace(captured("llama-left_to_eager").events[0], count=3),)
+    )
     row = row_of(case_of(replace(diff, after=more)), thresholds=loose)
-    assert (row.verdict, row.why) == ("hold", "1 more break or recompile")
+    assert (row.verdict, row.why) == ("hold", "3 more breaks or recompiles")
 
 
 def test_a_failed_test_holds_unless_it_only_repeats_harmless_findings():
