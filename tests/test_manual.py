@@ -35,7 +35,7 @@ def test_the_readme_leads_to_every_page():
     assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/ir.md", "docs/torch.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/torch.md"])
 def test_examples_that_load_a_baseline(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)

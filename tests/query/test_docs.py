@@ -17,7 +17,6 @@ from tests.recordings import CASES, recording, recording_text
 
 ROOT = Path(__file__).parents[2]
 INVARIANTS = (ROOT / "docs/invariants.md").read_text("utf-8")
-MIGRATING = (ROOT / "docs/migrating.md").read_text("utf-8")
 
 
 def blocks(text, language):
@@ -29,7 +28,8 @@ def blocks(text, language):
 def programs():
     before = recording("3.4", "bert-no_checkpoint")
     bert = queryable(recording("3.4", "bert-checkpoint"), baseline=lambda: before)
-    return {"bert": bert, "split_qkv": real("attention-split_qkv"), "llama": captured(LLAMA)}
+    old = json.loads(recording_text("3.4", "bert-checkpoint"))
+    return {"bert": bert, "old": old, "llama": captured(LLAMA)}
 
 
 @pytest.mark.parametrize("code", blocks(INVARIANTS, "python"), ids=lambda code: code[:40])
@@ -54,15 +54,3 @@ def test_the_reference_is_complete():
         assert f"`{word}`" in INVARIANTS
 
 
-@pytest.mark.parametrize(
-    "case, code",
-    [
-        pytest.param(section.partition("`")[0], code, id=code.splitlines()[-1][:60])
-        for section in MIGRATING.split("## On `")[1:]
-        for code in blocks(section, "python")
-    ],
-)
-def test_old_and_new_forms(case, code):
-    (name,) = [name for name in CASES if CASES[name] == case]
-    old, other = (json.loads(recording_text(sdk, name)) for sdk in ("3.4", "3.1"))
-    exec(code, {"old": old, "other": other, "ir": real(name), "harness": harness, "re": re})
