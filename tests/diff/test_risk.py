@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import harness
 from harness.diff import compare
 from harness.diff.element_order import permuted
 from harness.diff.policy import Policy, Waiver, waiver_text
 from harness.settings import tomllib
 from tests.diff.edits import PROGRAMS, trial
 from tests.diff.programs import Builder, real
+from tests.recordings import BASELINES
 
 
 def fx(*lines):
@@ -162,3 +164,10 @@ def test_the_order_of_elements_is_numpys(data):
 def test_other_ops_or_operands_are_a_risk_to_results(name):
     edits, diff, _ = trial(real(name), name, ["retype", "rewire", "insert"])
     assert edits and {finding.risk for finding in diff.major} == {"results"}
+
+
+@pytest.mark.parametrize("case", ["vit.training", "vit.inference", "bert.pretraining"])
+def test_sdk_3_1_only_shares_a_constant_and_changes_views(case):
+    diff = harness.compare(*(BASELINES.folder / f"poplar-{v}-ipu2" / case for v in ("2.6", "3.1")))
+    assert [(finding.id, finding.risk) for finding in diff.major] == [("637fb74e", "none")]
+    assert "results" not in {finding.risk for finding in diff.findings}

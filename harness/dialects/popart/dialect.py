@@ -26,6 +26,8 @@ _CARRYING = ("view", "slice", "copy", "collective")
 #: The number that changes nothing, and the operands that it may be.
 _NEUTRAL = {"Add": (0, (0, 1)), "Mul": (1, (0, 1)), "Sub": (0, (1,)), "Div": (1, (1,))}
 _LITERALS = {"Scale": ("scale",), "BinaryConstScalar": ("value",)}
+# The transpose that PopART makes for a product's gradient swaps the last two axes.
+_GRADIENTS_TRANSPOSE = re.compile(r"MatMul[LR]hsGradOp_TransposeIn(:InPlace)?$")
 _NOT_TYPES = {
     "Call": "Calls are inlined, so no op has the type 'Call'. Use calls().",
     "Checkpoint": "No op has the type 'Checkpoint'. Use checkpoints().",
@@ -96,6 +98,9 @@ class Popart(Dialect):
 
     def permutation(self, op: Op) -> Sequence[int] | None:
         permutation = op.attributes.get("perm")
+        if permutation is None and _GRADIENTS_TRANSPOSE.search(op.name):
+            rank = len(op.inputs[0].shape or ())
+            permutation = (*range(rank - 2), rank - 1, rank - 2)
         return permutation if op.traits.permutes and isinstance(permutation, tuple) else None
 
     def literals(self, op: Op) -> Sequence[float]:
