@@ -182,7 +182,8 @@ def paragraph(text: str) -> str:
 
 def notes(diffs: Mapping[str, Compared]) -> list[str]:
     """What differs without being a finding, then one line on what was not compared."""
-    lines = list(dict.fromkeys(note for diff in diffs.values() for note in diff.notes))
+    own = sorted({note for diff in diffs.values() for note in diff.notes})
+    lines = [f"The compiler itself differs, which fails nothing: {'; '.join(own)}"] if own else []
     missing = {name: why for diff in diffs.values() for name, why in diff.not_compared.items()}
     if missing:
         names = listed([f"{name} ({why})" if why else name for name, why in missing.items()])

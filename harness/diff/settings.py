@@ -74,14 +74,14 @@ def describe_settings(pairing: Pairing, others: Sequence[Draft]) -> SettingChang
             found.levels.update(
                 dict.fromkeys(set(change.meaning.levels) - set(found.levels), draft)
             )
-    for title, alike in (
-        ("New in the compiler", [change for change in idle if change.old is _UNSET]),
-        ("Gone from the compiler", [change for change in idle if change.new is _UNSET]),
-        ("Changed default", [change for change in idle if _UNSET not in (change.old, change.new)]),
-    ):
-        if alike:
-            found.notes.append(f"{title}: {', '.join(map(str, alike))}")
+    found.notes.extend(map(_note, idle))
     return found
+
+
+def _note(change: _Change) -> str:
+    if _UNSET not in (change.old, change.new):
+        return f"default of {change}"
+    return f"{'new' if change.old is _UNSET else 'dropped'} option {change}"
 
 
 def _explains(setting: Setting, draft: Draft, effect: Effect) -> bool:

@@ -9,6 +9,7 @@ import pytest
 
 import harness
 from harness.diff.policy import Policy
+from tests.recordings import BASELINES
 
 FOLDER = Path(__file__).with_name("format2")
 
@@ -116,3 +117,14 @@ def test_what_one_side_lacks_is_said_and_fails_nothing():
     assert {"settings", "values", "events", "kernels"} <= set(diff.not_compared)
     assert "Not compared" in str(diff)
     assert "Not compared" not in str(harness.compare(new, new))
+
+
+def test_a_new_option_or_another_default_is_a_note_and_fails_nothing():
+    (blob,) = (BASELINES.folder / "poplar-3.4-ipu2/mlp.training-optimizer=sgd").glob("ir.*.gz")
+    old = json.loads(gzip.decompress(blob.read_bytes()))
+    new = {**old, "settings": {**old["settings"], "novel": 1, "enableStableNorm": True}}
+    diff = harness.compare(old, new)
+    assert diff.equal
+    assert diff.notes == ("default of enableStableNorm false -> true", "new option novel = 1")
+    (finding,) = harness.compare(old, {**new, "changed": [*old["changed"], "novel"]}).findings
+    assert finding.summary == "novel default -> 1"
