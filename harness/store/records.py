@@ -1,4 +1,4 @@
-"""The records kept on disk. docs/formats.md describes the files."""
+"""The records kept on disk. docs/reference.md describes the files."""
 
 from __future__ import annotations
 

@@ -135,9 +135,18 @@ def test_a_consumer_that_disagrees_about_a_tensor_stays_visible():
     assert load(graphs).ops[2].attributes["input 0 read as"] == "FLOAT16[8 8]"
 
 
+def renumbered(text):
+    """PopART numbers serial slices through a whole process, so count from the first."""
+    seen = {}
+    return re.sub(
+        r"(?<=matmulSerialSlice:)\d+", lambda m: str(seen.setdefault(m[0], len(seen))), text
+    )
+
+
 @pytest.mark.parametrize("sdk", SDKS)
 def test_recordings_are_the_compilers_bytes(shared, sdk):
     paths = list(shared.glob(f"ir/recorded/{sdk}/*/*.json.gz"))
     assert len(paths) >= len(CASES) - 2
     for path in paths:
-        assert recording_text(sdk, path.name[:-8]).encode() == gzip.decompress(path.read_bytes())
+        theirs = gzip.decompress(path.read_bytes()).decode()
+        assert renumbered(recording_text(sdk, path.name[:-8])) == renumbered(theirs)

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import pytest
 
-import harness
 from harness.query import library, queryable
 from harness.query.conditions import _CONDITIONS
 from harness.query.health import RULES
-from tests.query.programs import LLAMA, captured, real
-from tests.recordings import CASES, recording, recording_text
+from tests.query.programs import LLAMA, captured
+from tests.recordings import recording, recording_text
 
 ROOT = Path(__file__).parents[2]
 INVARIANTS = (ROOT / "docs/invariants.md").read_text("utf-8")
@@ -52,5 +51,3 @@ def test_commands(cli, monkeypatch):
 def test_the_reference_is_complete():
     for word in (*_CONDITIONS, *library.__all__, *RULES):
         assert f"`{word}`" in INVARIANTS
-
-

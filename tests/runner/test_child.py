@@ -5,6 +5,7 @@ import subprocess
 import sys
 import venv
 from importlib.util import find_spec
+from pathlib import Path
 
 import ml_dtypes
 import msgspec
@@ -106,6 +107,9 @@ def test_the_sdks_words_tell_a_regression_from_a_busy_machine(project, words, ki
 
 def test_another_python_gets_harness_and_nothing_else_of_ours(project, tmp_path):
     venv.create(tmp_path / "sdk", symlinks=True)
+    (packages,) = tmp_path.glob("sdk/lib/python*/site-packages")
+    for folder in Path(np.__file__).parents[1].glob("numpy*"):  # all that an SDK's Python needs
+        (packages / folder.name).symlink_to(folder)
     python = str(tmp_path / "sdk/bin/python")
     target = msgspec.structs.replace(OFFLINE, python=python)
     own = subprocess.check_output([python, "-c", "import sys; print(sys.path[1:])"], text=True)
