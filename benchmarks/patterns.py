@@ -44,6 +44,11 @@ def without_views(program):
     return graph
 
 
+def unindexed(program):
+    """The same ops, with no index built yet."""
+    return queryable(replace(program))
+
+
 def multiplied(program, times):
     ops = []
     for _ in range(times):
@@ -70,7 +75,7 @@ def main():
     ours = {
         "the block": lambda: with_harness(program),
         "the library's attention, in every form": lambda: with_harness(program, "attention"),
-        "the block, indexing the program first": lambda: with_harness(queryable(program)),
+        "the block, indexing the program first": lambda: with_harness(unindexed(program)),
     }
     theirs = {
         "subgraph isomorphisms": lambda: with_networkx(
@@ -88,18 +93,18 @@ def main():
     print(f"{len(found)} attention blocks in {len(program.ops):,} ops")
     for name in ours:
         print(f"  {seconds[name] * 1000:6.1f} ms  {name}")
-    print(f"networkx {networkx.__version__}, against the block (goal: 20 times)")
+    print(f"networkx {networkx.__version__}, against the block")
     for name in theirs:
         like = "the block, indexing the program first" if "first" in name else "the block"
         ratio = seconds[name] / seconds[like]
         print(f"  {seconds[name] * 1000:6.1f} ms  {name}: {ratio:.0f} times")
 
     large = multiplied(program, 10)
-    assert len(with_harness(queryable(large))) == 240
+    assert len(with_harness(unindexed(large))) == 240
     once, ten = best_seconds(
-        lambda: with_harness(queryable(program)), lambda: with_harness(queryable(large)), rounds=7
+        lambda: with_harness(unindexed(program)), lambda: with_harness(unindexed(large)), rounds=7
     )
-    print(f"ten times the ops, indexing included: {ten / once:.1f} times as long (goal: linear)")
+    print(f"ten times the ops, indexing included: {ten / once:.1f} times as long")
 
 
 if __name__ == "__main__":

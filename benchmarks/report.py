@@ -68,9 +68,9 @@ def large_run(folder: Path) -> Run:
 
 def parsing_seconds(run: Run) -> float:
     """What `json.loads` alone takes over the run's captures: the yardstick for building."""
-    shelves = [run.captures(target.name) for target in run.manifest.targets]
+    stores = [run.captures(target.name) for target in run.manifest.targets]
     total = 0.0
-    for text in (store.blob(entry) for store in shelves for entry in store.entries("ir")):
+    for text in (store.blob(entry) for store in stores for entry in store.entries("ir")):
         started = perf_counter()
         with suppress(ValueError):  # PopART does not escape names
             json.loads(text)
@@ -119,8 +119,8 @@ def main() -> None:
         empty = opening_seconds(browser, (folder / "empty.html").as_uri(), "p")
         print(f"an empty page opens in {empty:.2f} s, which the times below include")
         drawn = link(case=BERT24, on="recorded-3.4", **{"from": "recorded-2.6"})
-        measure("default run (goal: 5 MB, 1 s)", default, browser, drawn)
-        measure(f"{CASES} cases (goal: 3 s)", large_run(folder / "large"), browser, drawn)
+        measure("default run", default, browser, drawn)
+        measure(f"{CASES} cases", large_run(folder / "large"), browser, drawn)
 
 
 if __name__ == "__main__":

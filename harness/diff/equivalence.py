@@ -218,7 +218,7 @@ class Equivalence:
         twin = other.graph.ops[partner] if partner != UNPAIRED else None
         old, new = (partner, node) if own.graph is self.pairing.after else (node, partner)
         shape, permutation = op.inputs[0].shape or (), known_permutation(own.graph, op)
-        if twin is None:
+        if twin is None or other.graph.roles[partner] < VIEW:
             step: Hashable = own.graph, node
         elif permutation is None or known_permutation(other.graph, twin) is None:
             step, permutation = (new, squeezed(shape), squeezed(op.outputs[0].shape)), None

@@ -38,9 +38,13 @@ def pipelined_constants(program: Program) -> Iterator[Fault]:
             costs.append(
                 f"{plural(len(copied), 'copy', 'copies')} ({size(sum(copied))} a micro batch)"
             )
+        subject = (
+            f"{constant.name} {form(constant)} looks like a constant, yet"
+            if constant.value is None
+            else f"the constant {constant.value} ({form(constant)})"
+        )
         yield Fault(
-            f"{constant.name} {form(constant)} looks like a constant, "
-            f"yet takes {' and '.join(costs)}",
+            f"{subject} takes {' and '.join(costs)}",
             sorted((op for _, op, _ in uses), key=lambda op: op.index),
             later_forms(constant, VIEWS_AND_COPIES),
             sum(stashed) + sum(copied),

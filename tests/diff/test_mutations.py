@@ -19,6 +19,13 @@ def test_every_field_counts(name, types):
     assert not [kind for kind, result in outcomes.items() if result in ("equal", "unnamed")]
 
 
+def test_a_transpose_that_lost_its_operand_is_a_finding():
+    name, types = "mlp-sgd", {"Transpose", "TransposeInplace"}
+    changes = mutants(recording_text("3.4", name), set(), types)
+    lost = [text for (_, what, _), text in changes if what == "inputs[0] dropped"]
+    assert lost and {outcome(real(name), text) for text in lost} == {"major"}
+
+
 def test_every_field_of_a_torch_capture_counts():
     document = json.loads(captured("mlp-base"))
     program = load(document)

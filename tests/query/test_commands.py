@@ -76,7 +76,8 @@ def test_find_refuses_in_one_line(cli, arguments, says):
 def test_check_passes_with_warnings_unless_strict(cli):
     vit = folder("vit-train", "3.1")
     result = cli("check", vit)
-    assert result.exit_code == 0 and result.output.startswith("warning [pipelined-constant] 0/Con")
+    assert result.exit_code == 0
+    assert result.output.startswith("warning [pipelined-constant] the constant 0.25 (f16[]) takes")
     assert cli("check", vit, "--strict").exit_code == 1
     assert cli("check", vit, "--strict", "--ignore", "pipelined-constant").exit_code == 0
     (problem,) = json.loads(cli("check", vit, "--json").output)["problems"]
