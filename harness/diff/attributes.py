@@ -40,8 +40,18 @@ def describe_attributes(pairing: Pairing, unlike: list[Pair]) -> tuple[list[Draf
             known = [released.get((pair, change[0])) for pair, group in alike for change in group]
             draft.released = tuple(dict.fromkeys(each for found in known for each in found or ()))
             draft.is_new = None in known
+            draft.summary = _changed_call(pairing, alike) + draft.summary
             drafts.append(draft)
     return drafts, reranked
+
+
+def _changed_call(pairing: Pairing, members: list[_Member]) -> str:
+    """A summary's opening, if all these ops come from one call of the author's that has changed."""
+    ops = ((pairing.before.ops[old], pairing.after.ops[new]) for (old, new), _ in members)
+    (was, now), *others = {
+        (old.source, new.source) if old and new else ("", "") for old, new in ops
+    }
+    return f"{was} became {now}: " if was and now and was != now and not others else ""
 
 
 def _exact_changes(pairing: Pairing) -> dict[Pair, list[Change]]:

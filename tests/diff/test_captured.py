@@ -128,3 +128,10 @@ def test_a_new_option_or_another_default_is_a_note_and_fails_nothing():
     assert diff.notes == ("default of enableStableNorm false -> true", "new option novel = 1")
     (finding,) = harness.compare(old, {**new, "changed": [*old["changed"], "novel"]}).findings
     assert finding.summary == "novel default -> 1"
+
+
+def test_a_changed_argument_is_named_by_the_authors_call():
+    (finding,) = harness.compare(text("slope.before"), text("slope.after")).findings
+    assert finding.summary.startswith(
+        "leaky_relu(negative_slope=0.1) became leaky_relu(negative_slope=0.2)"
+    )
