@@ -19,13 +19,13 @@ from statistics import median, quantiles
 import msgspec
 
 from harness.child.description import COMPILER_VARIABLE
-from harness.runner import Runner, resolve_targets, sdks
+from harness.runner import Runner, resolve_targets
+from harness.runner.process import command_line
 from harness.settings import find_settings
 from harness.store import Baselines, Case, Manifest, Run, identify
 
 ROOT = Path(__file__).resolve().parent.parent
 LARGE = "bert.pretraining-layers_per_ipu=3_7_7_7-outline=false"
-GOAL_SECONDS = 0.3
 PAIRS = 16
 
 BARE = """
@@ -64,8 +64,7 @@ def seconds(job):
 def bare(target, case):
     device = {"kind": target.device, "architecture": target.architecture}
     code = BARE.format(function=case.function, parameters=case.parameters, device=device)
-    command = [target.python, "-c", code]
-    command = sdks.inside(Path(target.sdk), command) if target.sdk else command
+    command = command_line(target, ["-c", code])
     env = {**os.environ, COMPILER_VARIABLE: target.compiler, **target.env}
     return seconds(
         lambda: subprocess.run(command, cwd=ROOT, env=env, check=True, capture_output=True)
@@ -105,7 +104,7 @@ def show(label, pairs):
     low, added, high = quantiles(ours - alone for alone, ours in pairs)
     alone = median(alone for alone, _ in pairs)
     print(f"{label:<24} bare {alone:5.2f} s, the harness adds {added:5.2f} s", end=" ")
-    print(f"(quartiles {low:.2f} to {high:.2f}; goal {GOAL_SECONDS})")
+    print(f"(quartiles {low:.2f} to {high:.2f})")
 
 
 def main():

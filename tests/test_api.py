@@ -25,7 +25,9 @@ program.selct
 def test_mypy_sees_the_real_types(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "user.py").write_text(USERS_FILE)
-    command = [sys.executable, "-m", "mypy", "--no-error-summary", tmp_path / "user.py"]
+    # As for an installed package, mypy reads our source and reports only on the user's.
+    options = ["--no-error-summary", "--follow-imports=silent"]
+    command = [sys.executable, "-m", "mypy", *options, tmp_path / "user.py"]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
     shape, kind, function, method = said
     assert "tuple[int, ...]" in shape.replace("builtins.", "") and "findings.Kind" in kind

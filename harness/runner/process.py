@@ -71,7 +71,7 @@ class Process:
                 passed = (far_end.fileno(), file.fileno())
                 reaper = [sys.executable, "-I", "-S", str(_REAPER), *map(str, passed)]
                 self._reaper = subprocess.Popen(
-                    reaper + _command(target, [str(_MAIN), address, str(root)]),
+                    reaper + command_line(target, [str(_MAIN), address, str(root)]),
                     cwd=root,
                     env={**_inherited(target), **variables},
                     stdin=subprocess.DEVNULL,
@@ -182,7 +182,7 @@ def _oom_kills() -> int:
     return 0
 
 
-def _command(target: Target, arguments: list[str]) -> list[str]:
+def command_line(target: Target, arguments: list[str]) -> list[str]:
     command = [*target.launcher, target.python or sys.executable, *arguments]
     if not target.sdk:
         return command
