@@ -28,8 +28,10 @@ def main() -> None:
     del sys.argv[1:]  # A model's own argument parser must not see ours.
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != here]
+    from harness.child.checkout import redirect_imports
     from harness.child.server import serve
 
+    redirect_imports(project)
     sys.path.insert(0, project)
     serve(address)
 

@@ -33,6 +33,8 @@ class Capture:
         self.origin, self.replayed, self.target = entry.origin, entry.replayed, context.target
         context.asked_for[case.id] = None
         context.captured[case.id] = entry
+        #: Under --against-commit, the same case there, if it had it.
+        self.earlier: Capture | None = None
 
     @property
     def ir(self) -> QueryableProgram:

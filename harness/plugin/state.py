@@ -13,8 +13,10 @@ import pytest
 from harness.errors import HarnessError
 from harness.runner import Runner, Target, resolve_targets
 from harness.runner.opening import open_run
+from harness.runner.runner import CHECKOUTS, WORK
 from harness.settings import Settings
 from harness.store import Baselines, Origin, Run
+from harness.store.git import Repository
 from harness.store.records import TargetRecord
 from harness.text import printable
 
@@ -25,6 +27,8 @@ class State:
         self.baselines = Baselines(settings.baselines_folder)
         #: None until something needs the run's folder.
         self.opened: Run | None = None
+        #: Under --against-commit, the other side.
+        self.commit: Any = None
 
     def option(self, name: str) -> Any:
         return self.config.getoption(f"harness_{name}")
@@ -64,6 +68,15 @@ class State:
     @cached_property
     def runner(self) -> Runner:
         return Runner(self.run, self.settings, self._show_progress)
+
+    @cached_property
+    def repository(self) -> Repository:
+        """Raises NoRepository if there is none."""
+        return Repository.find(self.settings.root)
+
+    def checkout(self, commit: str) -> Path:
+        """The project's root at a commit. It lasts as long as the run."""
+        return self.repository.checkout(commit, self.run.folder / WORK / CHECKOUTS)
 
     def against(self, origin: Origin) -> str:
         """The baseline set that this origin's captures are checked against."""

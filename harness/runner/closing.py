@@ -9,7 +9,7 @@ from typing import Callable
 
 from harness.errors import CorruptFile, HarnessError
 from harness.runner.opening import drop_replaced, now, release
-from harness.runner.runner import EXECUTIONS, KERNELS, SESSION, WORK
+from harness.runner.runner import CHECKOUTS, EXECUTIONS, KERNELS, SESSION, WORK
 from harness.settings import Settings
 from harness.store import Baselines, Run, archive
 from harness.store.diffs import diffs_folder
@@ -73,7 +73,7 @@ def close_run(run: Run, settings: Settings, report: Callable[[Run], None] = lamb
 def _make_room(run: Run) -> None:
     was_full = shutil.disk_usage(run.folder).free < _ALMOST_NOTHING
     (run.folder / WORK / _RESERVE).unlink(missing_ok=True)
-    for name in (KERNELS, SESSION):
+    for name in (KERNELS, SESSION, CHECKOUTS):
         shutil.rmtree(run.folder / WORK / name, ignore_errors=True)
     if was_full and archive.has_gaps(run):
         run.note_error(f"the disk that holds {run.folder} is full")

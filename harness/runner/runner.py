@@ -38,7 +38,7 @@ T = TypeVar("T")
 
 #: In a run's folder: locks, and what workers share but no report needs.
 WORK = "work"
-KERNELS, EXECUTIONS = "kernels", "executions"
+KERNELS, EXECUTIONS, CHECKOUTS = "kernels", "executions", "checkouts"
 #: What a resumed run finds out anew: origins, and failures, whose cause may have been mended.
 SESSION = "sitting"
 
@@ -61,6 +61,11 @@ class Runner:
         """Who compiles for this target. Its Python is asked once a run."""
         if target.replayed:
             return Origin(target.compiler, target.version, target.architecture, "offline")
+        if target.source:  # The project's source has no part in it.
+            plain = msgspec.structs.replace(target, name=target.name.partition("@")[0], source="")
+            origin = self.origin(plain)
+            self.blocked[target.name] = self.blocked[plain.name]
+            return origin
         if target in self._unusable:  # An import that hangs must not cost its limit in each test.
             raise CaptureFailed(*self._unusable[target].args)
         if target not in self._origins:
@@ -233,7 +238,7 @@ class Runner:
 
     def _replay(self, target: Target, case: Case) -> Entry:
         name = self.origin(target).baseline_set
-        recordings = Baselines(self._settings.baselines_folder).open_set(name)
+        recordings = Baselines(target.project(self._settings).baselines_folder).open_set(name)
         entry = recordings.get(case.id)
         if entry is None:
             raise CaptureFailed(
@@ -301,7 +306,7 @@ class Runner:
             target if launch else msgspec.structs.replace(target, launcher=(), instances=1),
             label,
             log,
-            settings=self._settings,
+            settings=target.project(self._settings),
             leases=self._leases,
             progress=self._progress,
             ipus=ipus,

@@ -39,6 +39,8 @@ class Target(msgspec.Struct, frozen=True):
     launcher: Tuple[str, ...] = ()
     instances: int = 1
     threads: Optional[int] = None
+    #: The project's root at another commit, where its models and recordings are to come from.
+    source: str = ""
 
     @property
     def replayed(self) -> bool:
@@ -57,6 +59,14 @@ class Target(msgspec.Struct, frozen=True):
         """Over all instances: what poprun's `--num-replicas` says. Without that, 1."""
         given = re.search(r"--num-replicas[= ](\d+)", " ".join(self.launcher))
         return int(given[1]) if given else 1
+
+    def at(self, folder: Path, label: str) -> Target:
+        """The same target, for the project as it is in another folder."""
+        return msgspec.structs.replace(self, name=f"{self.name}@{label}", source=str(folder))
+
+    def project(self, settings: Settings) -> Settings:
+        """The settings, rooted where this target's models are."""
+        return msgspec.structs.replace(settings, root=Path(self.source or settings.root))
 
     def launching(self, ipus: int) -> Target:
         """With the launcher's blanks filled in, for a model of that many IPUs in each replica."""

@@ -1,0 +1,38 @@
+"""Makes a process in a checkout of another commit import that commit's code."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+#: In a checkout's top folder: the path of the working tree that it stands for.
+WORKING_TREE = ".harness-working-tree"
+
+
+def redirect_imports(project: str) -> None:
+    """Point PYTHONPATH and editable installs at the checkout that holds `project`, if one does.
+
+    Otherwise both sides of a comparison would import today's code, and agree.
+    """
+    folders = (Path(project), *Path(project).parents)
+    checkout = next((each for each in folders if (each / WORKING_TREE).is_file()), None)
+    if checkout is None:
+        return
+    tree = Path(os.fsdecode((checkout / WORKING_TREE).read_bytes()))
+
+    def moved(entry: str) -> str:
+        path = Path(entry).resolve()
+        if tree not in (path, *path.parents) or checkout in (path, *path.parents):
+            return entry
+        there = checkout / path.relative_to(tree)
+        # What git ignores, such as a virtual environment, is only linked.
+        return entry if there.resolve() == path else str(there)
+
+    sys.path[:] = map(moved, sys.path)
+    if "PYTHONPATH" in os.environ:
+        entries = os.environ["PYTHONPATH"].split(os.pathsep)
+        os.environ["PYTHONPATH"] = os.pathsep.join(map(moved, entries))
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable___"):  # setuptools maps each package to its folder.
+            module.MAPPING.update({key: moved(path) for key, path in module.MAPPING.items()})
