@@ -17,7 +17,7 @@ LAYERS = [
     {"child"},
     {"ir"},
     {"dialects"},
-    {"query", "diff", "numerics", "timing"},
+    {"query", "diff", "numerics", "divergence", "timing"},
     {"store"},
     {"backends"},
     {"runner", "report"},

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping, Sequence
 
 from harness.enums import StrEnum
 from harness.errors import HarnessError
@@ -41,6 +41,28 @@ class Device:
     kind: str  # "hardware", "model" (the IPU Model), "offline", or "cpu" for PyTorch
     architecture: str  # "ipu2", "ipu21", "ipu1" or "cpu"
     threads: int | None = None
+
+
+@dataclass
+class Place:
+    """A part of a step whose values can be read: one call of a module, or a name scope."""
+
+    #: Unique in the step. The model itself is "".
+    name: str
+    #: The name of the place that encloses it. None for the model itself.
+    parent: str | None
+    #: Its dotted path, which its other calls share.
+    module: str
+    #: Counted from 0.
+    call: int = 0
+    #: Its class, or its op's type.
+    kind: str = ""
+    #: As "file:line".
+    source: str = ""
+    #: The weights that it reads itself, and not through a place within it.
+    weights: list[str] = field(default_factory=list)
+    #: Of its outputs, where they are known.
+    shapes: list[list[int]] = field(default_factory=list)
 
 
 class Adapter(ABC):
@@ -85,6 +107,26 @@ class Adapter(ABC):
     def skip_compiling(self) -> None:
         """In place of `compile_executable`: get ready to step the model as it is."""
         raise Unsupported("only under torch.compile can a model also be run eagerly")
+
+    def places(self) -> list[Place]:
+        """Called before compiling. In the order in which they end, so the model itself is last."""
+        raise Unsupported("this compiler's intermediate values cannot be watched")
+
+    def watch(self, names: Sequence[str]) -> None:
+        """Called before compiling: make the values at these places readable. There may be none."""
+        raise Unsupported("this compiler's intermediate values cannot be watched")
+
+    def watched(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """The last step's values, as `{place: {part: {slot: array}}}`. Any may be left out.
+
+        The parts are "inputs", "outputs", "input_gradients" and "output_gradients". A slot names
+        one tensor, alike in each compile: "0", "1" and so on will do.
+        """
+        return {}
+
+    def gradients(self) -> dict[str, Any]:
+        """After `watch`: the last step's gradients, by their weights' names, as far as known."""
+        return {}
 
     def timed_inputs(self) -> Iterator[Any]:
         """The inputs of each timed step, without end. Getting them ready is not timed."""

@@ -113,6 +113,15 @@ class Requests:
             self._step += 1
         return outputs
 
+    def places(self) -> list[dict[str, Any]]:
+        return [vars(place) for place in self._model.places()]
+
+    def watch(self, names: Sequence[str]) -> None:
+        self._model.watch(names)
+
+    def watched(self) -> dict[str, Any]:
+        return {"values": self._model.watched(), "gradients": self._model.gradients()}
+
     def time(self, **arguments: Any) -> Any:
         return _find("harness.child.timing:time_steps")(self._model, **arguments)
 

@@ -6,6 +6,7 @@ from typing import Any, Dict, List, Optional
 
 import msgspec
 
+from harness.divergence.record import Divergence
 from harness.enums import StrEnum
 from harness.timing.verdicts import Conclusion
 
@@ -185,6 +186,8 @@ class NumericsDetails(msgspec.Struct, frozen=True):
     variant: str = ""
     #: Where one case's values came from two compilers or builds: the baseline set of each.
     between: List[str] = []
+    #: Where the results part, if the check failed and had executions behind it.
+    divergence: Optional[Divergence] = None
 
 
 class TimingDetails(msgspec.Struct, frozen=True):

@@ -1,0 +1,1 @@
+"""The search for where two runs' results part. Storing its record must not load numpy."""
