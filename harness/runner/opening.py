@@ -12,6 +12,7 @@ from harness.errors import HarnessError
 from harness.settings import Settings
 from harness.store import Manifest, Run, archive
 from harness.store.failures import carried_forward
+from harness.store.git import Repository
 from harness.store.locks import Lock, locked
 from harness.store.records import PastResult
 from harness.store.runs import MANIFEST
@@ -60,6 +61,7 @@ def open_run(
             _set_aside(folder)
         for name in _OURS:
             _remove(folder / name)
+        commit, edited = _head(settings.root)
         manifest = Manifest(
             id=run_id,
             started=now(),
@@ -67,6 +69,8 @@ def open_run(
             strict=strict,
             previous_id=previous_id,
             previous=previous,
+            commit=commit,
+            edited=edited,
         )
         return _hold(Run.create(folder, manifest))
 
@@ -136,5 +140,16 @@ def _outcomes_in(folder: Path) -> tuple[str, list[PastResult]]:
     """Each test's last outcome, however long ago: a rerun of one must not forget the others."""
     with suppress(HarnessError):
         run = Run(folder)
-        return run.manifest.id, carried_forward(run.manifest.previous, run.results())
+        manifest = run.manifest
+        if manifest.handed_on:
+            return manifest.handed_on
+        return manifest.id, carried_forward(manifest.previous, run.results(), manifest.commit)
     return "", []
+
+
+def _head(root: Path) -> tuple[str, bool]:
+    """The project's commit, if it has one, and whether it has been edited since."""
+    with suppress(HarnessError):
+        repository = Repository.find(root)
+        return repository.resolve("HEAD"), repository.has_edits()
+    return "", False

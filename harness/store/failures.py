@@ -129,7 +129,9 @@ def is_fixed(result: TestResult, past: PastResult) -> bool:
     return result.outcome == Outcome.PASSED and past.outcome.bad and all(map(mended, past.remarks))
 
 
-def carried_forward(past: Iterable[PastResult], results: Iterable[TestResult]) -> list[PastResult]:
+def carried_forward(
+    past: Iterable[PastResult], results: Iterable[TestResult], commit: str = ""
+) -> list[PastResult]:
     """Each test's latest state. A failure stays until it is fixed or the test fails again."""
     latest = {each.test: each for each in past}
     for result in results:
@@ -139,8 +141,12 @@ def carried_forward(past: Iterable[PastResult], results: Iterable[TestResult]) -
             or not (old and old.outcome.bad)
             or is_fixed(result, old)
         ):
+            passed_at = commit if result.outcome == Outcome.PASSED else ""
             latest[result.test] = PastResult(
-                result.test, result.outcome, failed=list(failures(result))
+                result.test,
+                result.outcome,
+                failed=list(failures(result)),
+                passed_at=passed_at or (old.passed_at if old else ""),
             )
     return list(latest.values())
 

@@ -41,6 +41,8 @@ _SCHEMA = (
        PRIMARY KEY (series, sitting)) WITHOUT ROWID""",
     f"PRAGMA user_version = {FORMAT}",
 )
+#: Earlier releases neither make this table nor mind it.
+_COMMITS = "CREATE TABLE IF NOT EXISTS commits (run TEXT PRIMARY KEY, hash TEXT)"
 
 
 class Series(msgspec.Struct, frozen=True):
@@ -53,6 +55,8 @@ class Series(msgspec.Struct, frozen=True):
     steps: List[int]
     #: Indices of the points that were measured on other hardware than the one before.
     moves: List[int] = []
+    #: A step's index, the commit of the point before it, and its own, where the two differ.
+    commits: List[Tuple[int, str, str]] = []
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -71,6 +75,8 @@ class History:
 
     def add(self, run: Run) -> None:
         """A run replaces what it gave before, and a merged run what its shards gave."""
+        if run.manifest.compared:  # Of a change that may never be merged.
+            return
         metrics = _metrics(run)
         with self._writing() as database:
             _replace(database, run, metrics)
@@ -173,6 +179,7 @@ class History:
             database.execute("BEGIN IMMEDIATE")
             if not self._is_laid_out(database):
                 _lay_out(database)
+            database.execute(_COMMITS)
             yield database
             database.execute("COMMIT")
 
@@ -214,6 +221,8 @@ class _RunLabels:
         self.ranks = {row[0]: rank for rank, row in enumerate(found)}
         self.labels = [row[1:4] for row in found]
         self.hardware = [row[4] for row in found]
+        kept = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'commits'").fetchone()
+        self.commits = dict(database.execute("SELECT run, hash FROM commits")) if kept else {}
 
     def series(self, row: tuple[int, str, str, str], last: int | None, until: str = "") -> Series:
         key, metric, case, target = row
@@ -222,13 +231,19 @@ class _RunLabels:
         ranks = sorted(rank for rank in values if not until or self.labels[rank][1] <= until)
         ranks = ranks[-last:] if last else ranks
         hardware = [self.hardware[rank] for rank in ranks]
+        steps = find_changepoints([values[rank] for rank in ranks], exact=metric in MEASURES)
+        ends = (
+            (step, *(self.commits.get(self.labels[ranks[at]][0], "") for at in (step - 1, step)))
+            for step in steps
+        )
         return Series(
             target,
             case,
             metric,
             [self.labels[rank] + (values[rank],) for rank in ranks],
-            find_changepoints([values[rank] for rank in ranks], exact=metric in MEASURES),
+            steps,
             [index for index in range(1, len(ranks)) if hardware[index] != hardware[index - 1]],
+            [(step, old, new) for step, old, new in ends if old and new and old != new],
         )
 
 
@@ -313,6 +328,7 @@ def _replace(
     # A value that stood twice would pass for two nights without noise.
     for replaced in (manifest.id, *manifest.merged_from):
         _forget(database, replaced)
+    database.execute("REPLACE INTO commits VALUES (?, ?)", (manifest.id, manifest.commit))
     for target, values in metrics.items():
         origin = origins.get(target)
         facts = (origin.version, origin.baseline_set, _hardware(origin)) if origin else ("",) * 3

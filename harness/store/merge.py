@@ -57,6 +57,7 @@ class Merge:
 
     def into(self, merged: Run) -> None:
         manifests = self._manifests.values()
+        first = next(iter(manifests))
         for run in self._runs:
             for result in run.results():
                 merged.put_result(result)
@@ -72,7 +73,10 @@ class Merge:
             started=min(manifest.started for manifest in manifests),
             targets=self._targets,
             strict=any(manifest.strict for manifest in manifests),
-            diff=next(iter(manifests)).diff,
+            diff=first.diff,
+            commit=first.commit if len({each.commit for each in manifests}) == 1 else "",
+            edited=any(manifest.edited for manifest in manifests),
+            compared=first.compared,
             planned=sorted(set(planned)),
             errors=list(self._errors()),
             merged_from=[manifest.id for manifest in manifests],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
 import msgspec
 
@@ -344,6 +344,8 @@ class PastResult(msgspec.Struct, frozen=True):
     findings: List[str] = []
     failures: Optional[List[str]] = None
     failed: Optional[List[Remark]] = None
+    #: The commit of the last run in which it passed.
+    passed_at: str = ""
 
     @property
     def remarks(self) -> list[Remark]:
@@ -354,6 +356,22 @@ class PastResult(msgspec.Struct, frozen=True):
         others = [""] if self.failures is None else self.failures
         findings = [Remark("", kind=CheckKind.IR, finding=finding) for finding in self.findings]
         return findings + [Remark(text, kind=kinds.get(text)) for text in others]
+
+
+class CommitComparison(msgspec.Struct, frozen=True):
+    """What `--against-commit` found of the other side. The lists hold case ids."""
+
+    commit: str
+    #: Its short hash and subject.
+    title: str = ""
+    new: List[str] = []
+    removed: List[str] = []
+    #: Their source and settings are the same on both sides, so they were not compiled.
+    unchanged: List[str] = []
+    #: How many tests were left out for that reason.
+    tests_left_out: int = 0
+    #: Files that differ, and that no test is known to read.
+    unread_files: List[str] = []
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -381,3 +399,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     diff: Dict[str, Any] = {}
     previous_id: str = ""
     previous: List[PastResult] = []
+    #: The project's HEAD, if it is under git, and whether tracked files differed from it.
+    commit: str = ""
+    edited: bool = False
+    compared: Optional[CommitComparison] = None
+    #: A run against a commit is no night: it hands the last one's outcomes on to the next.
+    handed_on: Optional[Tuple[str, List[PastResult]]] = None

@@ -46,9 +46,13 @@ def find_module(root: Path, name: str) -> Module | None:
         stem = folder.joinpath(*name.split("."))
         for path in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
             if name and path.is_file():
-                status = path.stat()
-                return _module(name, path, status.st_mtime_ns, status.st_size)
+                return read_module(name, path)
     return None
+
+
+def read_module(name: str, path: Path) -> Module:
+    status = path.stat()
+    return _module(name, path, status.st_mtime_ns, status.st_size)
 
 
 @lru_cache(maxsize=None)
@@ -72,7 +76,7 @@ def find_function(root: Path, function: str) -> tuple[Module, str]:
     return module, name
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _tokens(statement: ast.stmt) -> str:
     return "\0".join(_spell(statement))
 
@@ -82,50 +86,83 @@ def source_digest(root: Path, module: Module, name: str) -> str:
 
     Comments, docstrings, layout and unrelated functions do not count, nor does the Python version.
     """
-    reached: dict[ast.stmt, None] = {}
-    # What a name was imported as counts, but not how imports are grouped into statements.
-    imports: set[str] = set()
-    asked: set[tuple[Path, str]] = set()
-    pending: list[tuple[Module, str]] = [(module, name)]
-    while pending:
-        module, name = pending.pop()
-        if (module.path, name) in asked:
-            continue
-        asked.add((module.path, name))
-        named = module.bindings.values() if name == "*" else [module.bindings.get(name, [])]
-        for statement in [s for statements in named for s in statements] + module.effects:
-            if isinstance(statement, (ast.Import, ast.ImportFrom)):
-                pending += _imported(root, module, statement, name)
-                source = getattr(statement, "module", "")
-                aliases = [a for a in statement.names if name in ("*", _alias_name(a))]
-                imports.update(f"{source} {a.name} {a.asname}" for a in aliases)
-            elif statement not in reached:
-                reached[statement] = None
-                for node in ast.walk(statement):
-                    if isinstance(node, ast.Name):
-                        pending.append((module, node.id))
-                    elif isinstance(node, (ast.Import, ast.ImportFrom)):
-                        pending += _imported(root, module, node, "*")
-    spelt = sorted([*map(_tokens, reached), *imports])
-    return hashlib.sha256("\n".join(spelt).encode()).hexdigest()[:16]
+    reached = Reached(root)
+    reached.add(module, name)
+    return reached.digest
+
+
+class Reached:
+    """The top-level statements that some names lead to, through the project's modules."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.statements: dict[ast.stmt, Module] = {}
+        self.modules: dict[Path, Module] = {}
+        # What a name was imported as counts, but not how imports are grouped into statements.
+        self._imports: set[str] = set()
+        self._asked: set[tuple[Path, str]] = set()
+
+    @property
+    def digest(self) -> str:
+        spelt = sorted([*map(_tokens, self.statements), *self._imports])
+        return hashlib.sha256("\n".join(spelt).encode()).hexdigest()[:16]
+
+    def add(self, module: Module, name: str) -> None:
+        """The name "*" is all of the module, and "" only what importing it does."""
+        pending = [(module, name)]
+        while pending:
+            module, name = pending.pop()
+            if (module.path, name) in self._asked:
+                continue
+            self._asked.add((module.path, name))
+            self.modules[module.path] = module
+            named = module.bindings.values() if name == "*" else [module.bindings.get(name, [])]
+            for statement in [s for statements in named for s in statements] + module.effects:
+                if isinstance(statement, (ast.Import, ast.ImportFrom)):
+                    pending += _imported(self.root, module, statement, name)
+                    source = getattr(statement, "module", "")
+                    aliases = [a for a in statement.names if name in ("*", _alias_name(a))]
+                    self._imports.update(f"{source} {a.name} {a.asname}" for a in aliases)
+                else:
+                    pending += self._include(module, statement)
+
+    def add_statement(self, module: Module, statement: ast.stmt) -> None:
+        for place in self._include(module, statement):
+            self.add(*place)
+
+    def _include(self, module: Module, statement: ast.stmt) -> Iterator[tuple[Module, str]]:
+        """Gives the names that a new statement uses."""
+        if statement not in self.statements:
+            self.statements[statement] = module
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Name):
+                    yield module, node.id
+                elif isinstance(node, (ast.Import, ast.ImportFrom)):
+                    yield from _imported(self.root, module, node, "*")
 
 
 def _imported(
     root: Path, module: Module, statement: ast.Import | ast.ImportFrom, wanted: str
 ) -> Iterator[tuple[Module, str]]:
+    for module_name, name in import_places(module, statement, wanted):
+        if found := find_module(root, module_name):
+            yield found, name
+
+
+def import_places(
+    module: Module, statement: ast.Import | ast.ImportFrom, wanted: str = "*"
+) -> Iterator[tuple[str, str]]:
+    """Each module, and name in it, that an import may mean by the name `wanted`."""
     for alias in statement.names:
         if wanted not in ("*", _alias_name(alias)) and alias.name != "*":
             continue
         if isinstance(statement, ast.Import):
-            places = [(alias.name, "*")]
+            yield alias.name, "*"
         else:
             parents = module.package.split(".")
             anchor = parents[: len(parents) + 1 - statement.level] if statement.level else []
             source = ".".join(filter(None, [*anchor, statement.module]))
-            places = [(source, alias.name), (f"{source}.{alias.name}", "*")]
-        for module_name, name in places:
-            if found := find_module(root, module_name):
-                yield found, name
+            yield from [(source, alias.name), (f"{source}.{alias.name}", "*")]
 
 
 def _alias_name(alias: ast.alias) -> str:
