@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Mapping, Sequence
 
 from harness.errors import HarnessError
+from harness.runner.targets import Target
 from harness.store.arrays import pack, unpack
 from harness.store.records import Case, Origin
 
@@ -61,6 +62,9 @@ class Execution:
     recompiles: Sequence[Mapping[str, Any]] | None = field(default=None, repr=False)
     #: A line for each supplied weight whose values changed when it took the model's dtype.
     casts: Sequence[str] = field(default=(), repr=False)
+    #: Where and how it was run, so that it can be run again.
+    target: Target | None = field(default=None, repr=False)
+    recipe: Recipe | None = field(default=None, repr=False)
 
 
 def lossy_casts(given: Mapping[str, Any], loaded: Mapping[str, Any]) -> list[str]:

@@ -100,7 +100,14 @@ class Runner:
             target, key, lambda: self._execute(target, case, recipe, ipus), EXECUTIONS
         )
         casts = lossy_casts(recipe.weights or {}, made["initial_weights"])
-        return Execution(case, origin, recipe.digest, casts=casts, **made)
+        return Execution(
+            case, origin, recipe.digest, casts=casts, target=target, recipe=recipe, **made
+        )
+
+    def cache(self, target: Target) -> Path | None:
+        """Where this run's executions keep compiled code, if the target's can share it."""
+        kernels = self._run.folder.absolute() / WORK / KERNELS / file_name(target.name)
+        return kernels if target.backend.shares_cache else None
 
     def tile_memory(self, target: Target, case: Case) -> dict[str, Any]:
         """What a full compile needs of each IPU's memory. It is made offline, and holds no IPU."""
@@ -267,8 +274,6 @@ class Runner:
         return msgspec.to_builtins(_keep_ir(captures, entry, made["ir"], target))
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
-        kernels = self._run.folder.absolute() / WORK / KERNELS / file_name(target.name)
-        cache = kernels if target.backend.shares_cache else None
         with self._start(target, case.id, self._log(target, case.id), ipus=ipus) as child:
             child.build(case, recipe.seed)
             if recipe.weights is not None:
@@ -280,7 +285,7 @@ class Runner:
                 "buffers": child.request("buffers"),
             }
             with child.on_device():
-                child.request("compile", cache=cache)
+                child.request("compile", cache=self.cache(target))
                 inputs = None if recipe.inputs is None else list(recipe.inputs)
                 made["outputs"] = child.request("run", steps=recipe.steps, inputs=inputs)
                 made["recompiles"] = child.request("recompiles")
