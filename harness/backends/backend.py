@@ -25,6 +25,8 @@ class DeviceKind:
     on_cpu: bool = False
     #: It serves one process at a time, so it is leased from the machine's budget of IPUs.
     leased: bool = False
+    #: Its children may be forks of one process that has imported the compiler.
+    forks: bool = False
 
 
 class Backend(ABC):

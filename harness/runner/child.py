@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import errno
+import math
 import os
 import re
 import signal
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping
@@ -15,6 +17,7 @@ import psutil
 from harness.child.adapter import BLOCKED_VARIABLE, FailureKind
 from harness.child.failures import PACKAGE
 from harness.runner.failures import CaptureFailed, DeviceUnavailable
+from harness.runner.forks import ForkServers
 from harness.runner.leases import Leases
 from harness.runner.process import ChildEnded, Exit, Process
 from harness.runner.progress import Ticker
@@ -37,7 +40,10 @@ _ACTIVITIES = {
 _STARTING = ("starting Python", _ACTIVITIES["origin"])
 _STARTING_SECONDS = 300.0
 #: Requests that never touch a device. A full compile does: both libraries attach for it.
-_ON_HOST = {"origin", "build", "structure", "weights", "load_weights", "load_state", "detach"}
+_ON_HOST = {
+    *("origin", "build", "structure", "weights", "load_weights", "load_state", "detach"),
+    *("places", "watch"),
+}
 #: Time for a child past its limit to write its stack to the log.
 _STACK_DUMP_SECONDS = 0.5
 #: Time for a child whose socket was closed to run its exit handlers.
@@ -74,18 +80,32 @@ class Child:
         ipus: int = 1,
         env: Mapping[str, str] | None = None,
         blocked: Mapping[str, str] | None = None,
+        forks: ForkServers | None = None,
     ) -> None:
-        """`blocked` has the packages that it must not import, each with how it failed to load."""
+        """`blocked` has the packages that it must not import, each with how it failed to load.
+
+        With `forks` it may be a fork, and then its first request must be `build`.
+        """
         self.target, self.log, self._blocked = target, log, blocked or {}
-        env = {BLOCKED_VARIABLE: " ".join(self._blocked), **(env or {})}
+        self._env = {BLOCKED_VARIABLE: " ".join(self._blocked), **(env or {})}
+        self._launched, self._forks = target.launching(ipus), forks
         self._label = f"{label} on {target.name}"
         self._settings, self._leases, self._progress = settings, leases, progress
         self._ipus = (
             ipus * max(target.replicas, target.instances) if target.device_kind.leased else 0
         )
-        self._attached = self._closed = False
-        with leases.share():
-            self._process = Process(target.launching(ipus), settings.root, log, env)
+        self._attached = self._timed_out = False
+        #: By `time.monotonic()`. No request may go on past it.
+        self.deadline = math.inf
+        self._logged = log.stat().st_size if log.exists() else 0
+        self._start(forks)
+
+    def _start(self, forks: ForkServers | None) -> None:
+        how = self._launched, self._settings.root, self.log, self._env
+        with self._leases.share():
+            fork = forks and forks.fork(*how, min(self._settings.timeout, _STARTING_SECONDS))
+            self._process = fork or Process(*how)
+            self._forked, self._closed = bool(fork), False
             with self._watch("starting Python") as watchdog:
                 self._process.connect(watchdog)
 
@@ -106,13 +126,17 @@ class Child:
         }
 
     def build(self, case: Case, seed: int = 0) -> None:
-        self.request(
-            "build",
-            function=case.function,
-            parameters=case.parameters,
-            device=self.device,
-            seed=seed,
-        )
+        """A model that fails in a fork gets a fresh interpreter, and imports in its own order."""
+        arguments = {"function": case.function, "parameters": case.parameters, "seed": seed}
+        try:
+            return self.request("build", device=self.device, **arguments)
+        except CaptureFailed as failure:
+            models_fault = failure.kind in (FailureKind.MODEL, FailureKind.COMPILE)
+            if not (self._forked and models_fault) or self._timed_out:
+                raise
+        os.truncate(self.log, self._logged)
+        self._start(None)
+        self.build(case, seed)
 
     def request(self, name: str, /, **arguments: Any) -> Any:
         """The first instance's answer. `harness.child.requests` lists what can be asked."""
@@ -153,11 +177,14 @@ class Child:
             answers = self._process.exchange(message, watchdog)
             if "failure" in answers[0]:
                 raise self._reported(**answers[0]["failure"])
+        if self._forks and answers[0]["has_model"]:
+            self._forks.compilers.add(self.target.compiler)
         return [answer["value"] for answer in answers]
 
     def _limit(self, activity: str) -> float:
         """A tight limit on cases is no reason to give up on a slow import of the SDK."""
-        return _STARTING_SECONDS if activity in _STARTING else self._settings.timeout
+        limit = _STARTING_SECONDS if activity in _STARTING else self._settings.timeout
+        return min(limit, max(self.deadline - time.monotonic(), _STACK_DUMP_SECONDS))
 
     @contextmanager
     def _watch(self, activity: str) -> Iterator[Callable[[], float]]:
@@ -168,6 +195,7 @@ class Child:
         def watchdog() -> float:
             left = limit + _STACK_DUMP_SECONDS - ticker.elapsed
             if left <= 0:
+                self._timed_out = True
                 self._process.end()
                 what = f"passed the time limit of {limit:g} s while {activity}, and was stopped"
                 raise self._died(what, activity, machines_fault=False)

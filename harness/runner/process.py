@@ -16,12 +16,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Mapping, Sequence
 
+import psutil
+
 from harness.child import wire
 from harness.child.description import COMPILER_VARIABLE
 from harness.runner.targets import Target, enable_scripts
 from harness.store.arrays import unpack
 
-_REAPER = Path(__file__).with_name("reaper.py")
+_REAPER = Path(wire.__file__).with_name("reaper.py")
 _MAIN = Path(wire.__file__).with_name("main.py")
 #: Longer than the reaper waits for a process that will not die.
 _REAPER_SECONDS = 10.0
@@ -50,8 +52,17 @@ class Exit:
 class Process:
     """One command under a reaper, with a connection to each instance that it starts."""
 
-    def __init__(self, target: Target, root: Path, log: Path, env: Mapping[str, str]) -> None:
-        variables = _variables(target, env)
+    def __init__(
+        self,
+        target: Target,
+        root: Path,
+        log: Path,
+        env: Mapping[str, str],
+        *,
+        serves_forks: bool = False,
+        fork: Callable[[str], int] | None = None,
+    ) -> None:
+        """`fork` starts it in our place: it takes our address, and gives its reaper's id."""
         self._instances = target.instances
         self._connections: list[socket.socket] = []
         self._exit: Exit | None = None
@@ -61,32 +72,46 @@ class Process:
         self._folder = tempfile.TemporaryDirectory(prefix="harness-", dir=None if short else "/tmp")
         self._listener = socket.socket(socket.AF_UNIX)
         self._control, far_end = socket.socketpair()
+        self._reaper: subprocess.Popen[bytes] | None = None
         try:
             address = os.path.join(self._folder.name, "requests")
             self._listener.bind(address)
-            self._listener.listen(self._instances)
+            self._listener.listen(self._instances + 1)
             log.parent.mkdir(parents=True, exist_ok=True)
             log.touch()
+            if fork:
+                self._leader = psutil.Process(fork(address))
+                self._control.close()
+                self._control = self._listener.accept()[0]
+                return
+            arguments = [str(_MAIN), address] + [str(root)] * (not serves_forks)
             with log.open("r+b") as file:
                 passed = (far_end.fileno(), file.fileno())
                 reaper = [sys.executable, "-I", "-S", str(_REAPER), *map(str, passed)]
                 self._reaper = subprocess.Popen(
-                    reaper + command_line(target, [str(_MAIN), address, str(root)]),
+                    reaper + command_line(target, arguments),
                     cwd=root,
-                    env={**_inherited(target), **variables},
+                    env=environment(target, env),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     pass_fds=passed,
                     start_new_session=True,
                 )
+            self._leader = psutil.Process(self._reaper.pid)
         except BaseException:
             self._close_sockets()
             raise
         finally:
             far_end.close()
 
+    @property
+    def has_ended(self) -> bool:
+        return self._exit is not None
+
     def connect(self, watchdog: Watchdog) -> None:
+        if self._connections:
+            return
         while len(self._connections) < self._instances:
             self._readable([self._listener], watchdog)
             self._connections.append(self._listener.accept()[0])
@@ -127,8 +152,10 @@ class Process:
                     self._exit = Exit(status, peak, log_errno, _oom_kills() > self._oom_kills)
                 # Before the reaper is reaped, its group's number cannot be anyone else's.
                 with suppress(OSError):
-                    os.killpg(self._reaper.pid, signal.SIGKILL)
-                self._reaper.wait()
+                    if self._leader.is_running():
+                        os.killpg(self._leader.pid, signal.SIGKILL)
+                if self._reaper:
+                    self._reaper.wait()
             finally:
                 self._close_sockets()
         return self._exit
@@ -198,14 +225,11 @@ def command_line(target: Target, arguments: list[str]) -> list[str]:
     return ["bash", "-c", "\n".join(lines)]
 
 
-def _variables(target: Target, extra: Mapping[str, str]) -> dict[str, str]:
-    # A crash must not take the end of the log with it.
-    variables = {COMPILER_VARIABLE: target.compiler, "PYTHONUNBUFFERED": "1"}
+def environment(target: Target, extra: Mapping[str, str]) -> dict[str, str]:
+    inherited = target.backend.before_enabling(os.environ) if target.sdk else os.environ
+    # The order of a set can reach the IR.
+    variables = {"PYTHONHASHSEED": "0", **inherited, COMPILER_VARIABLE: target.compiler}
+    variables["PYTHONUNBUFFERED"] = "1"  # A crash must not take the end of the log with it.
     if target.threads:
         variables["OMP_NUM_THREADS"] = variables["MKL_NUM_THREADS"] = str(target.threads)
     return {**variables, **target.env, **extra}
-
-
-def _inherited(target: Target) -> dict[str, str]:
-    inherited = target.backend.before_enabling(os.environ) if target.sdk else os.environ
-    return {"PYTHONHASHSEED": "0", **inherited}  # The order of a set can reach the IR.

@@ -22,6 +22,7 @@ from harness.child.adapter import BLOCKED_VARIABLE, FailureKind
 from harness.errors import HarnessError
 from harness.runner.child import Child
 from harness.runner.failures import CaptureFailed, DeviceUnavailable
+from harness.runner.forks import ForkServers
 from harness.runner.leases import Leases, ipu_budget
 from harness.runner.recipes import Execution, Recipe, lossy_casts
 from harness.runner.targets import Target
@@ -56,6 +57,7 @@ class Runner:
         #: By target's name: its optional packages that fail to load, each with how.
         self.blocked: dict[str, dict[str, str]] = {}
         self._children: WeakSet[Child] = WeakSet()
+        self.forks = ForkServers(settings.root, run.folder / WORK / SESSION, progress)
 
     def origin(self, target: Target) -> Origin:
         """Who compiles for this target. Its Python is asked once a run."""
@@ -153,12 +155,17 @@ class Runner:
         ipus: int = 1,
         seed: int = 0,
         env: Mapping[str, str] | None = None,
+        forked: bool = False,
     ) -> Child:
-        """A child that stays alive, under the target's launcher, with the case's model built."""
+        """A child that stays alive, under the target's launcher, with the case's model built.
+
+        If `forked` it may start sooner, but shares its memory layout with other children.
+        """
         label = case.id if case else "python"
         with _os_errors_as_machine_faults(), ExitStack() as on_failure:
             log = self._log(target, label)
-            child = self._start(target, label, log, ipus=ipus, env=env, launch=True)
+            forked = forked and case is not None
+            child = self._start(target, label, log, ipus=ipus, env=env, launch=True, forked=forked)
             on_failure.enter_context(child)
             if case:
                 child.build(case, seed)
@@ -266,7 +273,7 @@ class Runner:
             return msgspec.to_builtins(finished)
         if finished:  # Of a model since edited. Should this compile fail, it must not be accepted.
             captures.remove(captures.path_of(finished))
-        with self._start(target, case.id, captures.log(case.id)) as child:
+        with self._start(target, case.id, captures.log(case.id), forked=True) as child:
             child.build(case)
             made = child.request("structure")
         data = {"compile_seconds": round(made["seconds"], 3)}
@@ -274,7 +281,8 @@ class Runner:
         return msgspec.to_builtins(_keep_ir(captures, entry, made["ir"], target))
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
-        with self._start(target, case.id, self._log(target, case.id), ipus=ipus) as child:
+        log = self._log(target, case.id)
+        with self._start(target, case.id, log, ipus=ipus, forked=True) as child:
             child.build(case, recipe.seed)
             if recipe.weights is not None:
                 child.request("load_weights", weights=recipe.weights)
@@ -302,6 +310,7 @@ class Runner:
         ipus: int = 0,
         env: Mapping[str, str] | None = None,
         launch: bool = False,
+        forked: bool = False,
     ) -> Child:
         if target.replayed:
             raise CaptureFailed(
@@ -317,6 +326,7 @@ class Runner:
             ipus=ipus,
             env=env,
             blocked=self.blocked.get(target.name),
+            forks=self.forks if forked else None,
         )
         self._children.add(child)
         return child

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 #: Nothing in `misbehaving` asks for a compiler or a device, so these need neither.
 OFFLINE = Target("sdk", "poplar", "offline", "ipu2", python=sys.executable)
 HARDWARE = Target("ipus", "poplar", "hardware", "ipu2", python=sys.executable)
+_OFFLINE_KIND = OFFLINE.device_kind
 
 
 class RecordedOriginRunner(Runner):
@@ -43,7 +45,7 @@ class Project:
     def __init__(self, root):
         self.root = Path(root)
         self.progress = []
-        self._workers = []
+        self._workers, self._runners, self._forking = [], [], False
 
     def lay_out(self, ir):
         self.root.mkdir()
@@ -57,13 +59,26 @@ class Project:
 
     def runner(self, kind=RecordedOriginRunner, **settings):
         settings = Settings(self.root, **{"retry_delay": 0.01, "timeout": 60, **settings})
-        return kind(self.run, settings, self.progress.append)
+        self._runners.append(runner := kind(self.run, settings, self.progress.append))
+        if self._forking:
+            runner.forks.compilers.add("poplar")
+        return runner
+
+    def forking(self):
+        """From now on OFFLINE's children are forks, of a server that needs no compiler."""
+        self._forking = True
+        OFFLINE.backend.devices["offline"] = replace(_OFFLINE_KIND, forks=True)
+        return self
+
+    def end_servers(self):
+        for runner in self._runners:
+            runner.forks.close()
 
     def worker(self, code, *, before=(), **settings):
         """Another process, with a runner of its own on the same run."""
         prelude = (
             "from tests.runner.projects import *\n"
-            f"project = Project({str(self.root)!r})\n"
+            f"project = Project({str(self.root)!r}){'.forking()' * self._forking}\n"
             f"runner = project.runner(**{settings!r})\n"
         )
         return self.start(*before, sys.executable, "-c", prelude + code, cwd=REPOSITORY)
@@ -97,6 +112,8 @@ class Project:
         return found
 
     def clean_up(self):
+        OFFLINE.backend.devices["offline"] = _OFFLINE_KIND
+        self.end_servers()
         for worker in self._workers:
             worker.kill()
             worker.wait()

@@ -4,14 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from harness.child.reaper import KEPT_BYTES
 from harness.runner import CaptureFailed, progress
 from harness.runner.child import describe_exit
 from harness.runner.process import Exit
-from harness.runner.reaper import KEPT_BYTES
 from tests.runner.projects import OFFLINE, case, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these faults are made for Linux")
@@ -21,9 +22,21 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these faults ar
 def nothing_else_is_harmed(project, ir):
     finished = project.runner().capture(OFFLINE, case("recorded"))
     yield
+    # A fork server's reaper works in the project's folder too, and no child has started it.
+    assert [each for each in project.processes() if each.ppid() != os.getpid()] == []
+    project.end_servers()
     assert project.processes() == []
     store = project.run.captures(OFFLINE.name)
     assert store.blob(store.get(finished.case.id)) == ir.encode()
+
+
+@pytest.fixture(params=["fresh", "forked"])
+def either_start(request, project):
+    if request.param == "forked":
+        project.forking()
+
+
+forked_too = pytest.mark.usefixtures("either_start")
 
 
 def failure(project, name, settings=None, **parameters):
@@ -36,6 +49,7 @@ def log(project, name, **parameters):
     return project.run.captures(OFFLINE.name).log(case(name, **parameters).id).read_bytes()
 
 
+@forked_too
 def test_a_hang_is_stopped_and_shows_where_it_was(project, monkeypatch):
     monkeypatch.setattr(progress, "FIRST_SECONDS", 0.3)
     error = failure(project, "hang", {"timeout": 1.5})
@@ -47,6 +61,7 @@ def test_a_hang_is_stopped_and_shows_where_it_was(project, monkeypatch):
 
 
 @pytest.mark.parametrize("descendants", [False, True])
+@forked_too
 def test_a_crash_is_seen_at_once_whoever_holds_the_pipe(project, descendants):
     error = failure(project, "crash", descendants=descendants)
     assert error.kind == "compile"
@@ -54,6 +69,7 @@ def test_a_crash_is_seen_at_once_whoever_holds_the_pipe(project, descendants):
     assert b"about to crash" in log(project, "crash", descendants=descendants)
 
 
+@forked_too
 def test_a_grandchild_that_holds_the_pipe_does_not_hold_up_a_good_capture(project):
     assert project.runner().capture(OFFLINE, case("recorded_with_descendants")).blob
 
@@ -86,17 +102,26 @@ def test_the_kernel_is_told_to_kill_the_compile_first(project):
     assert project.runner().call(OFFLINE, "misbehaving:evaluate", read) == "1000\n"
 
 
+@forked_too
 def test_leaving_without_an_answer_is_no_success(project):
     assert "exited with status 0" in str(failure(project, "exits", status=0))
     assert "SystemExit" in str(failure(project, "calls_exit"))
 
 
+@forked_too
 def test_a_flood_keeps_its_start_and_end_and_its_capture(project, ir):
     entry = project.runner().capture(OFFLINE, case("flood"))
     assert project.run.captures(OFFLINE.name).blob(entry) == ir.encode()
     kept = log(project, "flood")
     assert kept.startswith(b"first words") and kept.endswith(b"last words\n")
     assert b"bytes left out]" in kept and len(kept) <= 3 * KEPT_BYTES
+
+
+def test_a_deadline_cuts_the_time_limit_short(project):
+    with project.runner().open(OFFLINE) as child:
+        child.deadline = time.monotonic()
+        with pytest.raises(CaptureFailed, match=r"time limit of 0\.5 s"):
+            child.request("call", function="misbehaving:hang")
 
 
 def test_an_endless_flood_still_meets_the_time_limit(project):
@@ -146,6 +171,7 @@ def test_a_full_disk_under_the_run_breaks_the_case_until_there_is_room(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@forked_too
 def test_ending_the_harness_ends_a_hung_child(project, number):
     worker = project.worker("runner.capture(OFFLINE, case('hang', unless='mended'))")
     project.wait_for("hang")
@@ -185,6 +211,7 @@ def test_a_recoverable_device_error_is_retried_within_the_bound(project):
     assert project.runner(retries=1).capture(OFFLINE, case("recoverable", times=3)).blob
 
 
+@forked_too
 def test_a_busy_device_is_retried(project):
     assert project.runner(retries=2).capture(OFFLINE, case("busy", times=2)).blob
     assert project.progress == [

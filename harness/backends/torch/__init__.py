@@ -10,7 +10,7 @@ from harness.backends.backend import Backend, DeviceKind
 from harness.errors import HarnessError
 from harness.store.records import Origin
 
-_DEVICES = {"cpu": DeviceKind(("cpu",), on_cpu=True), "cuda": DeviceKind()}
+_DEVICES = {"cpu": DeviceKind(("cpu",), on_cpu=True, forks=True), "cuda": DeviceKind()}
 
 
 class Torch(Backend):

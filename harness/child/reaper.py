@@ -3,7 +3,8 @@
 Started by path: `python -I -S reaper.py CONTROL LOG COMMAND...`. It is a process of its own
 because a harness that has been killed can clean up nothing. When the command exits, or the
 harness closes the control socket, every descendant is killed. The reaper then writes
-`STATUS PEAK_BYTES LOG_ERRNO` to that socket.
+`STATUS PEAK_BYTES LOG_ERRNO` to that socket. A fork server's children get theirs by
+`fork_under_reaper`.
 """
 
 from __future__ import annotations
@@ -54,17 +55,37 @@ class Log:
         os.ftruncate(self._descriptor, self._end)
 
 
-def main(control: int, log: Log, command: list[str]) -> None:
+def fork_under_reaper(control: int, log: int) -> None:
+    """Returns in a new process, whose output goes to the log. This one is its reaper."""
     harness = os.getppid()
     _adopt_orphans()
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    numbers = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    for number in numbers:
         signal.signal(number, lambda *_: None)
     output, writing = os.pipe()
-    pid = _start(command, writing)
+    if pid := os.fork():
+        try:
+            _watch(pid, harness, control, signals, output, Log(log))
+        finally:
+            os.killpg(0, signal.SIGKILL)  # Without /proc, this is what ends the grandchildren.
 
+    signal.set_wakeup_fd(-1)
+    for number in numbers:
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.dup2(writing, 1)
+    os.dup2(writing, 2)
+    for descriptor in (signals, wake, output, writing):
+        os.close(descriptor)
+    # When memory runs out, the kernel should take the compile and not the harness.
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
+
+
+def _watch(pid: int, harness: int, control: int, signals: int, output: int, log: Log) -> None:
     status = None
     # A fork of the harness may hold the socket open, so its parent is watched too.
     while status is None and os.getppid() == harness:
@@ -76,7 +97,7 @@ def main(control: int, log: Log, command: list[str]) -> None:
         if signals in ready:
             if set(os.read(signals, 1 << 12)) != {signal.SIGCHLD}:
                 break
-            status = _reap().get(pid)
+            status = reap().get(pid)
 
     _end_descendants(pid if status is None else None)
     deadline = time.monotonic() + 1
@@ -87,7 +108,6 @@ def main(control: int, log: Log, command: list[str]) -> None:
     status = -signal.SIGTERM if status is None else status
     with suppress(OSError):
         os.write(control, f"{status} {peak} {log.errno}".encode())
-    os.killpg(0, signal.SIGKILL)  # Without /proc, this is what ends the grandchildren.
 
 
 def _adopt_orphans() -> None:
@@ -98,25 +118,7 @@ def _adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _start(command: list[str], output: int) -> int:
-    pid = os.fork()
-    if pid:
-        return pid
-    try:
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        # When memory runs out, the kernel should take the compile and not the harness.
-        with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
-            file.write("1000")
-        os.execvp(command[0], command)
-    except OSError as error:
-        os.write(2, os.fsencode(f"cannot run {command[0]}: {error.strerror}\n"))
-    finally:
-        os._exit(127)
-
-
-def _reap() -> dict[int, int]:
+def reap() -> dict[int, int]:
     """The exit status of each child that has ended; negative for a signal."""
     ended = {}
     with suppress(ChildProcessError):
@@ -135,7 +137,7 @@ def _end_descendants(command: int | None) -> None:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.002)
-        _reap()
+        reap()
         children = _children()
 
 
@@ -149,8 +151,19 @@ def _children() -> list[int]:
     return found
 
 
+def main() -> None:
+    control, log, *command = sys.argv[1:]
+    for descriptor in (control, log):
+        os.set_inheritable(int(descriptor), False)
+    fork_under_reaper(int(control), int(log))
+    try:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execvp(command[0], command)
+    except OSError as error:
+        os.write(2, os.fsencode(f"cannot run {command[0]}: {error.strerror}\n"))
+    finally:
+        os._exit(127)
+
+
 if __name__ == "__main__":
-    descriptors = [int(argument) for argument in sys.argv[1:3]]
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    main(descriptors[0], Log(descriptors[1]), sys.argv[3:])
+    main()
