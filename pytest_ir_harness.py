@@ -29,6 +29,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("ir-harness").addoption
     add("--harness-target", action="append", metavar="NAME", help="Where to compile. Repeats.")
     add("--harness-against", metavar="VERSION", help="Check against another version's baselines.")
+    add("--harness-against-commit", metavar="REF", help="Compare with a commit, not baselines.")
+    add("--harness-all-cases", action="store_true", help="With that, compile unchanged cases too.")
     add("--harness-time-against", metavar="NAME", help="Time in turns with this live target.")
     add("--harness-out", metavar="DIR", help="The run's folder.")
     add("--harness-full", action="store_true", help="Also run the live tests marked `full`.")

@@ -27,6 +27,7 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_field
     baselines: str = "baselines"
     reports: str = "reports"
     timeout: float = 3600.0
+    search_timeout: float = 600.0
     retries: int = 2
     retry_delay: float = 15.0
     ipus: Optional[int] = None
@@ -39,7 +40,7 @@ class Settings(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_field
     def __post_init__(self) -> None:
         if not 0 < self.timeout < math.inf:
             raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout}")
-        for name in ("retries", "retry_delay", "ipus"):
+        for name in ("search_timeout", "retries", "retry_delay", "ipus"):
             if not 0 <= (number := getattr(self, name) or 0) < math.inf:
                 raise ValueError(f"{name.replace('_', '-')} must be 0 or more, not {number}")
 

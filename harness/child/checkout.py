@@ -10,16 +10,22 @@ from pathlib import Path
 WORKING_TREE = ".harness-working-tree"
 
 
+def find_checkout(folder: Path) -> tuple[Path, Path] | None:
+    """The top of the checkout that holds a folder, if one does, and that of its working tree."""
+    for top in (folder, *folder.parents):
+        if (top / WORKING_TREE).is_file():
+            return top, Path(os.fsdecode((top / WORKING_TREE).read_bytes()))
+    return None
+
+
 def redirect_imports(project: str) -> None:
     """Point PYTHONPATH and editable installs at the checkout that holds `project`, if one does.
 
     Otherwise both sides of a comparison would import today's code, and agree.
     """
-    folders = (Path(project), *Path(project).parents)
-    checkout = next((each for each in folders if (each / WORKING_TREE).is_file()), None)
-    if checkout is None:
+    if not (found := find_checkout(Path(project))):
         return
-    tree = Path(os.fsdecode((checkout / WORKING_TREE).read_bytes()))
+    checkout, tree = found
 
     def moved(entry: str) -> str:
         path = Path(entry).resolve()

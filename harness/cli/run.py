@@ -22,6 +22,7 @@ from harness.settings import Settings, find_settings
 from harness.store import Run, archive
 from harness.store.durations import Durations, give_durations, read_durations
 from harness.store.files import write_atomically
+from harness.store.git import Repository
 from harness.text import plural, printable
 from pytest_ir_harness import new_run_id
 
@@ -59,6 +60,8 @@ class PassesToPytest(click.Command):
 @click.command("run", cls=PassesToPytest)
 @click.option("--target", multiple=True, metavar="NAME", help="Where to compile. Repeats.")
 @click.option("--against", metavar="VERSION", help="Check against another version's baselines.")
+@click.option("--against-commit", metavar="REF", help="Compare with a commit, not with baselines.")
+@click.option("--all-cases", is_flag=True, help="With that, compile unchanged cases too.")
 @click.option("--time-against", metavar="NAME", help="Time in turns with this live target.")
 @click.option("--out", type=_FOLDER, help="The run's folder. By default a dated one in reports.")
 @click.option("--full", is_flag=True, help="Also run the live tests marked `full`.")
@@ -89,6 +92,10 @@ def command(ctx: click.Context, /, **options: Any) -> None:
             Run(archive.pinned(out)) if out else archive.last_incomplete(settings.reports_folder)
         )
         options = _with_earlier_options(resumed, options)
+    if (ref := options["against_commit"]) is not None:  # Before a run is made, or one replaced.
+        compared = resumed and resumed.manifest.compared
+        commit = compared.commit if compared else Repository.find(settings.root).resolve(ref)
+        options["against_commit"] = commit
     keep = options.pop("keep")
     del options["resume"]
     if not resumed:  # The run may need the room.
@@ -131,9 +138,7 @@ def run_cases(
             _require_runnable(run, settings, options.get("target", ()), pytest_arguments)
             reserve_room(run)
             options.update(out=run.folder.resolve(), run_id=run.manifest.id, parent=os.getpid())
-            pytest = _pytest(
-                settings, options, ["-p", "harness.plugin.supervised", *pytest_arguments]
-            )
+            pytest = _pytest(settings, options, ["-pharness.plugin.supervised", *pytest_arguments])
             status = supervise(pytest, reasons, limit, lambda: _try_noting(run, reasons[0]))
             _close_after_pytest(run, settings, status, reasons)
     finally:
@@ -202,7 +207,7 @@ def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list
     explained = status in _ORDINARY or manifest.errors or run.exit_code() == 1
     if not (error or (reported and explained)):
         error = f"pytest ended early, with status {status}"
-        if not (status or manifest.planned):
+        if not (status or manifest.planned or manifest.compared):
             error = "pytest ran no test. Is --collect-only or --setup-only among its addopts?"
     if error and not (reported and error in manifest.errors):
         click.echo(f"\nharness: {printable(error)}", err=True)

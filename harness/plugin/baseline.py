@@ -15,6 +15,7 @@ from harness.ir.stats import statistics
 from harness.plugin.captures import Capture, health_checks
 from harness.plugin.context import IN_PROCESS, Context
 from harness.report.commands import accept_case
+from harness.runner.subruns import Purpose
 from harness.store import FORMAT, Check, Entry, Origin
 from harness.store.diffs import stored_diff
 from harness.store.identity import named_case
@@ -62,6 +63,8 @@ class BaselineFixture:
         if not isinstance(capture, Capture):
             capture = self._adopt(capture, case, architecture, inputs)
             health = list(health_checks(context, capture))
+        elif capture.case.id in context.unchanged or context.state.purpose != Purpose.JUDGE:
+            return
         context.record(*health, *ir_checks(context, capture))
 
     def _adopt(self, compiled: Any, name: str, architecture: str, inputs: Any) -> Capture:
@@ -74,7 +77,9 @@ class BaselineFixture:
         text, origin = _read(compiled, architecture, inputs)
         context.state.declare(IN_PROCESS.name, origin, replayed=False, complete=False)
         entry = Entry(format=FORMAT, part="ir", case=named_case(name), origin=origin)
-        return Capture(context, entry.case, context.captures.put(entry, text))
+        context.asked_for[name] = None
+        context.captured[name] = entry = context.captures.put(entry, text)
+        return Capture(context, entry.case, entry)
 
 
 def _read(compiled: Any, architecture: str, inputs: Any) -> tuple[bytes, Origin]:
@@ -99,7 +104,7 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     origin, case = capture.origin, capture.case.id
     totals = statistics(capture._program).totals
     metrics = {name: float(total) for name, total in totals.items()}
-    against = context.state.against(origin)
+    against, commit = context.against(origin), context.state.baseline_commit
 
     def check(status: Status, summary: str, explanation: str = "", details: Any = None) -> Check:
         details = details or IrDetails(against)
@@ -108,7 +113,7 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     if capture.replayed and against == origin.baseline_set:
         yield check(Status.SKIPPED, "replayed: a recording is not compared with itself")
         return
-    known = against in context.state.baselines.sets()
+    known = bool(commit) or against in context.state.baselines.sets()
     if not known:
         against = context.state.baselines.nearest(origin) or against
     try:
@@ -118,10 +123,13 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
         yield check(Status.FAILED, "its baseline is corrupt", f"{error}\nRestore it from git.")
         return
     accept = accept_case(context.state.run.folder, context.target.name, case, "ir")
-    accept = "" if capture.replayed else accept
+    accept = "" if capture.replayed or commit else accept
     unknown = f"{origin.compiler} {origin.version} has no baselines yet"
     if not (stored and diff):
-        if not known:
+        if commit:  # The case is listed as new, or a check has said why it did not compile there.
+            if case not in context.given:
+                commit.note_new(case)
+        elif not known:
             yield check(Status.NO_BASELINE, unknown, f"Make this one with: {accept}")
         elif against == origin.baseline_set:
             yield check(Status.FAILED, f"no IR baseline in {against}", f"Make it with: {accept}")

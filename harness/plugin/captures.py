@@ -15,8 +15,9 @@ from harness.plugin.context import Context
 from harness.plugin.fit import fit_check
 from harness.query import QueryableProgram, queryable
 from harness.query.health import examine, ignored_rules
-from harness.runner import Execution, Recipe
-from harness.store import Case, Check, Entry, identify
+from harness.runner import Execution, Recipe, Target
+from harness.runner.subruns import AskedCase, Purpose
+from harness.store import Case, Check, Entry, Origin, identify
 from harness.store.records import Aspect, CheckKind, HealthDetails, Status
 from harness.text import plural
 
@@ -27,14 +28,36 @@ _CASTS_SHOWN = 10
 class Capture:
     """What one case gave on one target. `replayed` is true if it was read from a recording."""
 
-    def __init__(self, context: Context, case: Case, entry: Entry) -> None:
-        self._context = context
-        self.case, self.entry = case, entry
-        self.origin, self.replayed, self.target = entry.origin, entry.replayed, context.target
-        context.asked_for[case.id] = None
-        context.captured[case.id] = entry
-        #: Under --against-commit, the same case there, if it had it.
-        self.earlier: Capture | None = None
+    def __init__(
+        self, context: Context, case: Case, entry: Entry | None = None, target: Target | None = None
+    ) -> None:
+        """With no entry, it is compiled when one is needed. `target` is for another commit's."""
+        self._context, self.case, self._entry = context, case, entry
+        self.target = target or context.target
+        self.replayed = entry.replayed if entry else self.target.replayed
+
+    @property
+    def entry(self) -> Entry:
+        __tracebackhide__ = True
+        return self._entry or self._compile()
+
+    @property
+    def origin(self) -> Origin:
+        return self._entry.origin if self._entry else self._context.origin
+
+    @cached_property
+    def earlier(self) -> Capture | None:
+        """Under --against-commit, the same case there, if it had it."""
+        found = self._context.earlier(self.case.id)
+        return Capture(self._context, found[1], found[2], found[0]) if found else None
+
+    def _compile(self) -> Entry:
+        __tracebackhide__ = True
+        context = self._context
+        self._entry = entry = context.state.runner.capture(self.target, self.case)
+        context.captured[self.case.id] = entry
+        context.record(*_source_checks(self), *health_checks(context, self))
+        return entry
 
     @property
     def ir(self) -> QueryableProgram:
@@ -80,6 +103,7 @@ class Capture:
             pytest.skip("this run checks structure only")
         recipe = Recipe(steps, seed, weights, inputs, state, save_state)
         done = context.state.runner.execute(self.target, self.case, recipe, ipus=context.ipus)
+        context.executions.append(done)
         if done.casts:
             count = plural(len(done.casts), "supplied weight")
             summary = f"{count} changed when cast to the model's dtype"
@@ -108,15 +132,17 @@ class Capture:
 
     @cached_property
     def _program(self) -> QueryableProgram:
+        __tracebackhide__ = True
+        entry = self.entry
         return queryable(
-            self._context.captures.program(self.entry),
+            self._context.state.run.captures(self.target.name).program(entry),
             baseline=self._baseline_program,
             custom_ops=self._context.state.settings.custom_ops,
         )
 
     def _baseline_program(self) -> Program | None:
         context = self._context
-        against = context.state.against(self.origin)
+        against = context.against(self.origin)
         if self.replayed and against == self.origin.baseline_set:
             return None
         stored = context.baseline(self.case.id, set_name=against)
@@ -151,11 +177,15 @@ class CaptureFixture:
         """
         __tracebackhide__ = True
         context = self._context
-        case = identify(context.state.settings.root, function, parameters)
+        state, target = context.state, context.target
+        case = identify(target.project(state.settings).root, function, parameters)
         context.asked_for[case.id] = None
-        entry = context.state.runner.capture(context.target, case)
-        capture = Capture(context, case, entry)
-        context.record(*_source_checks(capture), *health_checks(context, capture))
+        context.given[case.id] = asked = AskedCase(function, parameters)
+        capture = Capture(context, case)
+        if state.commit and state.commit.is_unchanged(target, case.id, asked):
+            context.unchanged.add(case.id)
+        elif state.purpose == Purpose.JUDGE:
+            capture._compile()
         return capture
 
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import NoReturn
 
 import pytest
+from msgspec.structs import replace
 
+from harness.child.adapter import FailureKind
 from harness.errors import HarnessError
 from harness.plugin.state import State
-from harness.runner import Target
-from harness.store import Check, Entry, EntryStore, Origin
+from harness.runner import CaptureFailed, Execution, Target
+from harness.runner.subruns import AskedCase
+from harness.store import Case, Check, Entry, EntryStore, Origin
 from harness.store.diffs import Stored
-from harness.store.records import Aspect, Status
+from harness.store.records import Aspect, CheckKind, Status
+from harness.store.runs import stored_id
 
 #: The target of a test that compiles in its own process.
 IN_PROCESS = Target("in-process", "poplar", "offline", "ipu2")
@@ -33,7 +37,12 @@ class Context:
         self.checks: list[Check] = []
         #: Case ids, including those that did not compile.
         self.asked_for: dict[str, None] = {}
+        #: How it asked for them.
+        self.given: dict[str, AskedCase] = {}
         self.captured: dict[str, Entry] = {}
+        #: Those that are as at the commit of --against-commit.
+        self.unchanged: set[str] = set()
+        self.executions: list[Execution] = []
         #: The test read some IR, so it checked something even if its baselines were skipped.
         self.read_ir = False
 
@@ -57,16 +66,57 @@ class Context:
         self, case_id: str, part: str = "ir", variant: str = "", *, set_name: str = ""
     ) -> Stored | None:
         """The baseline to check against, or that of another set, as copied into the run."""
-        set_name = set_name or self.state.against(self.origin)
+        set_name = set_name or self.against(self.origin)
         store, copies = self.state.baselines.open_set(set_name), self.state.run.baselines(set_name)
-        entry = store.get(case_id, part, variant)
+        if self.state.baseline_commit:
+            store, entry = self._at_commit(case_id, part, variant) or (store, None)
+        else:
+            entry = store.get(case_id, part, variant)
         if entry is None:
             return None
         if copies.get(case_id, part, variant) != entry:
             copies.copy(entry, store)
         return copies, entry
 
+    def against(self, origin: Origin) -> str:
+        """The name of the set that this test's captures are checked against."""
+        return self.state.against(origin, self.target.name)
+
+    def earlier(self, case_id: str) -> tuple[Target, Case, Entry] | None:
+        """Under --against-commit, the case as compiled there, if it can be."""
+        commit, asked = self.state.commit, self.given.get(case_id)
+        if not (commit and asked):
+            return None
+        try:
+            if case := commit.case(case_id, asked):
+                target = commit.target(self.target)
+                return target, case, self.state.runner.capture(target, case)
+        except CaptureFailed as failure:
+            if failure.kind == FailureKind.MACHINE:
+                raise
+            if failure.kind != FailureKind.UNSUPPORTED:  # The change may be what mends it.
+                summary = f"not compared: at {commit.label} it {failure.summary}"
+                self.keep(Check(CheckKind.IR, Status.NO_BASELINE, summary, case_id, str(failure)))
+                return None
+        commit.note_new(case_id)
+        return None
+
+    def _at_commit(self, case_id: str, part: str, variant: str) -> Stored | None:
+        commit = self.state.commit
+        if commit is None or part == "timing":
+            return None
+        if case_id in self.given:
+            if not (earlier := self.earlier(case_id)):
+                return None
+            if part == "ir":
+                return self.state.run.captures(earlier[0].name), earlier[2]
+        test = stored_id(self.request.node.nodeid)
+        return commit.offered(test, self.target.name, case_id, part, variant)
+
     def keep(self, check: Check) -> None:
+        commit = self.state.commit
+        if commit and check.status == Status.NO_BASELINE and commit.is_new(check.case):
+            check = replace(check, status=Status.SKIPPED, summary=f"new since {commit.label}")
         if check not in self.checks:
             self.checks.append(check)
 

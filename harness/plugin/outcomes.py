@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import Any, Generator
+from typing import Any, Generator, Iterator
 
 import pytest
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from harness.plugin.explanations import is_disk_full
 from harness.plugin.selection import target_of
 from harness.plugin.state import State
 from harness.runner import CaptureFailed
-from harness.store.records import CheckKind, Outcome, Status, TestResult
+from harness.store.records import Check, CheckKind, Outcome, Status, TestResult
 from harness.store.runs import stored_id
 from harness.text import printable
 
@@ -54,11 +54,17 @@ class Outcomes:
         try:
             outcome = yield from _unsupported_skips()
         except AssertionError:
-            if context and "baseline" in getattr(item, "fixturenames", ()):
-                _compare_anyway(context)
+            # An invariant failed before `baseline.check` was reached. The diff usually says why.
+            if context and (self.state.commit or "baseline" in getattr(item, "fixturenames", ())):
+                with suppress(HarnessError):
+                    for check in _comparisons_not_made(context):
+                        context.keep(check)
             raise
         item.stash[_RAN_TO_END] = True
         if context:
+            # With no baselines to keep, a test need not ask for its IR to be compared.
+            if self.state.baseline_commit:
+                context.record(*_comparisons_not_made(context))
             context.enforce_strictness()
             _skip_if_nothing_was_checked(context)
         return outcome
@@ -100,14 +106,11 @@ def _unsupported_skips() -> Generator[None, Any, Any]:
     pytest.skip(reason)
 
 
-def _compare_anyway(context: Context) -> None:
-    """An invariant failed before `baseline.check` was reached. The diff usually says why."""
+def _comparisons_not_made(context: Context) -> Iterator[Check]:
     compared = {check.case for check in context.checks if check.kind == CheckKind.IR}
     for case_id, entry in context.captured.items():
-        if case_id not in compared:
-            with suppress(HarnessError):
-                for check in ir_checks(context, Capture(context, entry.case, entry)):
-                    context.keep(check)
+        if case_id not in compared | context.unchanged:
+            yield from ir_checks(context, Capture(context, entry.case, entry))
 
 
 def _skip_if_nothing_was_checked(context: Context) -> None:

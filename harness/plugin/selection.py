@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Iterable
+from typing import Container, Iterable
 
 import pytest
 
@@ -11,9 +11,10 @@ from harness.backends import BACKENDS
 from harness.errors import HarnessError
 from harness.runner import Target
 from harness.settings import Settings
+from harness.store.runs import stored_id
 from harness.text import suggestion
 
-#: On a test that another shard runs, or whose result a resumed run has kept.
+#: On a test that another shard runs, whose result a resumed run has kept, or that is unchanged.
 ELSEWHERE = pytest.StashKey[bool]()
 _NARROWING_OPTIONS = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
 
@@ -33,6 +34,15 @@ def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> None:
     items[:] = kept
     if held_back:
         config.hook.pytest_deselected(items=held_back)
+
+
+def leave_out(config: pytest.Config, items: list[pytest.Item], tests: Container[str]) -> None:
+    """Deselect the tests with those ids, whose results are had elsewhere or are not needed."""
+    if left_out := [item for item in items if stored_id(item.nodeid) in tests]:
+        for item in left_out:
+            item.stash[ELSEWHERE] = True
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if ELSEWHERE not in item.stash]
 
 
 def narrowed_targets(dropped: Iterable[pytest.Item]) -> set[Target]:

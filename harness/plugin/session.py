@@ -15,8 +15,14 @@ from harness.plugin.benchmark_table import publish
 from harness.plugin.context import Context
 from harness.plugin.encoding import Encoding
 from harness.plugin.outcomes import CONTEXT, Outcomes
-from harness.plugin.selection import choose_tests, narrowed_targets, target_of, whole_suite
-from harness.plugin.state import State
+from harness.plugin.selection import (
+    choose_tests,
+    leave_out,
+    narrowed_targets,
+    target_of,
+    whole_suite,
+)
+from harness.plugin.state import JOB, State
 from harness.report import write_reports
 from harness.runner import CaptureFailed, Target
 from harness.runner.closing import close_run
@@ -29,7 +35,9 @@ from harness.text import printable
 class Session:
     def __init__(self, config: pytest.Config, run_id: str) -> None:
         try:
-            self.state = State(config, find_settings(config.rootpath), run_id)
+            job = config.stash.get(JOB, None)
+            settings = job.settings() if job else find_settings(config.rootpath)
+            self.state = State(config, settings, run_id)
         except HarnessError as error:
             raise pytest.UsageError(printable(str(error))) from None
         self._is_worker = hasattr(config, "workerinput")
@@ -67,6 +75,8 @@ class Session:
             if self._error:
                 raise self._error
             choose_tests(self.state.config, items)
+            if not self.state.job and (commit := self.state.commit):
+                leave_out(self.state.config, items, commit.unchanged_tests(self.state.targets))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         state = self.state
@@ -87,7 +97,7 @@ class Session:
                 state.run.update(planned=[stored_id(item.nodeid) for item in ours])
             used = set(map(target_of, ours)) - {None}
             narrowed = narrowed_targets(set(self._collected) - set(session.items))
-            whole = whole_suite(state.config, state.settings)
+            whole = whole_suite(state.config, state.settings) and not (state.commit or state.job)
             for target in state.targets if used else ():
                 if target in used:
                     self._declare(target, complete=whole and target not in narrowed)
@@ -136,6 +146,8 @@ class Session:
                 return
             if state.run.exit_code() == 1 and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            elif state.run.manifest.compared and not state.run.exit_code():
+                session.exitstatus = pytest.ExitCode.OK  # Even if no test had to run.
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.state.opened and self._reports:

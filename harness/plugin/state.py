@@ -9,16 +9,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytest
+from msgspec.structs import replace
 
 from harness.errors import HarnessError
+from harness.plugin.commit import EarlierCommit
 from harness.runner import Runner, Target, resolve_targets
 from harness.runner.opening import open_run
 from harness.runner.runner import CHECKOUTS, WORK
+from harness.runner.subruns import Job, Purpose
 from harness.settings import Settings
 from harness.store import Baselines, Origin, Run
 from harness.store.git import Repository
 from harness.store.records import TargetRecord
 from harness.text import printable
+
+JOB = pytest.StashKey[Job]()
 
 
 class State:
@@ -27,20 +32,42 @@ class State:
         self.baselines = Baselines(settings.baselines_folder)
         #: None until something needs the run's folder.
         self.opened: Run | None = None
-        #: Under --against-commit, the other side.
-        self.commit: Any = None
+        #: What this pytest is for, if another command started it.
+        self.job = config.stash.get(JOB, None)
 
     def option(self, name: str) -> Any:
         return self.config.getoption(f"harness_{name}")
 
     @property
     def dry(self) -> bool:
-        """pytest will call no test, so there is nothing to record."""
-        return any(self.config.getoption(name, False) for name in ("collectonly", "setuponly"))
+        """pytest will call no test in earnest, so there is nothing to record."""
+        idle = any(self.config.getoption(name, False) for name in ("collectonly", "setuponly"))
+        return idle or self.purpose == Purpose.LIST
+
+    @property
+    def purpose(self) -> Purpose:
+        return self.job.purpose if self.job else Purpose.JUDGE
 
     @cached_property
     def targets(self) -> list[Target]:
-        return resolve_targets(self.settings, self.option("target") or ())
+        targets = resolve_targets(self.settings, self.option("target") or ())
+        return [replace(target, source=self.job.source if self.job else "") for target in targets]
+
+    @cached_property
+    def commit(self) -> EarlierCommit | None:
+        """The other side, under --against-commit."""
+        ref = self.job.rival if self.job else self.option("against_commit")
+        if not ref or self.dry:
+            return None
+        if self.option("against") or self.option("time_against"):
+            raise HarnessError("--against-commit goes with neither --against nor --time-against")
+        everything = bool(self.job or self.option("all_cases"))
+        return EarlierCommit(ref, self.config, self.settings, self.run, everything=everything)
+
+    @property
+    def baseline_commit(self) -> EarlierCommit | None:
+        """That commit, unless it is only for timings, as in a bisection that has baselines."""
+        return None if self.job and self.baselines.sets() else self.commit
 
     @cached_property
     def time_against(self) -> Target | None:
@@ -67,6 +94,8 @@ class State:
 
     @cached_property
     def runner(self) -> Runner:
+        if self.purpose == Purpose.LIST:
+            pytest.skip("it needs a compiler")
         return Runner(self.run, self.settings, self._show_progress)
 
     @cached_property
@@ -78,14 +107,16 @@ class State:
         """The project's root at a commit. It lasts as long as the run."""
         return self.repository.checkout(commit, self.run.folder / WORK / CHECKOUTS)
 
-    def against(self, origin: Origin) -> str:
-        """The baseline set that this origin's captures are checked against."""
+    def against(self, origin: Origin, target: str = "") -> str:
+        """The baseline set that a target's captures are checked against."""
+        if commit := self.baseline_commit:
+            return commit.set_name(target) if target else commit.label
         wanted = self.option("against")
         return (wanted and self.baselines.against(origin, wanted)) or origin.baseline_set
 
     def declare(self, name: str, origin: Origin, *, replayed: bool, complete: bool) -> None:
         """List a target in the run's manifest."""
-        record = TargetRecord(name, origin, replayed, self.against(origin), complete)
+        record = TargetRecord(name, origin, replayed, self.against(origin, name), complete)
         with self.run.locked():
             listed = {known.name: known for known in self.run.manifest.targets}
             if listed.get(name) != record:

@@ -14,7 +14,7 @@ from typing import Any, Generator
 import pytest
 
 from harness.errors import HarnessError
-from harness.plugin.selection import ELSEWHERE
+from harness.plugin.selection import leave_out
 from harness.runner.resuming import kept_tests
 from harness.runner.shards import assign, parse_shard
 from harness.runner.supervision import GRACE_SECONDS
@@ -69,11 +69,7 @@ class SupervisedRun:
                 raise pytest.UsageError(printable(str(error))) from None
             tests = shards[index - 1]
         to_run = set(tests) - kept_tests(self._run)
-        if left_out := [item for item in items if stored_id(item.nodeid) not in to_run]:
-            for item in left_out:
-                item.stash[ELSEWHERE] = True
-            self._config.hook.pytest_deselected(items=left_out)
-            items[:] = [item for item in items if ELSEWHERE not in item.stash]
+        leave_out(self._config, items, {stored_id(item.nodeid) for item in items} - to_run)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:

@@ -7,6 +7,8 @@ import shutil
 from contextlib import suppress
 from typing import Callable
 
+from msgspec.structs import replace
+
 from harness.errors import CorruptFile, HarnessError
 from harness.runner.opening import drop_replaced, now, release
 from harness.runner.runner import CHECKOUTS, EXECUTIONS, KERNELS, SESSION, WORK
@@ -35,14 +37,18 @@ def reserve_room(run: Run) -> None:
         os.posix_fallocate(file.fileno(), 0, count)
 
 
-def close_run(run: Run, settings: Settings, report: Callable[[Run], None] = lambda _: None) -> None:
+def close_run(
+    run: Run, settings: Settings, report: Callable[[Run], object] = lambda _: None
+) -> None:
     """`report` is called once the run is complete, and before `latest` points to it."""
     drop_replaced(run)
     _make_room(run)
     manifest = run.manifest
     errors = manifest.errors
-    # A shard may be empty when others are not.
-    if not (manifest.planned or errors or any(read_division(run) or ())):
+    # A shard may be empty when others are not, and no test may differ from a commit's.
+    compared = manifest.compared
+    elsewhere = any(read_division(run) or ()) or (compared and compared.tests_left_out)
+    if not (manifest.planned or errors or elsewhere):
         errors = ["no test was collected"]
     try:
         if not manifest.merged_from:  # Its shards have, on their own machines.
@@ -54,6 +60,10 @@ def close_run(run: Run, settings: Settings, report: Callable[[Run], None] = lamb
         errors, unused = [*errors, str(error)], {}
     warnings = [*unused.values(), *_idle_waivers(run, settings)]
     run.update(finished=now(), errors=errors, warnings=warnings, unused=list(unused))
+    if compared:  # A test that changed may have compiled one.
+        captured = {e.case.id for t in manifest.targets for e in run.captures(t.name).entries("ir")}
+        unchanged = [case for case in compared.unchanged if case not in captured]
+        run.update(compared=replace(compared, unchanged=unchanged))
     if not archive.is_incomplete(run):  # Otherwise a resumed run will want it.
         shutil.rmtree(run.folder / WORK / EXECUTIONS, ignore_errors=True)
     try:

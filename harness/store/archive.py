@@ -67,7 +67,10 @@ def pinned(folder: Path) -> Path:
 
 def ran_a_test(run: Run) -> bool:
     """False after a mistyped command, which must not push a real run out."""
-    return any(run.result_path(test).exists() for test in run.manifest.planned)
+    manifest = run.manifest
+    if manifest.compared and manifest.compared.tests_left_out and not manifest.errors:
+        return True
+    return any(run.result_path(test).exists() for test in manifest.planned)
 
 
 def is_incomplete(run: Run) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Iterable
 
-from harness.child.checkout import WORKING_TREE
+from harness.child.checkout import WORKING_TREE, find_checkout
 from harness.errors import HarnessError
 from harness.store.locks import locked
 
@@ -35,7 +35,10 @@ class Repository:
 
     @classmethod
     def find(cls, root: Path) -> Repository:
+        """From within a checkout too."""
         root = root.resolve()
+        if found := find_checkout(root):
+            root = found[1] / root.relative_to(found[0])
         try:
             top = cls(root, root)._git("rev-parse", "--show-toplevel")
         except HarnessError as error:

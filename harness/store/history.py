@@ -232,10 +232,11 @@ class _RunLabels:
         ranks = ranks[-last:] if last else ranks
         hardware = [self.hardware[rank] for rank in ranks]
         steps = find_changepoints([values[rank] for rank in ranks], exact=metric in MEASURES)
-        ends = (
-            (step, *(self.commits.get(self.labels[ranks[at]][0], "") for at in (step - 1, step)))
-            for step in steps
-        )
+
+        def commit(index: int) -> str:
+            return self.commits.get(self.labels[ranks[index]][0], "")
+
+        ends = [(step, commit(step - 1), commit(step)) for step in steps]
         return Series(
             target,
             case,
