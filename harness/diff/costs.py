@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cached_property
-from typing import Iterable, Iterator, Sequence
+from typing import Iterable, Sequence
 
 from harness.diff.drafts import Draft
 from harness.diff.findings import Cost, Measure
@@ -29,29 +29,23 @@ class _Prices:
     def sum(self, nodes: Iterable[int]) -> Counter[Measure]:
         total: Counter[Measure] = Counter()
         for node in nodes:
-            if op := self._graph.ops[node]:
-                for measure, amount in _own_costs(self._graph, node, op):
-                    total[measure] += costs.runs(op) * amount
+            if (op := self._graph.ops[node]) and (cost := _own_cost(self._graph, node, op)):
+                total[cost[0]] += costs.runs(op) * cost[1]
             if node in self._stashed:
                 total[Measure.STASH_BYTES] += self._stashed[node]
         return total
 
 
-def _own_costs(graph: Graph, node: int, op: Op) -> Iterator[tuple[Measure, int]]:
-    dialect = graph.program.dialect
-    if op.traits.route:
-        yield (
-            Measure.COPIED_BYTES,
-            sum(graph.tensor(*edge[1:]).bytes for edge in graph.inputs[node]),
-        )
-    elif op.family == "collective":
-        operands = (graph.tensor(*edge[1:]) for edge in graph.inputs[node])
-        yield Measure.ALL_REDUCED_BYTES, sum(t.bytes for t in operands) * op.traits.all_reduces
-    elif op.family == "exchange":
+def _own_cost(graph: Graph, node: int, op: Op) -> tuple[Measure, int] | None:
+    dialect, traits = graph.program.dialect, op.traits
+    if traits.route or traits.all_reduces:
+        sent = sum(graph.tensor(*edge[1:]).bytes for edge in graph.inputs[node])
+        return Measure.COPIED_BYTES if traits.route else Measure.ALL_REDUCED_BYTES, sent
+    if traits.family == "exchange":
         stores = (each for each in dialect.remote_transfers(op) if each.is_store)
-        yield Measure.REMOTE_BYTES, sum(store.tensor.bytes for store in stores)
-    elif flops := dialect.flops(op):
-        yield Measure.FLOPS, flops
+        return Measure.REMOTE_BYTES, sum(store.tensor.bytes for store in stores)
+    flops = dialect.flops(op)
+    return (Measure.FLOPS, flops) if flops else None
 
 
 def price(

@@ -13,10 +13,12 @@ Shape = Tuple[int, ...]
 Order = Tuple[Tuple[int, int], ...]
 
 
+@lru_cache(maxsize=1024)
 def squeezed(shape: Shape | None) -> Shape:
     return tuple([size for size in shape or () if size != 1])
 
 
+@lru_cache(maxsize=1024)
 def evident_permutation(shape: Shape | None, result: Shape | None) -> Shape | None:
     """The permutation from one shape to the other, where their sizes allow only one."""
     if shape is None or result is None or sorted(shape) != sorted(result):

@@ -62,6 +62,7 @@ class Equivalence:
     def __init__(self, pairing: Pairing) -> None:
         self.pairing = pairing
         self._numbers: dict[Hashable, int] = {}
+        self._read_alike: dict[Hashable, bool] = {}
 
     def keeps(self, change: OperandChange) -> bool:
         """Whether the operand holds the same elements, in the same order."""
@@ -95,26 +96,27 @@ class Equivalence:
         was, now = self.pairing.before.ops[old], self.pairing.after.ops[new]
         if was is None or now is None or self.pairing.before.roles[old] != COMPUTE:
             return True
-        pairs = list(zip(was.inputs, now.inputs))
-        if all(one.shape == other.shape for one, other in pairs):
+        shapes = [t.shape for t in was.inputs], [t.shape for t in now.inputs]
+        if shapes[0] == shapes[1]:
             return True
-        if any(one.elements != other.elements for one, other in pairs):
-            return True  # That is a finding of its own.
-        dialect = self.pairing.after.program.dialect
-        return _alignment(dialect, was) == _alignment(dialect, now)
+        # Every layer asks the same, and ops with equal attributes share them.
+        key = was.type, id(was.attributes), id(now.attributes), *map(tuple, shapes)
+        if key not in self._read_alike:
+            self._read_alike[key] = _read_alike(self.pairing.after.program.dialect, was, now)
+        return self._read_alike[key]
 
     @cached_property
     def mismatches(self) -> Mismatches:
         before, after = self.pairing.graphs
         forward, (olds, news) = self.pairing.forward, self._numberings
         found = Mismatches([], [])
-        for old, new in self.pairing.pairs():
-            if before.roles[old] >= VIEW and before.readers[old]:
+        for old, new in enumerate(forward):
+            if new == UNPAIRED or (before.roles[old] >= VIEW and before.readers[old]):
                 continue
             for was, now in zip(before.inputs[old], after.inputs[new]):
                 if was[0] != now[0] or not (was[1] in olds.handed or now[1] in news.handed):
                     continue
-                one, other = olds.value(*was[1:]), news.value(*now[1:])
+                one, other = olds.value(was[1], was[2]), news.value(now[1], now[2])
                 if before.roles[old] == VIEW:
                     one, other = olds.value(old, 0), news.value(new, 0)
                 is_kept = one == other
@@ -155,7 +157,8 @@ class Equivalence:
         is_after = graph is self.pairing.after
         for node, (op, role, partner) in enumerate(zip(graph.ops, graph.roles, own.partners)):
             if op and role >= VIEW:
-                value = own.value(*graph.inputs[node][0][1:])
+                _, producer, output = graph.inputs[node][0]
+                value = own.value(producer, output)
                 if role != TRANSPORT and op.traits.permutes:
                     value = self._transposed(value, op, own, other, node)
                 own.handed[node] = value
@@ -166,7 +169,7 @@ class Equivalence:
             else:
                 # Numbers from the table are negative, so a node's own is free.
                 number = node if is_after else len(other.graph) + node
-                if role == SOURCE:
+                if role == SOURCE and graph.sources[node].value:
                     number = self._source_number(graph, node, number)
                 elif op and graph.signatures[node].kind in kinds:
                     number = self._op_number(own, node, op, number)
@@ -187,9 +190,8 @@ class Equivalence:
         own.results.update((tensor, (number, at, ())) for at, tensor in call.results)
 
     def _source_number(self, graph: Graph, node: int, fresh: int) -> int:
-        tensor = graph.outputs[node][0]
-        if tensor.value is None:
-            return fresh
+        tensor = graph.sources[node]
+        assert tensor.value
         contents = tensor.value.elements, tensor.value.digest
         return self._numbers.setdefault((contents, squeezed(tensor.shape), tensor.dtype), fresh)
 
@@ -256,6 +258,15 @@ def _given_back(dialect: Dialect, op: Op) -> int | None:
     if op.traits.broadcasts and op.inputs and op.inputs[0].elements == op.outputs[0].elements:
         return 0
     return dialect.unchanged_operand(op)
+
+
+def _read_alike(dialect: Dialect, was: Op, now: Op) -> bool:
+    pairs = list(zip(was.inputs, now.inputs))
+    if all(one.shape == other.shape for one, other in pairs):
+        return True
+    if any(one.elements != other.elements for one, other in pairs):
+        return True  # That is a finding of its own.
+    return _alignment(dialect, was) == _alignment(dialect, now)
 
 
 def _alignment(dialect: Dialect, op: Op) -> object:

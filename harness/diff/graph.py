@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cached_property
-from typing import Hashable, Tuple
+from typing import Hashable, Optional, Tuple
 
 from harness.diff.signatures import Signature, SignatureTable
 from harness.enums import StrEnum
@@ -15,10 +15,13 @@ from harness.ir.model import Cadence, Hidden
 
 #: An operand number, the node that produces the operand, and which of that node's outputs it is.
 Edge = Tuple[int, int, int]
+_Node = Tuple[Optional[Op], int, Signature, Tuple[Edge, ...], Tuple[Tensor, ...]]
+_Member = Tuple[int, Hashable, Hashable]
 
 # Views and transports (copies, stashes, restores) are pass-through ops: they hand one value on.
 SOURCE, COMPUTE, VIEW, TRANSPORT = range(4)
-_ROLES = {"view": VIEW, "copy": TRANSPORT, "stash": TRANSPORT, "restore": TRANSPORT}
+TRANSPORTS = ("copy", "stash", "restore")
+_ROLES = {"view": VIEW, **dict.fromkeys(TRANSPORTS, TRANSPORT)}
 UNPAIRED = -1
 # Keeps the work for each operand bounded. Real routes are a dozen pass-through ops long at most.
 _LONGEST_ROUTE = 32
@@ -55,24 +58,24 @@ class Graph:
 
     def __init__(self, program: Program, table: SignatureTable) -> None:
         self.program = program
-        self.ops: list[Op | None] = []
-        self.outputs: list[tuple[Tensor, ...]] = []
-        self.roles: list[int] = []
-        self.signatures: list[Signature] = []
-        self.inputs: list[tuple[Edge, ...]] = []
+        #: The tensors that no op produces, by node.
+        self.sources: dict[int, Tensor] = {}
         #: Relations other than dataflow. For each, a node, its part in a group, and the group.
-        self.groups: dict[Relation | Resource, list[tuple[int, Hashable, Hashable]]] = {}
-        self._table = table
+        self.groups: dict[Relation | Resource, list[_Member]] = defaultdict(list)
         self._made: dict[Tensor, tuple[int, int]] = {}
-        for op in program.ops:
-            self._add_op(op)
+        nodes = self._nodes(table)
+        self.ops: list[Op | None] = [node[0] for node in nodes]
+        self.roles: list[int] = [node[1] for node in nodes]
+        self.signatures: list[Signature] = [node[2] for node in nodes]
+        self.inputs: list[tuple[Edge, ...]] = [node[3] for node in nodes]
+        self.outputs: list[tuple[Tensor, ...]] = [node[4] for node in nodes]
 
     def __len__(self) -> int:
         return len(self.ops)
 
     @cached_property
     def base_types(self) -> Counter[str]:
-        return Counter([op.base_type for op in self.program.ops])
+        return Counter([op.traits.base_type for op in self.program.ops])
 
     @cached_property
     def names(self) -> list[str]:
@@ -111,8 +114,8 @@ class Graph:
 
     @cached_property
     def _namesakes(self) -> Counter[tuple[str, str]]:
-        called = (op for op in self.program.ops if op.calls and op.cadence != Cadence.RAMP)
-        return Counter([(op.scope, op.name) for op in called])
+        ops, ramp = self.program.ops, Cadence.RAMP
+        return Counter([(op.scope, op.name) for op in ops if op.calls and op.cadence != ramp])
 
     def origin(self, node: int, output: int) -> tuple[int, int]:
         return self.origins[node] or (node, output)
@@ -135,73 +138,58 @@ class Graph:
     def tensor(self, node: int, output: int) -> Tensor:
         return self.outputs[node][self.signatures[node].output_indices.index(output)]
 
-    def _add_op(self, op: Op) -> None:
-        made, table, dialect = self._made, self._table, self.program.dialect
-        operands = []
-        for port, tensor in zip(op.input_indices, op.inputs):
-            if tensor not in made:
-                self._add(None, SOURCE, table.of_source(tensor), (), (tensor,))
-            node, output = made[tensor]
-            operands.append((port, node, output))
-        operands.sort()
-        first, its_family = len(self.ops), op.traits.family
-        attributes, shared = table.attributes(
-            dialect, op.attributes if op.written is None else op.written
-        )
-        has_lanes = len(operands) > 1 and op.input_indices == op.output_indices
-        if has_lanes and op.traits.route:
-            self._add_lanes(op, op.traits.route[0])
-        elif has_lanes and its_family == "collective":
-            for read, result in zip(op.inputs, op.outputs):
-                self._join(Relation.COPY, len(self.ops), None, op)
-                signature = table.of_op(op, attributes, (0,), (result,))
-                self._add(op, COMPUTE, signature, ((0, *made[read]),), (result,))
-        else:
-            role = _ROLES.get(its_family, COMPUTE) if operands and len(op.outputs) == 1 else COMPUTE
-            signature = table.of_op(op, attributes, op.output_indices, op.outputs)
-            self._add(op, role, signature, tuple(operands), op.outputs)
-        for relation, part, group in shared:
-            self._join(relation, first, part, group)
-        if op.calls:
-            self._join(Relation.CALL, first, len(op.calls), op.calls[-1])
-        if op.region:
-            self._join(Relation.REGION, first, op.region.kind, op.region)
-            self._join(Relation.OWNER, first, "member", op.region.owner)
-        if its_family == "control":
-            self._join(Relation.OWNER, first, "owner", op)
-
-    def _add_lanes(self, op: Op, sources: str) -> None:
-        """One node for each tensor of a copy. `sources` is the attribute that lists its IPUs."""
-        senders = copy_sources(op)
-        for port, sender, read, output in zip(op.input_indices, senders, op.inputs, op.outputs):
-            attributes, _ = self._table.attributes(
-                self.program.dialect, {**op.attributes, sources: (sender,)}
+    def _nodes(self, table: SignatureTable) -> list[_Node]:
+        nodes: list[_Node] = []
+        made, groups, dialect = self._made, self.groups, self.program.dialect
+        for op in self.program.ops:
+            edges = []
+            for port, tensor in zip(op.input_indices, op.inputs):
+                if tensor not in made:
+                    made[tensor], self.sources[len(nodes)] = (len(nodes), 0), tensor
+                    nodes.append((None, SOURCE, table.of_source(tensor), (), (tensor,)))
+                producer, output = made[tensor]
+                edges.append((port, producer, output))
+            node, family = len(nodes), op.traits.family
+            attributes, shared = table.attributes(
+                dialect, op.attributes if op.written is None else op.written
             )
-            signature = self._table.of_op(op, attributes, (0,), (output,))
-            self._join(Relation.COPY, len(self.ops), (port, str(op.attributes.get(sources))), op)
-            self._add(op, TRANSPORT, signature, ((0, *self._made[read]),), (output,))
+            is_merged = len(edges) > 1 and (op.traits.route or family == "collective")
+            if is_merged and op.input_indices == op.output_indices:
+                nodes += self._lanes(table, op, attributes, node)
+            else:
+                edges.sort()
+                role = _ROLES.get(family, COMPUTE) if edges and len(op.outputs) == 1 else COMPUTE
+                signature = table.of_op(op, attributes, op.output_indices, op.outputs)
+                nodes.append((op, role, signature, tuple(edges), op.outputs))
+                for index, tensor in zip(op.output_indices, op.outputs):
+                    made[tensor] = node, index
+            for resource, use, group in shared:
+                groups[resource].append((node, use, group))
+            if op.calls:
+                groups[Relation.CALL].append((node, len(op.calls), op.calls[-1]))
+            if op.region:
+                groups[Relation.REGION].append((node, op.region.kind, op.region))
+                groups[Relation.OWNER].append((node, "member", op.region.owner))
+            if family == "control":
+                groups[Relation.OWNER].append((node, "owner", op))
+        return nodes
 
-    def _add(
-        self,
-        op: Op | None,
-        role: int,
-        signature: Signature,
-        edges: tuple[Edge, ...],
-        outputs: tuple[Tensor, ...],
-    ) -> None:
-        node = len(self.ops)
-        for index, tensor in zip(signature.output_indices, outputs):
-            self._made[tensor] = (node, index)
-        self.ops.append(op)
-        self.roles.append(role)
-        self.signatures.append(signature)
-        self.inputs.append(edges)
-        self.outputs.append(outputs)
-
-    def _join(
-        self, relation: Relation | Resource, node: int, part: Hashable, group: Hashable
-    ) -> None:
-        self.groups.setdefault(relation, []).append((node, part, group))
+    def _lanes(self, table: SignatureTable, op: Op, attributes: int, first: int) -> list[_Node]:
+        """One node for each tensor of a copy or a collective."""
+        nodes: list[_Node] = []
+        lanes = zip(op.input_indices, copy_sources(op), op.inputs, op.outputs)
+        for node, (port, sender, read, result) in enumerate(lanes, first):
+            role, part = COMPUTE, None
+            if op.traits.route:
+                senders = op.traits.route[0]
+                own = {**op.attributes, senders: (sender,)}
+                attributes = table.attributes(self.program.dialect, own)[0]
+                role, part = TRANSPORT, (port, str(op.attributes.get(senders)))
+            signature = table.of_op(op, attributes, (0,), (result,))
+            nodes.append((op, role, signature, ((0, *self._made[read]),), (result,)))
+            self._made[result] = node, 0
+            self.groups[Relation.COPY].append((node, part, op))
+        return nodes
 
 
 class Pairing:

@@ -19,22 +19,29 @@ _Words = Callable[[Tensor, Tensor, str], str]
 def describe_layouts(pairing: Pairing, drafts: Sequence[Draft]) -> list[Draft]:
     if any(Part.LAYOUTS in graph.program.missing for graph in pairing.graphs):
         return []
+    before, after = pairing.graphs
+    pairs = [
+        (new, was, now)
+        for outputs, new in zip(before.outputs, pairing.forward)
+        if new != UNPAIRED
+        for was, now in zip(outputs, after.outputs[new])
+        if (was.strides != now.strides or was.symbols != now.symbols) and was.shape == now.shape
+    ]
     return [
-        *_describe(pairing, drafts, "strides", _strides),
-        *_describe(pairing, drafts, "symbols", _symbols),
+        *_describe(pairing, pairs, drafts, "strides", _strides),
+        *_describe(pairing, pairs, drafts, "symbols", _symbols),
     ]
 
 
 def _describe(
-    pairing: Pairing, drafts: Sequence[Draft], field: str, words: _Words
+    pairing: Pairing,
+    pairs: list[tuple[int, Tensor, Tensor]],
+    drafts: Sequence[Draft],
+    field: str,
+    words: _Words,
 ) -> Iterator[Draft]:
-    before, after = pairing.graphs
-    changed = {
-        new: (was, now)
-        for old, new in pairing.pairs()
-        for was, now in zip(before.outputs[old], after.outputs[new])
-        if _compared(was, field) != _compared(now, field) and was.shape == now.shape
-    }
+    after = pairing.after
+    changed = {n: (a, b) for n, a, b in pairs if _compared(a, field) != _compared(b, field)}
     if all(after.roles[node] == VIEW for node in changed):
         return
     edited = {node: d for d in drafts for site in d.sites for node in site.news}

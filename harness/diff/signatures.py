@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import attrgetter
 from typing import Any, Hashable, Mapping, NamedTuple, Tuple
 
 import msgspec
@@ -24,6 +25,9 @@ class Output(NamedTuple):
     dtype: str | None
     role: str
     saved: bool
+
+
+_output = attrgetter(*Output._fields)
 
 
 class Signature(msgspec.Struct, frozen=True, eq=False):
@@ -96,7 +100,6 @@ class SignatureTable:
     def of_op(
         self, op: Op, attributes: int, indices: tuple[int, ...], outputs: tuple[Tensor, ...]
     ) -> Signature:
-        values = tuple([(t.shape, t.dtype, t.role, t.saved) for t in outputs])
         key = (
             op.type,
             attributes,
@@ -107,17 +110,16 @@ class SignatureTable:
             op.recomputed,
             op.backward,
             indices,
-            values,
+            *map(_output, outputs),
         )
         return self._signatures.get(key) or self._add(key, op.traits)
 
     def of_source(self, tensor: Tensor) -> Signature:
-        value = (tensor.shape, tensor.dtype, tensor.role, tensor.saved)
-        key = ("", _NO_ATTRIBUTES, None, None, None, None, False, None, (0,), (value,))
+        key = ("", _NO_ATTRIBUTES, None, None, None, None, False, None, (0,), _output(tensor))
         return self._signatures.get(key) or self._add(key, _SOURCE)
 
     def _add(self, key: tuple[Any, ...], traits: Traits) -> Signature:
-        op_type, number, ipu, stage, phase, cadence, recomputed, backward, indices, values = key
+        op_type, number, ipu, stage, phase, cadence, recomputed, backward, indices, *values = key
         attributes, significant = self._attributes[number]
         kind = traits.base_type
         likeness = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import Kind
-from harness.diff.graph import SOURCE, Pairing
+from harness.diff.graph import UNPAIRED, Pairing
 from harness.diff.phrases import constant_name, fold_scopes
 from harness.ir.dialect import AttributeRole, Risk
 
@@ -13,16 +13,11 @@ def describe_values(pairing: Pairing, drafts: list[Draft]) -> list[Draft]:
     """One finding for each change of value. An attribute that restates it is listed under it."""
     before, after = pairing.graphs
     folded: dict[tuple[str, str], list[Occurrence]] = {}
-    for old, new in pairing.pairs():
-        if before.roles[old] == SOURCE:
-            was, now = before.outputs[old][0], after.outputs[new][0]
+    for old, was in before.sources.items():
+        if was.value and (new := pairing.forward[old]) != UNPAIRED:
+            now = after.sources[new]
             is_alike = (was.elements, was.dtype) == (now.elements, now.dtype)
-            if (
-                was.value
-                and now.value
-                and is_alike
-                and not was.value.is_close(now.value, now.dtype)
-            ):
+            if now.value and is_alike and not was.value.is_close(now.value, now.dtype):
                 site = Occurrence([old], [new], constant_name(after, new))
                 folded.setdefault((repr(was.value), repr(now.value)), []).append(site)
     found = [_draft(pairing, key, sites) for key, sites in folded.items()]

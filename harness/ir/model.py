@@ -241,5 +241,16 @@ class OpGraph(msgspec.Struct, frozen=True, eq=False, dict=True):
         return tuple({t: None for op in self.ops for t in op.inputs + op.outputs})
 
     @cached_property
+    def _by_family(self) -> dict[str, list[Op]]:
+        found: dict[str, list[Op]] = {}
+        for op in self.ops:
+            found.setdefault(op.acts_as or op.traits.family, []).append(op)
+        return found
+
+    def of_family(self, *families: str) -> list[Op]:
+        """The ops of each family in turn, from an index. For a graph that is linked."""
+        return [op for family in families for op in self._by_family.get(family, ())]
+
+    @cached_property
     def regions(self) -> tuple[Region, ...]:
         return tuple({op.region: None for op in self.ops if op.region})

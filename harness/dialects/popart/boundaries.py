@@ -11,7 +11,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 from itertools import groupby
-from typing import Callable, Hashable, Mapping, NamedTuple, Sequence
+from typing import Callable, Hashable, Iterable, Mapping, NamedTuple, Sequence
 
 from harness.dialects.popart.schema import RawInput, RawOp, RawOutput
 
@@ -32,9 +32,10 @@ class Boundary(NamedTuple):
     guessed: set[str]
 
 
-def local_name(tensor: str, graph: str) -> str:
-    """The name without its graph's prefix."""
-    return tensor[len(graph) + 1 :] if tensor.startswith(graph + "/") else tensor
+def local_names(tensors: Iterable[str], graph: str) -> list[str]:
+    """The names without their graph's prefix."""
+    prefix = graph + "/"
+    return [name[len(prefix) :] if name.startswith(prefix) else name for name in tensors]
 
 
 def free_inputs(body: Sequence[RawOp]) -> dict[str, RawInput]:
@@ -72,8 +73,13 @@ def find_boundary(
 
     # Most sites have other names than the body, and cannot rival the one that it was cut from.
     ceilings = [ceiling(site) for site in sites]
-    floor = by_name(sites[ceilings.index(max(ceilings))])[0] if len(sites) > 2 else 0
-    matches = [by_name(site) for site, most in zip(sites, ceilings) if most >= floor]
+    first = sites[ceilings.index(max(ceilings))]
+    likeliest = by_name(first)
+    matches = [
+        likeliest if site is first else by_name(site)
+        for site, most in zip(sites, ceilings)
+        if most >= likeliest[0]
+    ]
     best, inputs, outputs = max(matches, key=lambda match: match[0])
     guessed = {
         chosen[index]
@@ -112,7 +118,7 @@ def _pipelined_operands(
     on. For one iteration they are an input, then an output. Output n goes with operand n + 2.
     """
     operands = {int(i.index): i for i in loop.inputs}
-    in_body = {local_name(tensor, graph): tensor for tensor in free}
+    in_body = dict(zip(local_names(free, graph), free))
     numbered = [(int(o.index), m) for o in loop.outputs if (m := _LAST_SUFFIX.search(o.name))]
     joined = {}
     for name, outputs in groupby(numbered, key=lambda each: each[1].string[: each[1].start()]):
@@ -154,7 +160,7 @@ class _Names:
     """A body's tensors, found by their exact name or by their name without generated suffixes."""
 
     def __init__(self, graph: str, tensors: Sequence[str]) -> None:
-        self.exact = {local_name(tensor, graph): tensor for tensor in tensors}
+        self.exact = dict(zip(local_names(tensors, graph), tensors))
 
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:
@@ -174,14 +180,14 @@ class _Names:
         joined: dict[int, str] = {}
         taken: set[str] = set()
         score = 0
+        left = list(zip(operands, local_names([each.name for each in operands], graph)))
         for weight in (3, 2, 1):
             claims: dict[str, list[int]] = {}
-            for operand in operands:
-                if int(operand.index) in joined:
-                    continue
+            left = [(operand, name) for operand, name in left if int(operand.index) not in joined]
+            for operand, name in left:
                 found = [
                     tensor
-                    for tensor in self._lookup(local_name(operand.name, graph), weight)
+                    for tensor in self._lookup(name, weight)
                     if tensor not in taken
                     and _fits(site_forms.get(operand.name), body_forms.get(tensor))
                 ]
@@ -196,7 +202,8 @@ class _Names:
 
     def ceiling(self, operands: Sequence[RawInput | RawOutput], graph: str) -> int:
         """The most that `match` could score."""
-        return sum([2 + (local_name(operand.name, graph) in self.exact) for operand in operands])
+        names = local_names([operand.name for operand in operands], graph)
+        return 2 * len(names) + sum(map(self.exact.__contains__, names))
 
     def _lookup(self, name: str, exactness: int) -> Sequence[str]:
         if exactness == 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from harness.dialects.popart.boundaries import CallSite, free_inputs, local_name
+from harness.dialects.popart.boundaries import CallSite, free_inputs, local_names
 from harness.dialects.popart.schema import Graphs, RawOp
 from harness.errors import HarnessError
 from harness.ir import limits
@@ -75,10 +75,10 @@ class CallGraph:
         """`If` does not name its branches: they are uncalled graphs that read its operands."""
         if not conditionals:
             return
-        operands = [{local_name(i.name, s.graph) for i in s.op.inputs} for s in conditionals]
+        operands = [{*local_names([i.name for i in op.inputs], at)} for at, op in conditionals]
         fits = {}
         for name in self._uncalled():
-            reads = {local_name(read, name) for read in free_inputs(self.graphs[name])}
+            reads = set(local_names(free_inputs(self.graphs[name]), name))
             fits[name] = [(reads <= given, len(reads & given)) for given in operands]
         fits.pop(self.root, None)
         for name in sorted(fits, key=lambda name: max(fits[name]), reverse=True):
@@ -115,8 +115,7 @@ class CallGraph:
         limits.check_limit(len(path), limits.MAX_NESTING, "levels of nested calls")
         if graph not in sizes:
             ops = self.graphs[graph]
-            names = [len(i.name) for op in ops for i in op.inputs]
-            names += [len(o.name) for op in ops for o in op.outputs]
+            names = [len(tensor.name) for op in ops for tensor in op.inputs + op.outputs]
             own = _Size(len(ops), len(names), sum(names) + sum([len(op.name) for op in ops]), -1)
             called = [
                 self._inlined_size(name, sizes, (*path, graph)) for name in self.callees[graph]

@@ -84,8 +84,9 @@ class Popart(Dialect):
     def trained(self, graph: OpGraph) -> Sequence[Tensor]:
         """Accumulators and optimiser state are updated too, and are no weights."""
         found: dict[Tensor, None] = {}
+        updates = [op for op in graph.ops if op.traits.updates]
         waiting = [
-            t for op in graph.ops if op.traits.updates == Updates.WEIGHT for t in op.inputs[:1]
+            t for op in updates if op.traits.updates == Updates.WEIGHT for t in op.inputs[:1]
         ]
         while waiting:
             tensor = waiting.pop()

@@ -13,25 +13,27 @@ _VALUES = {
     "defaultBeta2": ("const beta2", ("adamBeta2___",)),
     "defaultEps": ("const eps", ("adamEps___",)),
 }
+_VARIABLES = tuple(start for _, starts in _VALUES.values() for start in starts)
 
 
 def evident_settings(graph: OpGraph) -> dict[str, object]:
-    updates = [op for op in graph.ops if op.family == "optimizer"]
+    updates = graph.of_family("optimizer")
     if not updates:
         return {}
     found: dict[str, object] = {}
     attributes = {name for op in updates for name in op.attributes}
-    operands = {tensor.name for op in updates for tensor in op.inputs}
+    names = {tensor.name for op in updates for tensor in op.inputs}
+    operands = [name for name in names if name.startswith(_VARIABLES)]
     for name, (attribute, tensors) in _VALUES.items():
         is_constant = any(each.endswith(attribute) for each in attributes)
         if is_constant != any(each.startswith(tensors) for each in operands):
             found[f"{name}.isConst"] = is_constant
-    collectives = [op for op in graph.ops if op.family == "collective"]
+    collectives = graph.of_family("collective")
     groupings = {op.attributes.get("__collectiveReplicaGrouping") for op in collectives}
     replicas = {each[0] if isinstance(each, tuple) and each else None for each in groupings} or {1}
     if len(replicas) == 1 and None not in replicas:
         found["replicatedGraphCount"] = replicas.pop()
-    exchanges = [op for op in graph.ops if op.family == "exchange"]
+    exchanges = graph.of_family("exchange")
     remote = {tensor.name for op in exchanges if remote_transfers(op) for tensor in op.inputs}
     is_remote = any(name.startswith("RemoteArg___Accl") for name in remote)
     storage = "OffChip" if is_remote else "OnChip"

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from types import MappingProxyType
-from typing import Any, Hashable, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Hashable, Iterable, Iterator, NamedTuple, Tuple
 
 from msgspec.structs import force_setattr
 
-from harness.dialects.popart.boundaries import Boundary, find_boundary, forms_in, local_name
+from harness.dialects.popart.boundaries import Boundary, find_boundary, forms_in, local_names
 from harness.dialects.popart.call_graph import CALLERS, CallGraph
 from harness.dialects.popart.schema import Graphs, RawInput, RawOp, RawOutput
 from harness.dialects.popart.scopes import Translation, written_scope
@@ -38,15 +39,15 @@ _OVERRIDDEN = frozenset(
 _NOT_OF_THE_CALL = frozenset({"callee", "scope", "aliases", "modifies"})
 ACCUMULATION_LOOP, STEP_LOOP = "accumulationGraph", "stepGraph"
 
-_Numbers = Tuple[int, ...]
-#: What is the same in every run of an op: its attributes' text, shapes, operand numbers and scope.
-_Step = Tuple[RawOp, bytes, List[_Numbers], _Numbers, _Numbers, str]
+#: What is the same in every run of an op: its attributes' text, operand numbers and scope.
+_Step = Tuple[RawOp, bytes, Tuple[int, ...], Tuple[int, ...], str]
+_index = attrgetter("index")
 
 
 def inline(graphs: Graphs) -> OpGraph:
     inliner = _Inliner(graphs)
     root = inliner.call_graph.root
-    inliner.expand(_Frame(root))
+    inliner.expand(_Frame(root, inliner.fresh_tensors(root, {}, "")))
     root_first = MappingProxyType({root: graphs[root], **graphs})
     return OpGraph(tuple(inliner.ops), root_first, missing={Part.SETTINGS: "", Part.VALUES: ""})
 
@@ -66,22 +67,14 @@ class _Frame:
     """One run of one graph."""
 
     graph: str
-    tensors: dict[str, Tensor] = field(default_factory=dict)
+    #: By their names as written.
+    tensors: dict[str, Tensor]
     calls: tuple[str, ...] = ()
     #: What each of those calls says of itself.
     hidden: tuple[RawAttributes, ...] = ()
     site: _Inherited | None = None
     region: Region | None = None
     translation: Translation | None = None
-    #: Tells apart the tensors of different calls to one graph.
-    suffix: str = ""
-
-    def tensor(self, name: str) -> Tensor:
-        tensor = self.tensors.get(name)
-        if tensor is None:
-            shown = local_name(name, self.graph) + self.suffix if self.suffix else name
-            tensor = self.tensors[name] = Tensor(shown)
-        return tensor
 
 
 class _Inliner:
@@ -94,6 +87,7 @@ class _Inliner:
         # Calls that say the same of their bodies share the results, and so do their ops.
         self.inherited: dict[Hashable, dict[bytes, tuple[Annotations, Hidden]]] = {}
         self.steps: dict[str, list[_Step]] = {}
+        self.names: dict[str, dict[str, str]] = {}
         self.boundaries: dict[str, Boundary] = {}
         self.forms = lru_cache(maxsize=None)(lambda graph: forms_in(graphs[graph]))
 
@@ -102,8 +96,9 @@ class _Inliner:
         in_stage = _STAGE_GRAPH.match(frame.graph)
         repeated_work = self._repeated_work(frame.graph)
         inherited = self.inherited.setdefault((frame.site, frame.hidden), {})
-        tensors = frame.tensors
-        for written, key, shapes, input_indices, output_indices, scope in self._steps(frame):
+        tensors, ops = frame.tensors, self.ops
+        for step in self._steps(frame.graph):
+            written, key, input_indices, output_indices, scope = step
             if key not in inherited:
                 own, overridden = self._annotations(written, key)
                 inherited[key] = _inherit(own, frame.site), (overridden, frame.hidden)
@@ -112,8 +107,8 @@ class _Inliner:
                 ramp = _work(written) in repeated_work
                 notes = notes._replace(cadence=Cadence.RAMP if ramp else Cadence.UPDATE)
             inputs: list[Tensor] = []
-            for operand, shape in zip(written.inputs, shapes):
-                tensor = tensors.get(operand.name) or frame.tensor(operand.name)
+            for operand in written.inputs:
+                tensor, shape = tensors[operand.name], shape_of(operand.shape)
                 if tensor.shape is None:
                     force_setattr(tensor, "shape", shape)
                     force_setattr(tensor, "dtype", operand.type)
@@ -122,15 +117,15 @@ class _Inliner:
                     form = {f"input {len(inputs)} read as": operand.type + operand.shape}
                     notes, hidden = _with(notes, form), (hidden[0].union(form.items()), hidden[1])
                 inputs.append(tensor)
-            first = len(self.ops)
+            first = len(ops)
             if written.type == "Call":
-                self.expand(self._call(frame, written, notes, hidden[0]))
+                self.expand(self._call(frame, step, notes, hidden[0]))
             else:
                 op = Op(
                     written.type,
                     written.name,
                     tuple(inputs),
-                    tuple([frame.tensor(o.name) for o in written.outputs]),
+                    tuple([tensors[o.name] for o in written.outputs]),
                     input_indices,
                     output_indices,
                     *notes,
@@ -139,30 +134,41 @@ class _Inliner:
                     frame.region,
                     hidden,
                 )
-                self.ops.append(op)
+                ops.append(op)
                 if written.type in CALLERS:
-                    self._regions(frame, written, op, notes)
+                    self._regions(frame, step, op, notes)
             if in_stage:
                 copies = [o.name for o in written.outputs if _RECOMPUTED_TENSOR.search(o.name)]
-                _mark_recomputed(self.ops[first:], set(map(frame.tensor, copies)))
+                _mark_recomputed(ops[first:], {tensors[name] for name in copies})
 
-    def _steps(self, frame: _Frame) -> list[_Step]:
-        if frame.graph not in self.steps:
-            prefix_length = len(frame.graph) + 1 if frame.suffix else 0
+    def fresh_tensors(self, graph: str, joined: dict[str, Tensor], mark: str) -> dict[str, Tensor]:
+        """For one run of the graph. `mark` tells its own tensors from those of other runs."""
+        if graph not in self.names:
+            names = list(
+                {t.name: None for op in self.graphs[graph] for t in op.inputs + op.outputs}
+            )
+            self.names[graph] = dict(zip(names, local_names(names, graph) if mark else names))
+        return {
+            name: joined.get(name) or Tensor(local + mark)
+            for name, local in self.names[graph].items()
+        }
+
+    def _steps(self, graph: str) -> list[_Step]:
+        if graph not in self.steps:
+            prefix_length = 0 if graph == self.call_graph.root else len(graph) + 1
             # An op's scope attribute only names its graph. Without it, graphs share annotations.
-            scope = f'"scope":"{frame.graph}"'.encode()
-            self.steps[frame.graph] = [
+            scope = f'"scope":"{graph}"'.encode()
+            self.steps[graph] = [
                 (
                     op,
                     bytes(op.attributes_json).replace(scope, b'"scope":""'),
-                    [shape_of(i.shape) for i in op.inputs],
-                    indices_of(tuple([i.index for i in op.inputs])),
-                    indices_of(tuple([o.index for o in op.outputs])),
+                    indices_of(tuple(map(_index, op.inputs))),
+                    indices_of(tuple(map(_index, op.outputs))),
                     written_scope(op, prefix_length),
                 )
-                for op in self.graphs[frame.graph]
+                for op in self.graphs[graph]
             ]
-        return self.steps[frame.graph]
+        return self.steps[graph]
 
     def _annotations(self, written: RawOp, key: bytes) -> tuple[Annotations, RawAttributes]:
         if key not in self.annotations:
@@ -182,35 +188,35 @@ class _Inliner:
         return None
 
     def _call(
-        self, frame: _Frame, written: RawOp, notes: Annotations, hidden: RawAttributes
+        self, frame: _Frame, step: _Step, notes: Annotations, hidden: RawAttributes
     ) -> _Frame:
+        written, _, input_indices, output_indices, _ = step
         callee = notes.attributes["callee"]
         site = _site(notes, notes.attributes.get("recomputetype"))
         if stage := _STAGE_GRAPH.match(callee):
             # This call's own recompute type is only that of the stage's first op.
             site = site._replace(stage=int(stage[1]), recomputed=False, recomputetype="Checkpoint")
-        body = self._enter(frame, written, callee, site)
-        boundary = self.boundaries[callee]
-        body.calls += (callee,)
-        body.hidden += (hidden.union(_unjoined(written, boundary)),)
-        for output in written.outputs:
-            name = boundary.outputs.get(int(output.index))
-            if name in body.tensors:
-                frame.tensors[output.name] = body.tensors[name]
-            elif name is not None:
-                body.tensors[name] = frame.tensor(output.name)
+        boundary, joined = self._operands(frame, step, callee)
+        for index, output in zip(output_indices, written.outputs):
+            name = boundary.outputs.get(index)
+            if name is not None:
+                frame.tensors[output.name] = joined.setdefault(name, frame.tensors[output.name])
             if name is None or name in boundary.guessed:
-                force_setattr(frame.tensor(output.name), "guessed", True)
+                force_setattr(frame.tensors[output.name], "guessed", True)
+        body = self._enter(frame, callee, joined, site)
+        body.calls += (callee,)
+        body.hidden += (hidden.union(_unjoined(step, boundary)),)
+        names = self.names[callee], self.names[frame.graph]
         body.translation = Translation(
-            _joined_names(boundary.outputs, callee, written.outputs, frame.graph),
-            _joined_names(boundary.inputs, callee, written.inputs, frame.graph),
+            _joined_names(boundary.outputs, zip(output_indices, written.outputs), *names),
+            _joined_names(boundary.inputs, zip(input_indices, written.inputs), *names),
             frame.translation,
         )
         return body
 
-    def _regions(self, frame: _Frame, written: RawOp, op: Op, notes: Annotations) -> None:
-        if written.type == "If":
-            branches = self.call_graph.branches(written)
+    def _regions(self, frame: _Frame, step: _Step, op: Op, notes: Annotations) -> None:
+        if op.type == "If":
+            branches = self.call_graph.branches(step[0])
             regions = [Region(RegionKind.BRANCH, b.graph, op, guessed=b.guessed) for b in branches]
         else:
             trips = op.attributes.get("tripCountValue")
@@ -219,42 +225,47 @@ class _Inliner:
             is_step_loop = callee in (ACCUMULATION_LOOP, STEP_LOOP)
             regions = [Region(RegionKind.LOOP, callee, op, trips, is_step_loop=is_step_loop)]
         for region in regions:
-            body = self._enter(frame, written, region.graph, _site(notes, None))
+            _, joined = self._operands(frame, step, region.graph)
+            body = self._enter(frame, region.graph, joined, _site(notes, None))
             body.region = region
             self.expand(body)
 
-    def _enter(self, frame: _Frame, written: RawOp, callee: str, site: _Inherited) -> _Frame:
+    def _operands(
+        self, frame: _Frame, step: _Step, callee: str
+    ) -> tuple[Boundary, dict[str, Tensor]]:
+        """The body's boundary, and the op's operands by their names in the body."""
         if callee not in self.boundaries:
             sites = self.call_graph.sites[callee]
             self.boundaries[callee] = find_boundary(callee, self.graphs[callee], sites, self.forms)
         boundary = self.boundaries[callee]
+        written, _, indices, _, _ = step
+        joined = {
+            boundary.inputs[index]: frame.tensors[operand.name]
+            for index, operand in zip(indices, written.inputs)
+            if index in boundary.inputs
+        }
+        for name in boundary.guessed.intersection(joined):
+            force_setattr(joined[name], "guessed", True)
+        return boundary, joined
+
+    def _enter(
+        self, frame: _Frame, callee: str, joined: dict[str, Tensor], site: _Inherited
+    ) -> _Frame:
         self.frames += 1
-        body = _Frame(
-            callee,
-            {},
-            frame.calls,
-            frame.hidden,
-            site,
-            frame.region,
-            frame.translation,
-            f"#{self.frames}",
+        tensors = self.fresh_tensors(callee, joined, f"#{self.frames}")
+        return _Frame(
+            callee, tensors, frame.calls, frame.hidden, site, frame.region, frame.translation
         )
-        for operand in written.inputs:
-            name = boundary.inputs.get(int(operand.index))
-            if name is not None:
-                body.tensors[name] = frame.tensor(operand.name)
-                if name in boundary.guessed:
-                    force_setattr(body.tensors[name], "guessed", True)
-        return body
 
 
 def _joined_names(
-    joins: dict[int, str], callee: str, operands: Sequence[RawInput | RawOutput], caller: str
+    joins: dict[int, str],
+    operands: Iterable[tuple[int, RawInput | RawOutput]],
+    in_body: dict[str, str],
+    at_call: dict[str, str],
 ) -> Iterator[tuple[str, str]]:
-    """Each joined operand's name in the body, and at the call."""
-    for operand in operands:
-        if (name := joins.get(int(operand.index))) is not None:
-            yield local_name(name, callee), local_name(operand.name, caller)
+    """Each joined operand's local name in the body, and at the call."""
+    return ((in_body[joins[n]], at_call[operand.name]) for n, operand in operands if n in joins)
 
 
 def _mark_recomputed(ops: list[Op], recomputed: set[Tensor]) -> None:
@@ -273,9 +284,10 @@ def _site(notes: Annotations, recomputetype: Any) -> _Inherited:
     return _Inherited(notes.stage, notes.phase, notes.recomputed, notes.cadence, recomputetype)
 
 
-def _unjoined(call: RawOp, boundary: Boundary) -> Iterator[tuple[str, str]]:
+def _unjoined(step: _Step, boundary: Boundary) -> Iterator[tuple[str, str]]:
     """The operands that are no tensor of the body, and so leave no edge."""
-    inputs = [i.type + i.shape for i in call.inputs if int(i.index) not in boundary.inputs]
+    call, _, indices, _, _ = step
+    inputs = [i.type + i.shape for n, i in zip(indices, call.inputs) if n not in boundary.inputs]
     if inputs:
         yield "unused inputs", " ".join(sorted(inputs))
     yield "outputs", str(len(call.outputs))

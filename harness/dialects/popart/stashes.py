@@ -6,7 +6,7 @@ from harness.ir.model import Cadence, Op, OpGraph, Stash, Tensor
 
 
 def stashes(graph: OpGraph) -> list[Stash]:
-    implicit = [_implicit(op) for op in graph.ops if op.family == "stash" and op.inputs]
+    implicit = [_implicit(op) for op in graph.of_family("stash") if op.inputs]
     return implicit + _explicit(graph)
 
 
@@ -21,13 +21,13 @@ def _implicit(op: Op) -> Stash:
 def _explicit(graph: OpGraph) -> list[Stash]:
     """A stage writes slices, at a counter that wraps, into a buffer that it is handed."""
     writes: dict[Tensor, list[Op]] = {}
-    for op in graph.ops:
+    for op in graph.of_family("slice"):
         if op.base_type == "DynamicUpdate" and op.stage is not None and len(op.inputs) == 3:
             buffer, counter, _ = op.inputs
             if any(reader.base_type == "IncrementMod" for reader in counter.consumers):
                 writes.setdefault(_allocation(buffer), []).append(op)
     slices: dict[Tensor, list[Op]] = {buffer: [] for buffer in writes}
-    for op in graph.ops if writes else ():
+    for op in graph.of_family("slice"):
         if op.base_type == "DynamicSlice" and op.inputs:
             slices.get(_allocation(op.inputs[0]), []).append(op)
     stashes = []

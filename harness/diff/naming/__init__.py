@@ -12,15 +12,21 @@ from harness.diff.drafts import Draft, roots
 from harness.diff.findings import Severity
 from harness.diff.graph import Pairing
 from harness.diff.naming import checkpoints, formulas, modules, precision, weights
-from harness.diff.naming.adoption import adopt, follow_gradients
+from harness.diff.naming.adoption import Cause, adopt, follow_gradients
 from harness.diff.naming.sides import Side
 
 
 def name_causes(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
     """The causes. Those of `others` that follow from one have it as their `cause`."""
-    before, after = Side.both(pairing)
-    if before.dialect is not after.dialect:
+    if pairing.before.program.dialect is not pairing.after.program.dialect:
         return []
+    with Side.both(pairing) as (before, after):
+        causes = adopt(before, after, _propose(before, after, others), others)
+        follow_gradients(before, after, others)
+    return causes
+
+
+def _propose(before: Side, after: Side, others: Sequence[Draft]) -> list[Cause]:
     found = [*weights.training(before, after)]
     if any(draft.severity == Severity.MAJOR for draft in roots(others)):
         # Where two account for the same ops, the earlier has them.
@@ -36,6 +42,4 @@ def name_causes(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
             modules.calls,
         ):
             found += propose(before, after)
-    causes = adopt(before, after, found, others)
-    follow_gradients(before, after, others)
-    return causes
+    return found

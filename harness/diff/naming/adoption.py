@@ -150,7 +150,7 @@ def _is_of_keeping(draft: Draft) -> bool:
 def _edited(before: Side, after: Side, site: Occurrence) -> list[tuple[Side, Item]]:
     """The ops that came or went or, if none did, those that changed. Views count least."""
     found = [
-        (s, s.item(n)) for s, nodes in ((before, site.olds), (after, site.news)) for n in nodes
+        (s, s.items[n]) for s, nodes in ((before, site.olds), (after, site.news)) for n in nodes
     ]
     work = [(side, item) for side, item in found if not _is_view(item)]
     return [(side, item) for side, item in work if item not in side.partner] or work or found
@@ -159,10 +159,10 @@ def _edited(before: Side, after: Side, site: Occurrence) -> list[tuple[Side, Ite
 def _read(before: Side, after: Side, draft: Draft, owned: Collection[Item]) -> Iterator[Item]:
     """The weights that come or go with a rewrite, and what the ops after it read in exchange."""
     for side, nodes in zip((before, after), draft.priced):
-        for item in map(side.item, nodes):
+        for item in (side.items[node] for node in nodes):
             if isinstance(item, Tensor) and item.role == "weight" and not side.twin(item):
                 yield item
-    for item in (after.item(node) for site in draft.sites for node in site.news):
+    for item in (after.items[node] for site in draft.sites for node in site.news):
         if isinstance(item, Op) and item not in owned and after.is_forward(item):
             yield from () if _is_view(item) else after.rewired(item)
 

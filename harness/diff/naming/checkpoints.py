@@ -34,7 +34,7 @@ def recomputation(before: Side, after: Side) -> Iterator[Cause]:
 
 
 def _repeating(side: Side) -> set[str]:
-    return {op.scope for op in side.program.ops if op.recomputed and op.family in _PRODUCTS}
+    return {op.scope for op in side.program.of_family(*_PRODUCTS) if op.recomputed}
 
 
 def _layers(side: Side, scopes: set[str]) -> list[str]:
@@ -44,7 +44,7 @@ def _layers(side: Side, scopes: set[str]) -> list[str]:
     """
     if not any(scopes):
         return []
-    large = {op.scope for op in side.program.ops if op.family in _PRODUCTS}
+    large = {op.scope for op in side.program.of_family(*_PRODUCTS)}
     totals, chosen = (Counter(m for s in group for m in enclosing(s)) for group in (large, scopes))
     layers: dict[str, None] = {}
     for scope in sorted(scopes):

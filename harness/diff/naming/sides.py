@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Collection, Iterable, Iterator, Union
+from typing import Collection, Iterable, Iterator, Sequence, Union
 
-from harness.diff.graph import UNPAIRED, Graph, Pairing
+from harness.diff.graph import TRANSPORTS, UNPAIRED, Graph, Pairing
 from harness.ir import Op, Tensor
 from harness.ir.flow import earlier_forms, later_forms, users
 from harness.ir.formulas import THROUGH, makers, origin, readers
@@ -24,19 +25,28 @@ class Side:
         self.program, self.dialect = graph.program, graph.program.dialect
 
     @staticmethod
-    def both(pairing: Pairing) -> tuple[Side, Side]:
+    @contextmanager
+    def both(pairing: Pairing) -> Iterator[tuple[Side, Side]]:
         before = Side(pairing.before, pairing.forward, is_after=False)
         after = Side(pairing.after, pairing.backward, is_after=True)
         before.other, after.other = after, before
-        return before, after
+        yield before, after
+        # This cycle would keep all of the diff's working state until the next collection.
+        del before.other, after.other
 
-    def item(self, node: int) -> Item:
-        return self.graph.ops[node] or self.graph.outputs[node][0]
+    @cached_property
+    def items(self) -> list[Item]:
+        """By node."""
+        return [op or outputs[0] for op, outputs in zip(self.graph.ops, self.graph.outputs)]
 
     @cached_property
     def partner(self) -> dict[Item, Item]:
-        pairs = enumerate(self.partners)
-        return {self.item(own): self.other.item(its) for own, its in pairs if its != UNPAIRED}
+        others = self.other.items
+        return {own: others[its] for own, its in zip(self.items, self.partners) if its != UNPAIRED}
+
+    @cached_property
+    def trained(self) -> Sequence[Tensor] | None:
+        return self.dialect.trained(self.program)
 
     def partner_op(self, op: Op) -> Op | None:
         partner = self.partner.get(op)
@@ -45,14 +55,13 @@ class Side:
     @cached_property
     def unpaired(self) -> list[Op]:
         """Without views."""
-        ops = (self.graph.ops[n] for n, partner in enumerate(self.partners) if partner == UNPAIRED)
+        ops = [op for op, partner in zip(self.graph.ops, self.partners) if partner == UNPAIRED]
         return [op for op in dict.fromkeys(ops) if op and op.traits.family != "view"]
 
     @cached_property
     def sources(self) -> dict[str, Tensor]:
         """The tensors that no op produces, by name."""
-        nodes = zip(self.graph.ops, self.graph.outputs)
-        return {outputs[0].name: outputs[0] for op, outputs in nodes if op is None}
+        return {tensor.name: tensor for tensor in self.graph.sources.values()}
 
     @cached_property
     def scopes(self) -> dict[str, list[Op]]:
@@ -80,8 +89,8 @@ class Side:
         """The same weight in the other program: by its name or, if renamed, by its place."""
         if source.name in self.other.sources:
             return self.other.sources[source.name]
-        partner = self.partner.get(source)
-        return partner if isinstance(partner, Tensor) and partner.name not in self.sources else None
+        partner = self.other.graph.sources.get(self.partners[self.graph.node_of(source)])
+        return partner if partner and partner.name not in self.sources else None
 
     def forward_readers(self, source: Tensor) -> list[Op]:
         return list(filter(self.is_forward, users(source, THROUGH)))
@@ -191,9 +200,10 @@ def enclosing(scope: str) -> list[str]:
 
 
 def edited_modules(before: Side, after: Side) -> list[tuple[str, str]]:
-    """Those with forward ops that came or went, each by its scope before and after."""
+    """Those with forward work that came or went, each by its scope before and after."""
     olds, news = (
-        {op.scope: None for op in s.unpaired if s.is_forward(op)} for s in (before, after)
+        {op.scope: None for op in s.unpaired if op.family not in TRANSPORTS and s.is_forward(op)}
+        for s in (before, after)
     )
     pairs = {scope: before.counterpart(scope) for scope in olds}
     known = set(pairs.values())

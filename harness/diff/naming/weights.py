@@ -18,9 +18,8 @@ from harness.text import plural
 
 
 def training(before: Side, after: Side) -> Iterator[Cause]:
-    trained = {side: side.dialect.trained(side.program) for side in (before, after)}
     for side, when in ((before, "no longer"), (after, "now")):
-        own, others, gradients = trained[side], trained[side.other], Gradients(side)
+        own, others, gradients = side.trained, side.other.trained, Gradients(side)
         if own is None or others is None:
             weights = gradients.lost()
         else:
@@ -39,7 +38,7 @@ def training(before: Side, after: Side) -> Iterator[Cause]:
             twin = side.twin(weight)
             others_readers = twin.consumers if twin else ()
             items.update(op for op in others_readers if op.family in ("view", "optimizer"))
-        places = _shortest_names(side, weights, own)
+        places = _shortest_names(side, weights)
         words = of_places(f"is {when} trained", f"are {when} trained")(places)
         if len(weights) > len(places):
             words += f" ({plural(len(weights), 'weight')})"
@@ -71,7 +70,7 @@ def tying(before: Side, after: Side) -> Iterator[Cause]:
 def biases(before: Side, after: Side) -> Iterator[Cause]:
     for side, state in ((before, "gone"), (after, "new")):
         gradients = Gradients(side)
-        for weight in _weights(side, side.dialect.trained(side.program)):
+        for weight in _weights(side):
             if len(weight.shape or ()) != 1 or side.twin(weight):
                 continue
             ops = side.forward_readers(weight)
@@ -91,8 +90,8 @@ def _name(side: Side, weight: Tensor) -> str:
     return side.dialect.plain_name(weight.name).replace("/", ".")
 
 
-def _weights(side: Side, trained: Collection[Tensor] | None) -> Collection[Tensor]:
-    return trained or [tensor for tensor in side.sources.values() if tensor.role == "weight"]
+def _weights(side: Side) -> Collection[Tensor]:
+    return side.trained or [tensor for tensor in side.sources.values() if tensor.role == "weight"]
 
 
 def _untied(side: Side) -> dict[Tensor, Tensor]:
@@ -100,7 +99,8 @@ def _untied(side: Side) -> dict[Tensor, Tensor]:
     aliases = {name: weight for weight in side.other.sources.values() for name in weight.also}
     found = {}
     for own in side.sources.values():
-        if own.name in side.other.sources or side.dialect.has_generated_name(own):
+        is_renamed = own.name not in aliases and side.twin(own)
+        if own.name in side.other.sources or is_renamed or side.dialect.has_generated_name(own):
             continue
         if own.name in aliases:
             found[own] = aliases[own.name]
@@ -122,9 +122,7 @@ def _shared_in_its_place(side: Side, weight: Tensor) -> Iterator[Tensor]:
                 yield shared
 
 
-def _shortest_names(
-    side: Side, weights: Collection[Tensor], trained: Collection[Tensor] | None
-) -> list[str]:
+def _shortest_names(side: Side, weights: Collection[Tensor]) -> list[str]:
     """A module stands for its weights, where it has several and they are all among these."""
 
     def paths(weight: Tensor) -> list[str]:
@@ -132,7 +130,7 @@ def _shortest_names(
 
     totals, chosen = (
         Counter(path for weight in group for path in paths(weight))
-        for group in (_weights(side, trained), weights)
+        for group in (_weights(side), weights)
     )
     whole = {path for path, count in chosen.items() if count == totals[path] > 1}
     return sorted({next((p for p in paths(w) if p in whole), paths(w)[-1]) for w in weights})
