@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generator, Iterator
+from typing import TYPE_CHECKING, Any, Generator, Iterator, Sequence
 
 import pytest
 
@@ -31,6 +31,9 @@ from harness.store import Origin, Run
 from harness.store.runs import stored_id
 from harness.text import printable
 
+if TYPE_CHECKING:
+    from harness.report.signoff import SignOff
+
 
 class Session:
     def __init__(self, config: pytest.Config, run_id: str) -> None:
@@ -43,6 +46,7 @@ class Session:
         self._is_worker = hasattr(config, "workerinput")
         self._collected: list[pytest.Item] = []
         self._error: HarnessError | OSError | None = None
+        self._sign_offs: Sequence[SignOff] = ()
         config.pluginmanager.register(Outcomes(self.state))
         config.pluginmanager.register(Encoding(self.state))
 
@@ -138,7 +142,7 @@ class Session:
         state = self.state
         if self._reports and (state.opened or state.option("out")):
             try:
-                close_run(state.run, state.settings, write_reports)
+                close_run(state.run, state.settings, self._write_reports)
             except (HarnessError, OSError) as error:
                 state.opened = None  # There is no report to sum up.
                 print(f"\nharness: {printable(str(error))}", file=sys.stderr)
@@ -154,8 +158,11 @@ class Session:
             from harness.report.terminal import run_lines
 
             terminalreporter.section("ir-harness")
-            for line in run_lines(self.state.opened):
+            for line in run_lines(self.state.opened, self._sign_offs):
                 terminalreporter.line(line)
+
+    def _write_reports(self, run: Run) -> None:
+        self._sign_offs = write_reports(run)
 
     @property
     def _reports(self) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from harness.report.signoff import SignOff
     from harness.store import Run
 
 __all__ = ["write_reports"]
 
 
-def write_reports(run: Run) -> None:
-    """Write `junit.xml`, `summary.md` and `index.html` into the run's folder.
+def write_reports(run: Run) -> list[SignOff]:
+    """Write `junit.xml`, `summary.md` and `index.html` into the run's folder. Gives its sign-offs.
 
     The run need not have finished. The page, which has most to read, comes last, and the
     summary then gains its sign-offs.
@@ -29,3 +30,4 @@ def write_reports(run: Run) -> None:
     write_text(run.folder / "index.html", page)
     if sign_offs:
         write_text(run.folder / "summary.md", summary(outcome, sign_offs))
+    return sign_offs

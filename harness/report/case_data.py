@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 from msgspec import to_builtins
 
-from harness.diff.findings import EVENTS, Cost, Kind
+from harness.diff.findings import EVENTS, Cost, Finding, Kind, Severity
 from harness.diff.listing import Listing, notes
 from harness.ir import Program
 from harness.ir.dialect import Risk
@@ -113,7 +113,7 @@ class CaseData:
         rerun: str = "",
     ) -> None:
         """`waivers` and `accept` take a finding's id. `rerun` repeats this very comparison."""
-        findings, waivers = diff.findings, waivers or {}
+        findings, waivers = sorted(diff.findings, key=gravity), waivers or {}
         # An event that a setting explains is listed under that setting.
         eventful = EVENTS.intersection(f.kind for f in findings) or {Kind.SETTING_CHANGED}
         self.findings[before, after] = [
@@ -163,6 +163,12 @@ class CaseData:
         return self.packed.add(
             {"tabs": tabs, "first": first, **{name: getattr(self, name) for name in shown}}
         )
+
+
+def gravity(finding: Finding | FindingSummary) -> tuple[bool, int]:
+    """Sorts by risk, with the minor findings that cannot change results last."""
+    is_minor = finding.severity == Severity.MINOR and finding.risk != Risk.RESULTS
+    return is_minor, list(Risk).index(finding.risk)
 
 
 def _new_events(diff: Diff) -> int:

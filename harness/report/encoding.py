@@ -104,18 +104,6 @@ def spell_total(measure: str, value: int) -> str:
     return quantity(value) if "flops" in measure else f"{value:,}"
 
 
-def sign(change: float) -> str:
-    return "\N{MINUS SIGN}" if change < 0 else "+"
-
-
-def percent(share: float) -> str:
-    """A small change keeps two digits, so that it is never rounded to none."""
-    share = abs(share)
-    if 0 < share < 1e-6:
-        return "<0.0001%"
-    return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:.1%}"
-
-
 def _facts(op: Op) -> list[tuple[str, Any]]:
     region = op.region
     sources = dict.fromkeys(copy_sources(op) if op.family == "copy" else ())

@@ -29,7 +29,8 @@ class RunOutcome:
     def __init__(self, run: Run) -> None:
         self.manifest = manifest = run.manifest
         self.results = results = sorted(run.results(), key=lambda r: (r.test, r.target))
-        self.verdict = (Outcome.PASSED, Outcome.FAILED, Outcome.BROKEN)[run.exit_code()]
+        self.exit_code = run.exit_code()
+        self.verdict = (Outcome.PASSED, Outcome.FAILED, Outcome.BROKEN)[self.exit_code]
         self.replayed_targets = replayed = [t.name for t in manifest.targets if t.replayed]
         self.all_replayed = 0 < len(replayed) == len(manifest.targets)
         self._previous = {past.test: past for past in manifest.previous}
@@ -56,6 +57,10 @@ class RunOutcome:
         counts["unfinished"] = len(self.unfinished)
         order = ("failed", "broken", "unfinished", "passed", "passed on replay", "skipped")
         return {name: counts[name] for name in order if counts[name]}
+
+    @property
+    def tally(self) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in self.counts.items()) or "no tests"
 
     @property
     def state(self) -> Outcome | Status:

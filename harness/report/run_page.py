@@ -70,12 +70,17 @@ def run_page(run: Run, outcome: RunOutcome) -> tuple[str, list[SignOff]]:
 
 
 def _start(outcome: RunOutcome, comparisons: list[SignOff]) -> str:
-    """An upgrade opens on its gravest sign-off, unless the run has news that none of them tells."""
+    """An upgrade opens on its gravest sign-off, unless the run has news that none of them tells.
+
+    A run is an upgrade if it tries a target against another version, or compares all its targets.
+    """
     tried = {c.after.name for c in comparisons if not c.before.origin}
+    compared = {side.name for c in comparisons for side in (c.before, c.after)}
+    is_upgrade = tried or (compared and compared >= {t.name for t in outcome.manifest.targets})
     untold = any(result.outcome.bad and result.target not in tried for result in outcome.results)
-    if untold or outcome.errors or outcome.unfinished or not comparisons:
+    if untold or outcome.errors or outcome.unfinished or not is_upgrade:
         return ""
-    gravest = min(comparisons, key=lambda comparison: comparison.verdict.rank)
+    gravest = min(comparisons, key=lambda c: (c.verdict.rank, -c.count))
     return link(compare=gravest.before.name, **{"with": gravest.after.name})
 
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Mapping, NamedTuple, Sequence
+from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from harness.diff import Severity
 from harness.diff.findings import Measure
 from harness.diff.listing import notes
-from harness.ir.dialect import Risk
 from harness.ir.stats import PEAK
-from harness.report.case_data import TOTALS, CaseData, FindingSummary, Source
-from harness.report.encoding import percent, sign, spell_total
+from harness.report.case_data import TOTALS, CaseData, FindingSummary, Source, gravity
+from harness.report.encoding import spell_total
 from harness.report.verdicts import CaseVerdict, Decision, Reason
 from harness.store.records import Aspect, Outcome, Status, TestResult
 from harness.text import plural
 
+ADVICE = "advice on upgrading, which sets no exit code"
+_CAUSES_IN_BRIEF = 4
 _COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", "moved_bytes", PEAK)
 
 
@@ -40,11 +41,15 @@ class Total:
 
     @property
     def change(self) -> str:
+        """In per cent, or as an amount where that would round to nothing."""
         if self.before is None or self.after is None or self.before == self.after:
             return ""
         if not self.before:
             return "new"
-        return sign(self.after - self.before) + percent(self.after / self.before - 1)
+        sign = "\N{MINUS SIGN}" if self.after < self.before else "+"
+        amount = abs(self.after - self.before)
+        share = amount / self.before
+        return sign + (spell_total(self.measure, amount) if share < 0.001 else f"{share:.1%}")
 
 
 @dataclass(frozen=True)
@@ -108,14 +113,28 @@ class SignOff:
         return next(iter(self.groups), Decision.UNCHANGED)
 
     @property
+    def count(self) -> int:
+        """Of the cases that have the gravest verdict."""
+        return len(self.groups.get(self.verdict, ()))
+
+    @property
     def headline(self) -> str:
-        count, cases = len(self.groups.get(self.verdict, ())), plural(len(self.rows), "case")
+        count, cases = self.count, plural(len(self.rows), "case")
         return {
             Decision.HOLD: f"Hold {count:,} of {cases}",
+            Decision.ACCEPT: f"Nothing is held, but {count:,} of {cases} must be accepted",
             Decision.LOOK: f"Nothing is held, but look at {count:,} of {cases}",
             Decision.GO: f"Go: nothing is held in {cases}",
             Decision.UNCHANGED: f"Go: nothing changed in {cases}",
         }[self.verdict]
+
+    @property
+    def holding_causes(self) -> Iterator[tuple[str, str]]:
+        """For the gravest few: how many cases it holds and why, and its summary."""
+        for cause in self.causes[:_CAUSES_IN_BRIEF]:
+            if held := sum(each.rating.verdict == Decision.HOLD for each in cause.occurrences):
+                lead = cause.lead
+                yield f"{plural(held, 'case')}, {lead.rating.brief}", lead.finding.summary
 
     @property
     def columns(self) -> dict[int, str]:
@@ -128,7 +147,9 @@ class SignOff:
 
     @property
     def groups(self) -> dict[Decision, list[Row]]:
-        groups = {verdict: [r for r in self.rows if r.verdict == verdict] for verdict in Decision}
+        """In each, the rows that have something to tell come first."""
+        ordered = sorted(self.rows, key=lambda row: not row.leads)
+        groups = {verdict: [r for r in ordered if r.verdict == verdict] for verdict in Decision}
         return {verdict: rows for verdict, rows in groups.items() if rows}
 
 
@@ -174,11 +195,10 @@ def _has(case: CaseData, before: Source, side: Source, finding: FindingSummary) 
     return any(f.group == finding.group for f in case.findings.get((before.name, side.name), ()))
 
 
-def _gravity(each: Occurrence) -> tuple[int, bool, int, float]:
+def _gravity(each: Occurrence) -> tuple[int, object, float]:
     finding = each.finding
     share = max((cost.share for cost in finding.costs), default=0)
-    is_minor = finding.severity == Severity.MINOR and finding.risk != Risk.RESULTS
-    return each.rating.verdict.rank, is_minor, list(Risk).index(finding.risk), -share
+    return each.rating.verdict.rank, gravity(finding), -share
 
 
 def _row(case: CaseData, before: Source, after: Source, verdict: CaseVerdict) -> Row:
@@ -188,12 +208,9 @@ def _row(case: CaseData, before: Source, after: Source, verdict: CaseVerdict) ->
     unchecked += [a for a in (Aspect.NUMERICS, Aspect.SPEED) if states.get(a) not in checked]
     was, now = (case.sides.get(side.name, {}).get("totals", {}) for side in (before, after))
     overruns = {PEAK if name == Measure.PEAK_BYTES else name for name in verdict.overruns}
-    # What holds a case is not diluted by what would let it go.
-    reasons = [
-        r
-        for r in verdict.reasons
-        if verdict.verdict != Decision.HOLD or r.verdict == verdict.verdict
-    ]
+    # What stops a case is not diluted by what would let it go.
+    mildest = Decision.LOOK if verdict.verdict == Decision.ACCEPT else verdict.verdict
+    reasons = [reason for reason in verdict.reasons if reason.verdict.rank <= mildest.rank]
     return Row(
         case.name,
         verdict.verdict,

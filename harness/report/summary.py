@@ -9,10 +9,9 @@ from typing import Sequence
 from harness.report.causes import Cause, label
 from harness.report.matrix import STATES
 from harness.report.outcome import REPLAYED, RunOutcome
-from harness.report.signoff import SignOff
-from harness.report.verdicts import Decision
+from harness.report.signoff import ADVICE, SignOff
 from harness.store.records import Outcome
-from harness.text import plural, printable
+from harness.text import printable
 
 MAX_ITEMS = 10
 MAX_CASES = 4
@@ -22,18 +21,17 @@ _OUTCOMES = (Outcome.FAILED, Outcome.BROKEN, Outcome.PASSED, Outcome.SKIPPED)
 
 def summary(outcome: RunOutcome, sign_offs: Sequence[SignOff] = ()) -> str:
     manifest = outcome.manifest
-    counts = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())
     since = f" Compared with {_code(manifest.previous_id)}." if manifest.previous_id else ""
     blocks = [
         f"## {STATES[outcome.state][0]} {outcome.headline}",
-        f"Run {_code(manifest.id)}: {counts or 'no tests'}.{since}",
+        f"Run {_code(manifest.id)}: {outcome.tally}.{since}",
     ]
     if outcome.replayed_targets:
         blocks.append(
             f"Results on {', '.join(map(_code, outcome.replayed_targets))} are {REPLAYED}."
         )
     blocks += _list("Errors", [_code(error) for error in outcome.errors])
-    blocks += _list("Sign-off", list(map(_sign_off, sign_offs)))
+    blocks += _list(f"Sign-offs ({ADVICE})", list(map(_sign_off, sign_offs)))
     for _, heading, causes, shown in outcome.sections(MAX_ITEMS):
         blocks += _list(heading, [_cause(cause) for cause in causes], shown)
     blocks += _list("Did not finish", [_code(test) for test in outcome.unfinished])
@@ -65,11 +63,7 @@ def _cause(cause: Cause) -> str:
 
 def _sign_off(signed: SignOff) -> str:
     lines = [f"{_code(signed.before.label)} to {_code(signed.after.label)}: **{signed.headline}**"]
-    for cause in signed.causes[:MAX_CASES]:
-        held = sum(each.rating.verdict == Decision.HOLD for each in cause.occurrences)
-        if held:
-            _, finding, rating, _ = cause.lead
-            lines.append(f"{plural(held, 'case')}, {rating.brief}: {_code(finding.summary)}")
+    lines += [f"{why}: {_code(summary)}" for why, summary in signed.holding_causes]
     return "\n  - ".join(lines)
 
 

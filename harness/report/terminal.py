@@ -7,6 +7,7 @@ from typing import Iterator, Sequence
 
 from harness.report.causes import Cause
 from harness.report.outcome import REPLAYED, RunOutcome
+from harness.report.signoff import ADVICE, SignOff
 from harness.report.timing_text import timing_lines
 from harness.store import Run
 from harness.store.records import CheckKind
@@ -15,7 +16,7 @@ from harness.text import plural, printable
 _CAUSES_SHOWN = 8
 
 
-def run_lines(run: Run) -> list[str]:
+def run_lines(run: Run, sign_offs: Sequence[SignOff] = ()) -> list[str]:
     outcome = RunOutcome(run)
     lines = [
         f"{target.name}: {target.origin.compiler} {target.origin.version}, "
@@ -28,12 +29,20 @@ def run_lines(run: Run) -> list[str]:
     lines += [*_section("Not checked", outcome.skips), *_section("Warnings", warnings)]
     for _, title, causes, shown in outcome.sections(_CAUSES_SHOWN):
         lines += _section(title, causes, shown)
+    lines += _sign_offs(sign_offs)
     lines += [f"Warning: {warning}" for warning in outcome.manifest.warnings]
     lines += [f"Error: {error}" for error in outcome.errors]
-    counts = ", ".join(f"{count} {name}" for name, count in outcome.counts.items())
     report = min(os.path.relpath(run.folder), os.path.abspath(run.folder), key=len)
-    lines += ["", f"{outcome.headline}. {counts}".strip(), f"Report: {report}/index.html"]
+    lines += ["", f"{outcome.headline}. {outcome.tally}", f"Report: {report}/index.html"]
     return list(map(printable, lines))
+
+
+def _sign_offs(sign_offs: Sequence[SignOff]) -> Iterator[str]:
+    if sign_offs:
+        yield f"Sign-offs ({ADVICE}):"
+    for signed in sign_offs:
+        yield f"  {signed.before.name} -> {signed.after.name}: {signed.headline}"
+        yield from (f"      {why}: {summary}" for why, summary in signed.holding_causes)
 
 
 def _section(title: str, causes: Sequence[Cause], shown: int = _CAUSES_SHOWN) -> Iterator[str]:

@@ -47,6 +47,8 @@ class Decision(StrEnum):
     """The most urgent first."""
 
     HOLD = "hold"
+    #: Its baseline check failed, but only for findings that may go.
+    ACCEPT = "accept"
     LOOK = "look"
     GO = "go"
     UNCHANGED = "unchanged"
@@ -170,7 +172,7 @@ class CaseVerdict:
                 kind = _KINDS.get(check.kind, check.kind)
                 yield Reason(Decision.HOLD, f"{kind} failed", check.summary)
             elif is_harmless:
-                yield Reason(Decision.GO, "its baseline check fails until it is accepted")
+                yield Reason(Decision.ACCEPT, "fails until it is accepted")
             else:
                 yield Reason(Decision.HOLD, "baseline check failed")
 

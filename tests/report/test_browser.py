@@ -105,6 +105,19 @@ def test_an_upgrade_opens_on_its_verdict_then_its_causes_then_its_cases(visit, u
     page.wait_for_selector(".comparison.shown")
 
 
+@pytest.mark.parametrize("others, view", [((), ".comparison"), ((TORCH,), "#overview")])
+def test_a_passing_run_says_so_and_opens_on_a_hold_only_if_comparing_is_all_it_does(
+    visit, tmp_path, others, view
+):
+    night = Night(tmp_path, OLD, recorded("3.1"), *others)
+    for target in (OLD, recorded("3.1")):
+        night.replay(target, RESNET)
+    (signed,) = write_reports(night.run)
+    assert signed.headline == "Hold 1 of 1 case"
+    shown = visit(tmp_path / "index.html").inner_text(f"{view}.shown")
+    assert "This run passed, with exit code 0" in shown and "sets no exit code" in shown
+
+
 def test_filters_narrow_the_matrix(visit, troubled):
     page = visit(troubled)
     page.select_option("select.states", "broken")

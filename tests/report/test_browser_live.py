@@ -43,6 +43,7 @@ def test_rerun_beside_another_sdk_finds_what_is_on_screen(visit, tmp_path):
     targets = ["--target", "recorded-2.6", "--target", "recorded-3.1"]
     first = harness(tmp_path, "run", *targets, "--out", "first", "cases/resnet", "-k", "batch")
     assert first.returncode == 0, first.stdout + first.stderr
+    assert "recorded-2.6 -> recorded-3.1: Hold 1 of 1 case" in first.stdout
 
     pair = {"on": "recorded-3.1", "from": "recorded-2.6"}
     page = visit(tmp_path / "first/index.html", link(case="resnet.training-norm=batch", **pair))

@@ -19,10 +19,10 @@ TORCH_BERT = Path(__file__).parents[1] / "ir" / "torch-bert-checkpoint.json.gz"
 
 @pytest.mark.parametrize(
     "before, after, change",
-    [(200, 150, "\N{MINUS SIGN}25.0%"), (10**6, 10**6 + 16, "+0.0016%"), (0, 5, "new"), (5, 5, "")],
+    [(200, 150, "-25.0%"), (10**6, 10**6 + 16, "+16 B"), (10**8, 10**8 - 4, "-4 B"), (0, 5, "new")],
 )
 def test_a_change_is_in_per_cent_and_never_rounds_to_nothing(before, after, change):
-    assert Total("ops", before, after).change == change
+    assert Total("stash_bytes", before, after).change == change.replace("-", "\N{MINUS SIGN}")
 
 
 @pytest.mark.parametrize(

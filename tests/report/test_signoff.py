@@ -114,7 +114,9 @@ def test_a_failed_test_holds_unless_it_only_repeats_harmless_findings():
     diff = sdk_diff(RENAMED)
     same = ir_check(recorded("3.1", "2.6"), diff)
     row = row_of(case_of(diff, same))
-    assert row.verdict == "go" and "fails until it is accepted" in row.why
+    assert (row.verdict, row.why) == ("accept", "fails until it is accepted")
+    row = row_of(case_of(diff, same, Check("health", "warning", "an idle copy")))
+    assert (row.verdict, row.leads) == ("accept", ["an idle copy"])
     assert row_of(case_of(diff, ir_check(recorded("3.1"), diff))).verdict == "hold"
     row = row_of(case_of(diff, same, message="E   assert 6 == 8"))
     assert (row.verdict, row.leads) == ("hold", ["assert 6 == 8"])

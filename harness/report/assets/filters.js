@@ -30,7 +30,7 @@ export function enableFilters(view) {
   menu?.addEventListener('change', apply);
 
   for (const [at, group] of groups.entries()) {
-    setFolded(group, at > 0 && group.rows.length > MAX_UNFOLDED_ROWS);
+    setFolded(group, at > 0 && group.rows.length > MAX_UNFOLDED_ROWS && !$('.lead', group));
     $('button', group).onclick = () => setFolded(group, !group.classList.contains('folded'));
   }
 }
