@@ -11,6 +11,7 @@ from typing import Iterator, Sequence
 import click
 
 from harness.errors import HarnessError
+from harness.report.commands import bisect_steps
 from harness.settings import find_settings
 from harness.store import Run
 from harness.store.files import write_text
@@ -130,6 +131,7 @@ def _described(series: Series) -> Iterator[str]:
         f"{series.metric} of {series.case} on {series.target}: {_number(values[-1])}  "
         f"{_sparkline(values[-SHOWN_POINTS:])}  {plural(len(values), 'run')}"
     )
+    commands = bisect_steps(series)
     edges = [0, *series.steps, len(values)]
     for start, step, stop in zip(edges, edges[1:], edges[2:]):
         old, new = median(values[start:step]), median(values[step:stop])
@@ -142,6 +144,8 @@ def _described(series: Series) -> Iterator[str]:
             f"{started[:10]}, version {versions}"
             f"{', on other hardware' if step in series.moves else ''}"
         )
+        if step in commands:
+            yield f"    {commands[step]}"
 
 
 def _points(series: Series, count: int) -> Iterator[str]:

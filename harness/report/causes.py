@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Callable, Container, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -41,8 +42,9 @@ class Subject:
 class Cause:
     """One finding or one message, with everything that it affects."""
 
-    #: Of the first subject.
+    #: These two are of the first subject.
     remark: Remark
+    result: TestResult
     #: What that was in the previous run, if it was there with other values.
     moved_from: Remark | None
     #: Each subject, and whether it is new since the previous run.
@@ -51,6 +53,8 @@ class Cause:
     ids: dict[Subject, str] = field(default_factory=dict)
     #: Other subjects have other figures.
     varies: bool = False
+    #: For a new failure, the command that finds the commit which brought it.
+    bisect: str = ""
 
     @property
     def words(self) -> str:
@@ -104,15 +108,17 @@ def gather(
             if remark.status == Status.NO_BASELINE and remark.kind in _NO_BASELINE:
                 remark = replace(remark, summary=_NO_BASELINE[remark.kind])
             for case in [remark.case] if remark.case else cases_of(result):
-                seen.append((bool(old), not moved_from, case, result.target, remark, moved_from))
+                order = bool(old), not moved_from, case, result.target
+                seen.append((order, Cause(remark, result, moved_from)))
     causes: dict[object, Cause] = {}
-    for known, _, case, target, remark, moved_from in sorted(seen, key=lambda each: each[:4]):
+    for (known, _, case, target), own in sorted(seen, key=itemgetter(0)):
+        remark = own.remark
         rule = remark.kind == CheckKind.HEALTH and remark.subject
         subject = Subject(case, target, target in replayed)
         key = remark.group or remark.finding or rule or remark.summary, remark.waived
-        cause = causes.setdefault(key, Cause(remark, moved_from))
+        cause = causes.setdefault(key, own)
         if cause.ids.setdefault(subject, remark.finding) != remark.finding:
-            cause = causes.setdefault((remark.finding, remark.waived), Cause(remark, moved_from))
+            cause = causes.setdefault((remark.finding, remark.waived), own)
             cause.ids[subject] = remark.finding
         cause.subjects.setdefault(subject, not known)
         cause.varies |= remark.summary != cause.remark.summary

@@ -8,6 +8,7 @@ from typing import Any, Iterator, NamedTuple, Sequence
 
 from harness.diff import listing
 from harness.report.causes import Cause, gather, machine_faults, notes, skips, warnings
+from harness.report.commands import SHORT_HASH, bisect_test
 from harness.store import Run
 from harness.store.failures import failures, is_fixed
 from harness.store.records import CheckKind, IrDetails, Outcome, Remark, Status, TestResult
@@ -36,6 +37,11 @@ class RunOutcome:
         self._previous = {past.test: past for past in manifest.previous}
         self._checks = [check for result in results for check in result.checks]
         self.failures = gather(failures, results, replayed, self._previous)
+        for cause in self.failures:
+            # Bisecting a test that was failing already would find the older cause.
+            past = self._previous.get(cause.result.test)
+            if past and past.outcome != Outcome.FAILED:
+                cause.bisect = self.bisect(cause.result)
         self.fixed, self.broken, self.warnings, self.skips, self.notes = (
             gather(explain, results, replayed)
             for explain in (self._fixes, machine_faults, warnings, skips, notes)
@@ -113,6 +119,20 @@ class RunOutcome:
                     not_compared={**known.not_compared, **check.details.not_compared},
                 )
         return listing.notes(by_case)
+
+    @property
+    def commit(self) -> str:
+        """What ran, if the project is under git."""
+        manifest = self.manifest
+        return manifest.commit[:SHORT_HASH] + " with edits" * manifest.edited
+
+    def bisect(self, result: TestResult) -> str:
+        """The command that finds where a failed test began to fail, if it passed at some commit."""
+        past = self._previous.get(result.test)
+        tried = any(t.cross_version for t in self.manifest.targets if t.name == result.target)
+        if not past or tried or result.outcome != Outcome.FAILED:
+            return ""
+        return bisect_test(past.passed_at, self.manifest.commit, result.target, result.test)
 
     def sections(self, limit: int) -> list[Section]:
         """Each list that needs attention, most urgent first, with at most `limit` causes shown."""

@@ -17,7 +17,7 @@ from harness.errors import HarnessError
 from harness.ir import Program
 from harness.report.case_data import CaseData, Source, page
 from harness.report.causes import cases_of
-from harness.report.commands import accept_case, accept_finding, rerun
+from harness.report.commands import accept_case, accept_finding, bisect_steps, rerun
 from harness.report.document import PackedData, link
 from harness.report.matrix import RANK, matrix_of
 from harness.report.outcome import PARTS, RunOutcome
@@ -86,7 +86,7 @@ def _start(outcome: RunOutcome, comparisons: list[SignOff]) -> str:
 
 class _RunReader:
     def __init__(self, run: Run, outcome: RunOutcome) -> None:
-        self.run, self.strict = run, outcome.manifest.strict
+        self.run, self.outcome, self.strict = run, outcome, outcome.manifest.strict
         self.policy = Policy.from_table(outcome.manifest.diff)
         self.matrix = matrix_of(outcome)
         self.packed = PackedData()
@@ -119,7 +119,8 @@ class _RunReader:
         try:
             for series in read_snapshot(run):
                 if len(series.points) > 1:
-                    self.history[series.case, series.target].append(series)
+                    drawn = {**to_builtins(series), "bisect": bisect_steps(series)}
+                    self.history[series.case, series.target].append(drawn)
         except HarnessError as error:
             self.problems.append(f"No history is shown: {error}")
 
@@ -226,7 +227,7 @@ class _RunReader:
             "states": list(case.states[target].values()),
             "tests": [_test(test, case.name, self.sides[target].replayed) for test in tests],
             "commands": list(self._commands(case, target)),
-            "history": to_builtins(self.history.get((case.name, target), [])),
+            "history": self.history.get((case.name, target), []),
             "log": _log_end(self.stores[target].log(case.name)) if has_log else "",
         }
 
@@ -244,6 +245,7 @@ class _RunReader:
             strict=self.strict,
         )
         yield "Rerun", command
+        yield from (("Bisect", each) for each in map(self.outcome.bisect, troubled) if each)
         for part, name in PARTS.items():
             if not side.replayed and any(c.kind == part and _can_accept(c) for c in checks):
                 command = accept_case(self.run.folder, target, case.name, part)

@@ -22,20 +22,22 @@ _OUTCOMES = (Outcome.FAILED, Outcome.BROKEN, Outcome.PASSED, Outcome.SKIPPED)
 def summary(outcome: RunOutcome, sign_offs: Sequence[SignOff] = ()) -> str:
     manifest = outcome.manifest
     since = f" Compared with {_code(manifest.previous_id)}." if manifest.previous_id else ""
+    at = f" of commit {outcome.commit}" if manifest.commit else ""
     blocks = [
         f"## {STATES[outcome.state][0]} {outcome.headline}",
-        f"Run {_code(manifest.id)}: {outcome.tally}.{since}",
+        f"Run {_code(manifest.id)}{at}: {outcome.tally}.{since}",
     ]
     if outcome.replayed_targets:
         blocks.append(
             f"Results on {', '.join(map(_code, outcome.replayed_targets))} are {REPLAYED}."
         )
     blocks += _list("Errors", [_code(error) for error in outcome.errors])
+    blocks += _list("Warnings about the run", list(map(_code, manifest.warnings)))
     blocks += _list(f"Sign-offs ({ADVICE})", list(map(_sign_off, sign_offs)))
     for _, heading, causes, shown in outcome.sections(MAX_ITEMS):
         blocks += _list(heading, [_cause(cause) for cause in causes], shown)
     blocks += _list("Did not finish", [_code(test) for test in outcome.unfinished])
-    blocks += _list("Warnings", [*map(_code, manifest.warnings), *map(_cause, outcome.warnings)])
+    blocks += _list("Warnings", [_cause(cause) for cause in outcome.warnings])
     blocks += _list("Not checked", [_cause(cause) for cause in outcome.skips])
     blocks += _list("Notes", list(map(_code, outcome.remarks[-MAX_ITEMS:])))
     if manifest.targets:
@@ -58,7 +60,10 @@ def _cause(cause: Cause) -> str:
     rating = remark.severity + f", risk: {remark.risk}" * bool(remark.risk)
     severity = f"**{rating}** " if rating else ""
     where = f"{', '.join(cases)} on {', '.join(map(_code, cause.targets))}"
-    return f"{severity}{_code(cause.summary)}\n  - {where}"
+    lines = [severity + _code(cause.summary), where]
+    if cause.bisect:
+        lines.append(_code(cause.bisect, whole=True))
+    return "\n  - ".join(lines)
 
 
 def _sign_off(signed: SignOff) -> str:
@@ -80,9 +85,9 @@ def _targets(outcome: RunOutcome) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _code(text: str) -> str:
+def _code(text: str, *, whole: bool = False) -> str:
     """A code span, in which no markup, link or @mention takes effect."""
-    text = printable(text if len(text) <= MAX_LINE else text[:MAX_LINE] + "…")
+    text = printable(text if whole or len(text) <= MAX_LINE else text[:MAX_LINE] + "…")
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     padding = " " if "`" in text or not text else ""
     return f"{fence}{padding}{text}{padding}{fence}"

@@ -54,5 +54,7 @@ def _section(title: str, causes: Sequence[Cause], shown: int = _CAUSES_SHOWN) ->
         yield f"  {cause.summary}"
         which = cases[0] if len(cases) == 1 else plural(len(cases), "case")
         yield f"      {which} on {targets}" if targets else f"      {which}"
+        if cause.bisect:
+            yield f"      {cause.bisect}"
     if len(causes) > shown:
         yield f"  and {len(causes) - shown} more in the report"

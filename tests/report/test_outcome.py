@@ -9,8 +9,10 @@ from harness.report.junit import junit
 from harness.report.matrix import STATES, matrix_of
 from harness.report.outcome import RunOutcome
 from harness.report.summary import summary
+from harness.report.terminal import run_lines
 from harness.store import Check
 from harness.store.failures import carried_forward
+from harness.store.records import PastResult
 from tests.report.nights import NASTY, TORCH, Night, node_id, recorded
 
 
@@ -369,3 +371,19 @@ def test_the_headline_says_what_was_not_enforced(tmp_path, checks, headline):
     for case, check in zip("ab", checks):
         night.result(TORCH, case, "failed" if check.status == "failed" else "passed", check)
     assert summary(outcome(night)).startswith(f"## {headline}\n")
+
+
+def test_only_a_new_failure_since_another_commit_gets_a_bisect_command(tmp_path):
+    good, bad = "a" * 40, "b" * 40
+    past = {"new": ("passed", good), "same": ("passed", bad), "old": ("failed", good)}
+    night = Night(tmp_path, TORCH, commit=bad, edited=True)
+    previous = [PastResult(node_id(TORCH, c), o, passed_at=at) for c, (o, at) in past.items()]
+    night.run.update(previous_id="last", previous=previous)
+    for case in (*past, "added"):
+        night.result(TORCH, case, "failed", finding(case, f"Gelu in {case}"))
+
+    (command,) = filter(None, (cause.bisect for cause in outcome(night).failures))
+    wanted = f"harness bisect {good[:10]}..{bad[:10]} --target torch --test {node_id(TORCH, 'new')}"
+    assert shlex.split(command) == wanted.split()
+    assert command in summary(outcome(night)) and command in "\n".join(run_lines(night.run))
+    assert f"of commit {bad[:10]} with edits" in summary(outcome(night))

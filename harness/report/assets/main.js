@@ -6,6 +6,7 @@ import { enableFilters } from './filters.js';
 import { onKey } from './keyboard.js';
 import { navigate } from './navigation.js';
 import { restoreTheme, switchTheme } from './theme.js';
+import { command } from './widgets.js';
 
 for (const view of $$('#overview, .comparison')) {
   enableFilters(view);
@@ -15,6 +16,7 @@ for (const view of $$('#overview, .comparison')) {
     target.form.reset();
   });
 }
+for (const line of $$('.command')) line.replaceWith(command('Bisect', line.textContent));
 $('#theme').onclick = switchTheme;
 $('#help').onclick = () => $('#keys').showModal();
 addEventListener('keydown', onKey);

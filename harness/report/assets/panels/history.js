@@ -3,7 +3,7 @@
 import { h, svg } from '../dom.js';
 import { linear } from '../math.js';
 import { plural, significant, size } from '../text.js';
-import { fold } from '../widgets.js';
+import { command, fold } from '../widgets.js';
 
 export function historyPanel({ result }) {
   const series = result?.history ?? [];
@@ -18,7 +18,7 @@ export function historyPanel({ result }) {
 }
 
 /** Points are [run, started, version, value]; a step is the index of the first point after it. */
-function historyChart({ metric, points, steps, moves }) {
+function historyChart({ metric, points, steps, moves, bisect }) {
   const [WIDTH, TOP, BOTTOM] = [320, 22, 76];
   const values = points.map((point) => point[3]);
   const x = linear([0, points.length - 1], 6, WIDTH - 6);
@@ -34,7 +34,10 @@ function historyChart({ metric, points, steps, moves }) {
   const stepText = (at) => {
     const [[, , was], [run, started, version]] = [points[at - 1], points[at]];
     const text = `Step on ${started.slice(0, 10)}: ${format(values[at - 1])} → ${format(values[at])}`;
-    return h('div.differs', { title: `Run ${run}` }, text, was !== version && `, with version ${was} → ${version}`);
+    return [
+      h('div.differs', { title: `Run ${run}` }, text, was !== version && `, with version ${was} → ${version}`),
+      bisect[at] && command('Bisect', bisect[at]),
+    ];
   };
   return h(
     'figure.history',

@@ -1,9 +1,10 @@
-// Error against tolerance for each tensor.
+// Where results part, then error against tolerance for each tensor.
 
 import { h, svg } from '../dom.js';
 import { number, percent, significant } from '../text.js';
 import { mark, paged } from '../widgets.js';
 import { measurementsView } from './checks.js';
+import { divergenceView } from './divergence.js';
 
 /** The worst tensors first. The bar is the share of the tolerance that the error takes. */
 function errorChart({ tensors = [], compared = 0 }) {
@@ -48,4 +49,8 @@ function errorChart({ tensors = [], compared = 0 }) {
   );
 }
 
-export const numericsPanel = ({ tests }) => measurementsView(tests, 'numerics', errorChart);
+export const numericsPanel = ({ tests, address }) =>
+  measurementsView(tests, 'numerics', (details) => [
+    details.divergence && divergenceView(details.divergence, address.case),
+    errorChart(details),
+  ]);
