@@ -99,7 +99,10 @@ class Found(Answer, Generic[T]):
         return self.items[0]
 
     def values(self, key: str | Callable[[T], Any]) -> list[Any]:
-        """A field of each item, such as "ipu", or what a function gives for it."""
+        """A field of each item, such as "ipu", or what a function gives for it.
+
+        They are in the program's order. An attribute is None for an op that lacks it.
+        """
         __tracebackhide__ = True
         return list(map(self._reader(key), self._some()))
 

@@ -33,6 +33,18 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
     def select(self, *types: str, **conditions: Any) -> Ops:
         """The ops that have one of the types, if any is given, and meet every condition.
 
+        An op that PopART marks to run again is during both "forward" and "recomputed", and as a
+        key counts as "forward". An explicit clone is only "recomputed". Gradient accumulation is
+        "backward". An `IpuCopy` has no `ipu`.
+
+        PopART writes no shape for a result that nothing reads, so `shape` never selects that op,
+        and `dtype`, which may be "float16" or "FLOAT16", uses its first input. A tensor made in a
+        called graph has the name that it had at one call site, so prefer `scope`.
+
+        A float attribute fits its exact value or its six decimals, which may be all that was
+        captured. A `value` is compared as rounded to its dtype, and may be a plain number, as in
+        `x * 0.125`.
+
         Args:
             types: Op types. Each covers its in-place variants, unless `exact=True`.
             conditions: `family`, `name`, `scope`, `graph`, `outlined`, `ipu`, `stage`, `phase`,
@@ -55,6 +67,8 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
     def checkpoints(self) -> Ops:
         """The model's recomputation checkpoints, whatever their type, without their gradients.
 
+        On PyTorch they are the activations that leave a `checkpoint` call.
+
         Example:
             >>> bert.checkpoints().values("scope")
             ['0', '1', '2']
@@ -64,7 +78,7 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
         )
 
     def stashes(self, *, ipu: Any = None, stage: Any = None, tensor: Any = None) -> Stashes:
-        """The buffers that keep tensors for the backward pass.
+        """The buffers that keep tensors for the backward pass, each once however often written.
 
         Args:
             ipu, stage, tensor: Only those with this number or name, or one of a list of them.

@@ -135,7 +135,8 @@ class Ops(Found[Op]):
     def reaches(self, other: Ops, *, only_via: Ops | None = None) -> Verdict:
         """Whether data flows from any of these ops to any of the other's.
 
-        With `only_via`, every such path must also have one of those ops inside it.
+        With `only_via`, every such path must also have one of those ops inside it. A path enters a
+        loop's body and leaves through its results, but is not followed into the next trip.
         """
         __tracebackhide__ = True
         self._check_same_program(other)
