@@ -18,7 +18,7 @@ from harness.store import Check, Manifest, Origin, TestResult
 from harness.store.history import FILE_NAME, History
 from harness.store.records import TargetRecord
 
-NIGHTS_OF_AN_SDK, GOAL_SECONDS = 250, 2
+NIGHTS_OF_AN_SDK = 250
 FRAME = """import sys; from harness.store.history import History
 print("stepped" * int(History(sys.argv[1]).frame("samples_per_second").step.sum()))"""
 
@@ -69,7 +69,7 @@ def main():
         )
         unit, _ = best_of_three("-c", "import numpy")
         print("| Question | Seconds | Times `import numpy` | Steps shown |\n|---|---|---|---|")
-        command, slowest = ["-m", "harness", "history", "--reports", folder], 0.0
+        command = ["-m", "harness", "history", "--reports", folder]
         for question, arguments in {
             "Which metrics are there?": command,
             "One metric of one case": [*command, "samples_per_second", "--case", "case-0"],
@@ -79,9 +79,7 @@ def main():
         }.items():
             seconds, output = best_of_three(*arguments)
             steps = output.count(b"stepped") + output.count(b",True")
-            slowest = max(slowest, seconds)
             print(f"| {question} | {seconds:.2f} | {seconds / unit:.1f} | {steps} |")
-        print(f"\nGoal: each within {GOAL_SECONDS} s: {'NOT ' * (slowest > GOAL_SECONDS)}met.")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def workers(project):
     one = run(project, LIVE_CASES, "--target=torch")
     two = run(project, LIVE_CASES, "--target=torch", "-n2")
     print(f"{LIVE_CASES} live cases: 1 worker {one:.1f} s, 2 workers {two:.1f} s")
-    print(f"two workers take   {two / one:.0%} of the time (goal 60%)")
+    print(f"two workers take   {two / one:.0%} of the time")
 
 
 def recorded(project, count):
@@ -82,7 +82,7 @@ def cases(project):
     # Without the start, which would hide a cost that grows.
     each_few, each_many = (few - start) / (FEW - 1), (many - start) / (MANY - 1)
     print(f"recorded cases: 1 in {start:.1f} s, {FEW} in {few:.1f} s, {MANY:,} in {many:.1f} s")
-    print(f"ten times the cases {many / few:.1f} times the time (goal 10)")
+    print(f"ten times the cases {many / few:.1f} times the time")
     print(f"each further case   {each_few * 1000:.1f} ms, then {each_many * 1000:.1f} ms")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from operator import attrgetter
 from typing import Any, Callable, Iterable, Mapping
 
 from harness.errors import QueryError
@@ -169,18 +170,11 @@ def _choice(what: str, wanted: Any, choices: Iterable[Any]) -> frozenset[Any]:
 
 
 def _field_in(field: str, choices: Iterable[str]) -> Condition:
-    def condition(program: IndexedProgram, wanted: Any) -> Test:
-        chosen = _choice(field, wanted, choices)
-        return lambda op: getattr(op, field) in chosen
-
-    return condition
+    return lambda _, wanted: _on(attrgetter(field), _choice(field, wanted, choices).__contains__)
 
 
 def _numbered(field: str) -> Condition:
-    def condition(program: IndexedProgram, wanted: Any) -> Test:
-        return _on(lambda op: getattr(op, field), number_test(program, field, wanted))
-
-    return condition
+    return lambda program, wanted: _on(attrgetter(field), number_test(program, field, wanted))
 
 
 def _name(program: IndexedProgram, wanted: Any) -> Test:

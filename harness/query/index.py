@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Callable, Iterable, TypeVar
+from typing import Any, Callable
 
 from harness.errors import QueryError
 from harness.ir import Op, Program
 from harness.ir.dialect import Dialect
-
-T = TypeVar("T")
 
 
 class IndexedProgram(Program, frozen=True, kw_only=True):
@@ -40,7 +38,10 @@ class IndexedProgram(Program, frozen=True, kw_only=True):
 
     @cached_property
     def _by_type(self) -> dict[str, list[Op]]:
-        return _grouped(self.ops, attrgetter("type"))
+        groups = defaultdict(list)
+        for op in self.ops:
+            groups[op.type].append(op)
+        return dict(groups)
 
     @cached_property
     def _variants(self) -> dict[str, list[str]]:
@@ -80,10 +81,3 @@ def kind_of(value: Any) -> type:
     if isinstance(value, (int, float)):
         return float
     return tuple if isinstance(value, list) else type(value)
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)

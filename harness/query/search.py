@@ -113,7 +113,8 @@ class Search:
     def matches(self) -> list[Match]:
         found: list[Match] = []
         inside: set[Thing] = set()
-        for root in reversed(self._roots()):
+        ends = in_order(self.plan.ends(self.pattern))
+        for root in reversed(matching_ops(self.program, self.criteria, ends)):
             ways = () if root in inside else self._match(self.pattern, Position(root), START)
             for state in islice(ways, 1):
                 steps = state.steps()
@@ -121,9 +122,6 @@ class Search:
                 inside.update([op for node, op in steps if node in self.last_parts])
                 found.append(self._match_of(steps, root))
         return found[::-1]
-
-    def _roots(self) -> list[Op]:
-        return matching_ops(self.program, self.criteria, in_order(self.plan.ends(self.pattern)))
 
     def _match(self, node: p.Pattern, position: Position, state: State) -> Iterable[State]:
         if node in self.hopeless:

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 from msgspec import to_builtins
+from msgspec.structs import asdict
 
-from harness.diff.findings import EVENTS, Cost, Finding, Kind, Severity
-from harness.diff.listing import Listing, notes
+from harness.diff.findings import EVENTS, Finding, Kind, Severity
+from harness.diff.listing import Listing, cost_text, notes
 from harness.ir import Program
 from harness.ir.dialect import Risk
 from harness.ir.model import Part
 from harness.ir.stats import PEAK, statistics
-from harness.report.causes import label
+from harness.report.causes import label, rating
 from harness.report.document import PackedData, render
-from harness.report.encoding import encode_finding, encode_pairs, encode_program, encode_settings
+from harness.report.encoding import encode_pairs, encode_program, encode_settings
 from harness.report.memory import memory_of
 from harness.report.pipeline import pipeline_of
 from harness.store.records import IrDetails, Origin, TestResult
@@ -52,24 +53,18 @@ class Source:
         return label(self.name, self.replayed)
 
 
-@dataclass(frozen=True)
-class FindingSummary:
-    """A finding in one case, without its places."""
+class CaseFinding(Finding, frozen=True):
+    """A finding, with what its case adds to it."""
 
-    id: str
-    group: str
-    released_ids: tuple[str, ...]
-    kind: Kind
-    severity: str
-    risk: Risk
-    reason: str
-    summary: str
-    #: The summary, with how often it occurs.
-    title: str
-    costs: tuple[Cost, ...]
-    waived: str
+    #: The reason of the waiver that covers it.
+    waived: str = ""
     #: If it can account for graph breaks, recompiles or the like: how many more the program has.
-    new_events: int
+    new_events: int = 0
+
+    @property
+    def title(self) -> str:
+        """The summary, with how often it occurs."""
+        return Listing(self).title
 
 
 @dataclass
@@ -86,7 +81,7 @@ class CaseData:
     states: dict[str, dict[str, str]] = field(default_factory=dict)
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     sides: dict[str, dict[str, Any]] = field(default_factory=dict)
-    findings: dict[tuple[str, str], list[FindingSummary]] = field(default_factory=dict)
+    findings: dict[tuple[str, str], list[CaseFinding]] = field(default_factory=dict)
     #: By pair of sides, a diff's `notes` and `not_compared`.
     notes: dict[tuple[str, str], Any] = field(default_factory=dict)
     diffs: list[dict[str, Any]] = field(default_factory=list)
@@ -113,31 +108,26 @@ class CaseData:
         rerun: str = "",
     ) -> None:
         """`waivers` and `accept` take a finding's id. `rerun` repeats this very comparison."""
-        findings, waivers = sorted(diff.findings, key=gravity), waivers or {}
         # An event that a setting explains is listed under that setting.
-        eventful = EVENTS.intersection(f.kind for f in findings) or {Kind.SETTING_CHANGED}
-        self.findings[before, after] = [
-            FindingSummary(
-                f.id,
-                f.group,
-                tuple(each.id for each in f.released),
-                f.kind,
-                f.severity,
-                f.risk,
-                f.reason,
-                f.summary,
-                Listing(f).title,
-                f.costs,
-                waivers.get(f.id, ""),
-                _new_events(diff) if f.kind in eventful else 0,
+        eventful = EVENTS.intersection(f.kind for f in diff.findings) or {Kind.SETTING_CHANGED}
+        findings = self.findings[before, after] = [
+            CaseFinding(
+                **asdict(f),
+                waived=(waivers or {}).get(f.id, ""),
+                new_events=_new_events(diff) if f.kind in eventful else 0,
             )
-            for f in findings
+            for f in sorted(diff.findings, key=gravity)
         ]
         self.notes[before, after] = IrDetails(
             notes=list(diff.notes), not_compared=diff.not_compared
         )
         encoded = [
-            {**encode_finding(f), "waived": waivers.get(f.id), "accept": accept and accept(f.id)}
+            {
+                **to_builtins(f),
+                "costs": list(map(cost_text, f.costs)),
+                "rating": rating(f),
+                "accept": accept and accept(f.id),
+            }
             for f in findings
         ]
         pairs = encode_pairs(diff.pairs) if findings else []
@@ -165,10 +155,9 @@ class CaseData:
         )
 
 
-def gravity(finding: Finding | FindingSummary) -> tuple[bool, int]:
+def gravity(finding: Finding) -> tuple[bool, int]:
     """Sorts by risk, with the minor findings that cannot change results last."""
-    is_minor = finding.severity == Severity.MINOR and finding.risk != Risk.RESULTS
-    return is_minor, list(Risk).index(finding.risk)
+    return rating(finding) == Severity.MINOR, list(Risk).index(finding.risk)
 
 
 def _new_events(diff: Diff) -> int:
@@ -203,21 +192,13 @@ def page(
                 alone = len(findings) == 1
                 places.setdefault(finding.id, []).append((case.name, before, after, alone))
                 groups.setdefault(finding.group, {})[finding.id] = None
-                for old in finding.released_ids:
-                    released.setdefault(old, []).append((case.name, finding.id))
+                for old in finding.released:
+                    released.setdefault(old.id, []).append((case.name, finding.id))
     index = {
         "title": title,
         "home": home,
         "start": start,
-        "sides": [
-            {
-                "name": s.name,
-                "label": s.label,
-                "replayed": s.replayed,
-                "origin": to_builtins(s.origin),
-            }
-            for s in sides
-        ],
+        "sides": [{**to_builtins(side), "label": side.label} for side in sides],
         "cases": [(case.name, key) for case, key in cases],
         "findings": places,
         "groups": {group: list(ids) for group, ids in groups.items()},

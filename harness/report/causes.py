@@ -9,7 +9,7 @@ from typing import Callable, Container, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from harness.diff import Severity
+from harness.diff import Finding, Severity
 from harness.ir.dialect import Risk
 from harness.store.failures import check_remark, earlier, finding_remarks, has_moved, own_remark
 from harness.store.records import (
@@ -131,9 +131,7 @@ def _ranked(causes: Iterable[Cause]) -> list[Cause]:
 
     def rank(cause: Cause) -> tuple[bool, int, int]:
         remark = cause.remark
-        minor = remark.risk != Risk.RESULTS and (
-            remark.severity == Severity.MINOR or remark.risk == Risk.NONE
-        )
+        minor = rating(remark) in (Severity.MINOR, Risk.NONE)
         about = minor, frozenset(cause.subjects), cause.panel
         turns[about] += 1
         return minor, turns[about], -len(cause.subjects)
@@ -166,6 +164,12 @@ def skips(result: TestResult) -> Iterator[Remark]:
     yield from (check_remark(c) for c in result.checks if c.status == Status.SKIPPED)
     if result.outcome == Outcome.SKIPPED and not result.by_checks:
         yield own_remark(result)
+
+
+def rating(finding: Finding | Remark) -> str:
+    """Its risk, or "minor" if it is that and cannot change results. Release 0.1 stored no risk."""
+    is_minor = finding.severity == Severity.MINOR and finding.risk != Risk.RESULTS
+    return finding.severity if is_minor or not finding.risk else finding.risk
 
 
 def label(target: str, replayed: bool) -> str:

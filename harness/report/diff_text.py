@@ -39,13 +39,11 @@ def terminal(
     def style(text: str, part: str) -> str:
         return click.style(text, **_STYLES[part]) if colour else text
 
-    return as_text(_by_case(diff), everything=everything, remarks=remarks, style=style)
+    diffs = diff if isinstance(diff, Mapping) else {"": diff}
+    return as_text(diffs, everything=everything, remarks=remarks, style=style)
 
 
-def markdown(
-    diff: Diff | Mapping[str, Diff], *, everything: bool = False, remarks: Remarks | None = None
-) -> str:
-    diffs = _by_case(diff)
+def markdown(diffs: Mapping[str, Diff], *, everything: bool, remarks: Remarks) -> str:
     listings = fold(diffs, remarks)
     lines = [f"**{escape(heading(diffs, listings))}**"]
     previous = ""
@@ -67,7 +65,3 @@ def escape(text: str) -> str:
         lambda match: f"`{match[1]}`" if match[1] else _ENTITIES.get(match[0], "\\" + match[0]),
         printable(text),
     )
-
-
-def _by_case(diff: Diff | Mapping[str, Diff]) -> Mapping[str, Diff]:
-    return diff if isinstance(diff, Mapping) else {"": diff}

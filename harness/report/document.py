@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode
 from harness import __version__
 from harness.diff.listing import cost_text
 from harness.report.bundle import bundle
+from harness.report.causes import rating
 from harness.report.matrix import STATES, used_states
 from harness.text import plural, printable
 
@@ -94,6 +95,7 @@ def _environment() -> jinja2.Environment:
         VERSION=__version__,
         link=link,
         plural=plural,
+        rating=rating,
         used_states=used_states,
     )
     return environment

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import Any, Iterable
 
-from harness.diff.listing import cost_text
 from harness.ir import Op, Program, Tensor
 from harness.ir.costs import copy_sources, home_ipu
 from harness.ir.levels import lowest_level
 from harness.ir.model import Part
 from harness.ir.stats import is_kernel
 from harness.text import quantity, size
-
-if TYPE_CHECKING:
-    from harness.diff import Finding
 
 _CADENCES = {"update": "once a weight update", "ramp": "filling or draining the pipeline"}
 
@@ -67,23 +63,6 @@ def encode_settings(program: Program, other: Program | None = None) -> dict[str,
         name: _spelt(value)
         for name, value in sorted(ours.items())
         if name in chosen or theirs.get(name, value) != value
-    }
-
-
-def encode_finding(finding: Finding) -> dict[str, Any]:
-    return {
-        "id": finding.id,
-        "kind": finding.kind,
-        "severity": finding.severity,
-        "risk": finding.risk,
-        "reason": finding.reason,
-        "group": finding.group,
-        "summary": finding.summary,
-        "consequences": finding.consequences,
-        "costs": [cost_text(cost) for cost in finding.costs],
-        "places": [
-            {"before": p.before, "after": p.after, "where": p.where} for p in finding.places
-        ],
     }
 
 

@@ -9,7 +9,7 @@ from harness.diff import Severity
 from harness.diff.findings import Measure
 from harness.diff.listing import notes
 from harness.ir.stats import PEAK
-from harness.report.case_data import TOTALS, CaseData, FindingSummary, Source, gravity
+from harness.report.case_data import TOTALS, CaseData, CaseFinding, Source, gravity
 from harness.report.encoding import spell_total
 from harness.report.verdicts import CaseVerdict, Decision, Reason
 from harness.store.records import Aspect, Outcome, Status, TestResult
@@ -65,7 +65,7 @@ class Row:
 
 class Occurrence(NamedTuple):
     case: str
-    finding: FindingSummary
+    finding: CaseFinding
     rating: Reason
     #: The oldest side on which this case has it.
     first_seen: Source
@@ -191,7 +191,7 @@ def _is_signed(case: CaseData, before: Source, after: Source) -> bool:
     return before.name in case.sides or after.name in case.sides or any(map(_gave_no_ir, tests))
 
 
-def _has(case: CaseData, before: Source, side: Source, finding: FindingSummary) -> bool:
+def _has(case: CaseData, before: Source, side: Source, finding: CaseFinding) -> bool:
     return any(f.group == finding.group for f in case.findings.get((before.name, side.name), ()))
 
 

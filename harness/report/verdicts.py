@@ -11,7 +11,7 @@ from harness.diff.listing import cost_text
 from harness.diff.policy import Policy
 from harness.enums import StrEnum
 from harness.ir.dialect import Risk
-from harness.report.case_data import CaseData, FindingSummary, Source
+from harness.report.case_data import CaseData, CaseFinding, Source
 from harness.report.matrix import STATES
 from harness.store.failures import gist
 from harness.store.records import (
@@ -95,7 +95,7 @@ class CaseVerdict:
         rises = (Cost(name, change, change / totals[name]) for name, change in (+changes).items())
         return (cost for cost in rises if not policy.is_small(cost))
 
-    def _rate(self, finding: FindingSummary) -> Reason:
+    def _rate(self, finding: CaseFinding) -> Reason:
         if finding.waived:
             return Reason(Decision.GO, "waived")
         if finding.risk == Risk.RESULTS and not self._passed(CheckKind.NUMERICS):

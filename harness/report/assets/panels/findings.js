@@ -50,7 +50,7 @@ function findingItem(finding, diff, programs, address, open) {
     details.classList.add('current');
     updateAddress({ ...programs.pair, finding: finding.id, place: state.place + 1, show: null });
   };
-  const rating = finding.severity === 'minor' && finding.risk !== 'results' ? 'minor' : finding.risk;
+  const { rating } = finding;
   const heading = [
     h(`span.severity.${rating}`, { title: finding.severity }, rating === 'none' ? 'no risk' : rating),
     h('span.says', finding.summary),
