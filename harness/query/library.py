@@ -33,14 +33,13 @@ def _in_any_dialect(name: str) -> Pattern:
 attention = _in_any_dialect("attention")
 #: Attention whose query, key and value are cut from one product.
 fused_qkv = _in_any_dialect("fused_qkv")
-#: A dense layer, an activation, and another dense layer. On PyTorch also gated, with the gate as
-#: `expand`, but not a pooler and its classifier.
+#: A dense layer, an activation, and another dense layer. In a traced graph also gated, with the
+#: gate as `expand`, but not a pooler and its classifier.
 feed_forward = _in_any_dialect("feed_forward")
-#: norm(x + f(x)), or x + norm(f(x)). On PyTorch also with a convolution on the shortcut. A model
-#: that normalises both a branch and the sum has two matches for one residual.
+#: norm(x + f(x)), or x + norm(f(x)). In a traced graph also with a convolution on the shortcut.
+#: A model that normalises both a branch and the sum has two matches for one residual.
 residual_norm = _in_any_dialect("residual_norm")
-#: A lookup in a table that is also a product's weight: `PopartTiedGather`, or an embedding.
-#: One match for each split.
+#: A lookup in a table that is also a product's weight. One match for each split.
 tied_gather = _in_any_dialect("tied_gather")
 #: A lookup's gradient, added only to the rows that were looked up.
 sparse_accumulate = _in_any_dialect("sparse_accumulate")
@@ -48,7 +47,7 @@ sparse_accumulate = _in_any_dialect("sparse_accumulate")
 serialised_matmul = _in_any_dialect("serialised_matmul")
 #: A LAMB update of one slice of a weight, with norms that are summed over all the slices.
 serialised_lamb = _in_any_dialect("serialised_lamb")
-#: A gradient summed over replicas. PyTorch's DDP does that outside the graph.
+#: A gradient summed over replicas. DDP does that outside the graph, so has none.
 gradient_all_reduce = _in_any_dialect("gradient_all_reduce")
 
 _NAMES = {globals()[name]: name for name in __all__}

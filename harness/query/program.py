@@ -33,11 +33,11 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
     def select(self, *types: str, **conditions: Any) -> Ops:
         """The ops that have one of the types, if any is given, and meet every condition.
 
-        An op that PopART marks to run again is during both "forward" and "recomputed", and as a
+        An op that is marked to run again is during both "forward" and "recomputed", and as a
         key counts as "forward". An explicit clone is only "recomputed". Gradient accumulation is
-        "backward". An `IpuCopy` has no `ipu`.
+        "backward". A copy between IPUs has no `ipu`.
 
-        PopART writes no shape for a result that nothing reads, so `shape` never selects that op,
+        An IR may give no shape for a result that nothing reads. `shape` then never selects that op,
         and `dtype`, which may be "float16" or "FLOAT16", uses its first input. A tensor made in a
         called graph has the name that it had at one call site, so prefer `scope`.
 
@@ -67,7 +67,7 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
     def checkpoints(self) -> Ops:
         """The model's recomputation checkpoints, whatever their type, without their gradients.
 
-        On PyTorch they are the activations that leave a `checkpoint` call.
+        In a traced graph they are the activations that leave a `checkpoint` call.
 
         Example:
             >>> bert.checkpoints().values("scope")

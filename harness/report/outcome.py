@@ -48,7 +48,8 @@ class RunOutcome:
         )
         finished = {result.test for result in results}
         self.unfinished = [test for test in manifest.planned if test not in finished]
-        self.uncaptured = sorted({case for t in manifest.targets for case in run.uncaptured(t)})
+        tried = () if manifest.compared else manifest.targets
+        self.uncaptured = sorted({case for target in tried for case in run.uncaptured(target)})
         self.without_baseline = self._cases(Status.NO_BASELINE)
 
     @property
@@ -77,7 +78,8 @@ class RunOutcome:
             return Status.NO_BASELINE
         if self._cases(Status.INCONCLUSIVE):
             return Status.INCONCLUSIVE
-        return Outcome.PASSED if self._count(Outcome.PASSED) else Outcome.SKIPPED
+        needless = self.manifest.compared and not self.results
+        return Outcome.PASSED if self._count(Outcome.PASSED) or needless else Outcome.SKIPPED
 
     @property
     def headline(self) -> str:
@@ -85,6 +87,8 @@ class RunOutcome:
         trouble, gaps = self._trouble(), [*self._missing_baselines(), *self._other_gaps()]
         if self.state == Outcome.SKIPPED:
             return "Nothing was checked"
+        if self.state == Outcome.PASSED and self.manifest.compared and not self.results:
+            return f"No case has changed since {self.manifest.compared.commit[:SHORT_HASH]}"
         if self.state == Outcome.PASSED:
             return "Nothing broke" + f", but {' and '.join(gaps)}" * bool(gaps)
         text = "; ".join([trouble, *gaps] if trouble else gaps)
@@ -125,6 +129,27 @@ class RunOutcome:
         """What ran, if the project is under git."""
         manifest = self.manifest
         return manifest.commit[:SHORT_HASH] + " with edits" * manifest.edited
+
+    @property
+    def sign_off_purpose(self) -> str:
+        if self.manifest.compared:
+            return "each case beside the other commit's"
+        return "advice on upgrading, which sets no exit code"
+
+    @property
+    def commit_lists(self) -> dict[str, list[str]]:
+        """Against a commit: what was not compared with it, under a heading for each reason."""
+        compared = self.manifest.compared
+        if not compared:
+            return {}
+        unread = "Changed files that no test is known to read (--all-cases compiles everything)"
+        lists = {
+            "New cases": compared.new,
+            "Removed cases": compared.removed,
+            "Unchanged cases, which were not compiled": compared.unchanged,
+            unread: compared.unread_files,
+        }
+        return {heading: names for heading, names in lists.items() if names}
 
     def bisect(self, result: TestResult) -> str:
         """The command that finds where a failed test began to fail, if it passed at some commit."""

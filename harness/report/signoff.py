@@ -15,7 +15,6 @@ from harness.report.verdicts import CaseVerdict, Decision, Reason
 from harness.store.records import Aspect, Outcome, Status, TestResult
 from harness.text import plural
 
-ADVICE = "advice on upgrading, which sets no exit code"
 _CAUSES_IN_BRIEF = 4
 _COLUMNS = ("ops", "flops", "stash_bytes", "copied_bytes", "moved_bytes", PEAK)
 

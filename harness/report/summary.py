@@ -9,7 +9,7 @@ from typing import Sequence
 from harness.report.causes import Cause, label
 from harness.report.matrix import STATES
 from harness.report.outcome import REPLAYED, RunOutcome
-from harness.report.signoff import ADVICE, SignOff
+from harness.report.signoff import SignOff
 from harness.store.records import Outcome
 from harness.text import printable
 
@@ -27,18 +27,21 @@ def summary(outcome: RunOutcome, sign_offs: Sequence[SignOff] = ()) -> str:
         f"## {STATES[outcome.state][0]} {outcome.headline}",
         f"Run {_code(manifest.id)}{at}: {outcome.tally}.{since}",
     ]
+    if compared := manifest.compared:
+        blocks.insert(1, f"Compared with {_code(compared.title or compared.commit)}.")
     if outcome.replayed_targets:
         blocks.append(
             f"Results on {', '.join(map(_code, outcome.replayed_targets))} are {REPLAYED}."
         )
     blocks += _list("Errors", [_code(error) for error in outcome.errors])
     blocks += _list("Warnings about the run", list(map(_code, manifest.warnings)))
-    blocks += _list(f"Sign-offs ({ADVICE})", list(map(_sign_off, sign_offs)))
+    blocks += _list(f"Sign-offs ({outcome.sign_off_purpose})", list(map(_sign_off, sign_offs)))
     for _, heading, causes, shown in outcome.sections(MAX_ITEMS):
         blocks += _list(heading, [_cause(cause) for cause in causes], shown)
     blocks += _list("Did not finish", [_code(test) for test in outcome.unfinished])
     blocks += _list("Warnings", [_cause(cause) for cause in outcome.warnings])
     blocks += _list("Not checked", [_cause(cause) for cause in outcome.skips])
+    blocks += [_whole_list(*each) for each in outcome.commit_lists.items()]
     blocks += _list("Notes", list(map(_code, outcome.remarks[-MAX_ITEMS:])))
     if manifest.targets:
         blocks.append(_targets(outcome))
@@ -50,6 +53,14 @@ def _list(heading: str, items: Sequence[str], shown: int = MAX_ITEMS) -> list[st
     if len(items) > shown:
         lines.append(f"- and {len(items) - shown:,} more, in `index.html`")
     return [f"### {heading}", "\n".join(lines)] if items else []
+
+
+def _whole_list(heading: str, names: Sequence[str]) -> str:
+    """A long one is folded, as a pull request's reader may have no page to turn to."""
+    lines = "\n".join(f"- {_code(name)}" for name in names)
+    if len(names) <= MAX_ITEMS:
+        return f"### {heading}\n\n{lines}"
+    return f"<details><summary>{heading}: {len(names):,}</summary>\n\n{lines}\n\n</details>"
 
 
 def _cause(cause: Cause) -> str:

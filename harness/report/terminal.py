@@ -7,11 +7,11 @@ from typing import Iterator, Sequence
 
 from harness.report.causes import Cause
 from harness.report.outcome import REPLAYED, RunOutcome
-from harness.report.signoff import ADVICE, SignOff
+from harness.report.signoff import SignOff
 from harness.report.timing_text import timing_lines
 from harness.store import Run
 from harness.store.records import CheckKind
-from harness.text import plural, printable
+from harness.text import listed, plural, printable
 
 _CAUSES_SHOWN = 8
 
@@ -23,13 +23,17 @@ def run_lines(run: Run, sign_offs: Sequence[SignOff] = ()) -> list[str]:
         + (REPLAYED if target.replayed else f"live, {target.origin.device}")
         for target in outcome.manifest.targets
     ]
+    if compared := outcome.manifest.compared:
+        lines.append(f"Compared with {compared.title or compared.commit}")
+    for heading, names in outcome.commit_lists.items():
+        lines += [f"{heading}:", f"  {listed(names, _CAUSES_SHOWN)}"]
     lines += timing_lines(run.results())
     lines += outcome.remarks
     warnings = [c for c in outcome.warnings if c.remark.kind != CheckKind.TIMING]  # Listed above.
     lines += [*_section("Not checked", outcome.skips), *_section("Warnings", warnings)]
     for _, title, causes, shown in outcome.sections(_CAUSES_SHOWN):
         lines += _section(title, causes, shown)
-    lines += _sign_offs(sign_offs)
+    lines += _sign_offs(outcome, sign_offs)
     lines += [f"Warning: {warning}" for warning in outcome.manifest.warnings]
     lines += [f"Error: {error}" for error in outcome.errors]
     report = min(os.path.relpath(run.folder), os.path.abspath(run.folder), key=len)
@@ -37,9 +41,9 @@ def run_lines(run: Run, sign_offs: Sequence[SignOff] = ()) -> list[str]:
     return list(map(printable, lines))
 
 
-def _sign_offs(sign_offs: Sequence[SignOff]) -> Iterator[str]:
+def _sign_offs(outcome: RunOutcome, sign_offs: Sequence[SignOff]) -> Iterator[str]:
     if sign_offs:
-        yield f"Sign-offs ({ADVICE}):"
+        yield f"Sign-offs ({outcome.sign_off_purpose}):"
     for signed in sign_offs:
         yield f"  {signed.before.name} -> {signed.after.name}: {signed.headline}"
         yield from (f"      {why}: {summary}" for why, summary in signed.holding_causes)

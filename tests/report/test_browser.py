@@ -88,7 +88,7 @@ def test_the_first_screen_has_the_verdict_its_causes_and_the_matrix(visit, troub
     page = visit(troubled)
     assert page.inner_text("#overview h1").startswith("5 tests failed")
     headings = [text.rsplit(" ", 1)[0] for text in texts(page, "#overview h2")]
-    assert headings[:3] == ["New failures", "Broken machines", "Fixed"]
+    assert headings[:4] == ["The run", "New failures", "Broken machines", "Fixed"]
     assert page.locator(".matrix tbody tr").last.bounding_box()["y"] < 900
     assert texts(page, "tr[data-name=busy] .mark") == ["▲", "·", "·"]
 
