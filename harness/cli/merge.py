@@ -6,6 +6,7 @@ import click
 
 from harness.errors import HarnessError
 from harness.report import write_reports
+from harness.report.signoff import SignOff
 from harness.report.terminal import run_lines
 from harness.runner.closing import close_run
 from harness.runner.opening import open_run, release
@@ -36,10 +37,11 @@ def command(folders: tuple[Path, ...], out: Path | None) -> None:
             raise HarnessError(f"{folder} is still running")
     merge = Merge([Run(folder) for folder in folders])
     run = open_run(settings, out, new_run_id(), ["merge", *map(str, folders)], strict=False)
+    sign_offs: list[SignOff] = []
     try:
         merge.into(run)
-        close_run(run, settings, write_reports)
+        close_run(run, settings, lambda run: sign_offs.extend(write_reports(run)))
     finally:
         release(run)
-    click.echo("\n".join(run_lines(run)))
+    click.echo("\n".join(run_lines(run, sign_offs)))
     raise SystemExit(run.exit_code())

@@ -47,6 +47,8 @@ class Source:
     replayed: bool = False
     #: The set of baselines that it stands for or, for a target, that its version owns.
     baseline_set: str = ""
+    #: It is a target at another commit, so nothing can be accepted into it.
+    is_commit: bool = False
 
     @property
     def label(self) -> str:
@@ -74,6 +76,8 @@ class CaseData:
     name: str
     packed: PackedData
     call: str = ""
+    #: The commit that the run was compared with lacks it.
+    is_new: bool = False
     #: Why a program could not be shown.
     problems: list[str] = field(default_factory=list)
     #: These three are by target, and empty outside a run.

@@ -133,7 +133,7 @@ class RunOutcome:
     @property
     def sign_off_purpose(self) -> str:
         if self.manifest.compared:
-            return "each case beside the other commit's"
+            return "what changed since the other commit"
         return "advice on upgrading, which sets no exit code"
 
     @property

@@ -17,7 +17,7 @@ from harness.errors import HarnessError
 from harness.ir import Program
 from harness.report.case_data import CaseData, Source, page
 from harness.report.causes import cases_of
-from harness.report.commands import accept_case, accept_finding, bisect_steps, rerun
+from harness.report.commands import SHORT_HASH, accept_case, accept_finding, bisect_steps, rerun
 from harness.report.document import PackedData, link
 from harness.report.matrix import RANK, matrix_of
 from harness.report.outcome import PARTS, RunOutcome
@@ -78,7 +78,13 @@ def _start(outcome: RunOutcome, comparisons: list[SignOff]) -> str:
     compared = {side.name for c in comparisons for side in (c.before, c.after)}
     is_upgrade = tried or (compared and compared >= {t.name for t in outcome.manifest.targets})
     untold = any(result.outcome.bad and result.target not in tried for result in outcome.results)
-    if untold or outcome.errors or outcome.unfinished or not is_upgrade:
+    if (
+        untold
+        or outcome.errors
+        or outcome.unfinished
+        or outcome.manifest.compared
+        or not is_upgrade
+    ):
         return ""
     gravest = min(comparisons, key=lambda c: (c.verdict.rank, -c.count))
     return link(compare=gravest.before.name, **{"with": gravest.after.name})
@@ -87,6 +93,7 @@ def _start(outcome: RunOutcome, comparisons: list[SignOff]) -> str:
 class _RunReader:
     def __init__(self, run: Run, outcome: RunOutcome) -> None:
         self.run, self.outcome, self.strict = run, outcome, outcome.manifest.strict
+        self.compared = outcome.manifest.compared
         self.policy = Policy.from_table(outcome.manifest.diff)
         self.matrix = matrix_of(outcome)
         self.packed = PackedData()
@@ -104,8 +111,8 @@ class _RunReader:
             against = _baseline_set(target, outcome)
             # A recording is its own version's baseline: there is nothing to compare.
             if against and not (target.replayed and against == own):
-                side = self.baselines[name] = f"{against} baselines"
-                self.sides[side] = Source(side, baseline_set=against)
+                side = self.baselines[name] = against if self.compared else f"{against} baselines"
+                self.sides[side] = Source(side, baseline_set=against, is_commit=bool(self.compared))
                 self.stores[side] = run.baselines(against)
         # A target that could not even be asked for its version has results and no record.
         names = dict.fromkeys([*self.records, *(result.target for result in outcome.results)])
@@ -126,6 +133,7 @@ class _RunReader:
 
     def case(self, name: str) -> tuple[CaseData, str]:
         case = CaseData(name, self.packed, states=self.matrix[name])
+        case.is_new = bool(self.compared and name in self.compared.new)
         tabs = [target.name for target in self.targets if target.name in case.states]
         for target in tabs:
             case.tests[target] = self.tests[name, target]
@@ -152,6 +160,8 @@ class _RunReader:
             if baseline.baseline_set != side.baseline_set:
                 alike = [s for s in sides[:at] if self.baselines.get(s.name) == baseline.name]
                 yield sign(baseline, side, between=alike)
+        if self.compared:
+            return
         # Neighbouring versions first: they are what people upgrade between.
         for first, last in sorted(combinations(range(len(sides)), 2), key=lambda p: p[1] - p[0]):
             yield sign(sides[first], sides[last], between=sides[first + 1 : last])
@@ -189,7 +199,7 @@ class _RunReader:
             if digests not in known:
                 stored = (self.stores[before], old), (self.stores[after], new)
                 known[digests] = stored_diff(self.run, *stored)
-            acceptable = before == self.baselines.get(after) and not new.replayed
+            acceptable = before == self.baselines.get(after) and not (new.replayed or self.compared)
             case.add_diff(
                 before,
                 after,
@@ -217,8 +227,18 @@ class _RunReader:
         source = self.sides[before]
         targets = [after] if source.replayed else [before, after]
         tests = [test.test for target in targets for test in case.tests.get(target, ())]
-        against = source.replayed and source.baseline_set
-        return rerun(targets, tests, against=against, strict=self.strict)
+        if source.replayed:
+            return rerun(targets, tests, against=source.baseline_set, strict=self.strict)
+        return rerun(targets, tests, **self._run_options(after))
+
+    def _run_options(self, target: str, rival: str = "") -> dict[str, str | bool]:
+        """Those that have a target checked against what this run checked it against."""
+        if self.compared:
+            commit = self.compared.commit[:SHORT_HASH]
+            return {"against_commit": commit, "all_cases": True, "strict": self.strict}
+        record = self.records.get(target)
+        against = record.against if record and record.cross_version else ""
+        return {"against": against, "time_against": rival, "strict": self.strict}
 
     def _results(self, case: CaseData, target: str) -> dict[str, Any]:
         tests, record = case.tests[target], self.records.get(target)
@@ -235,21 +255,13 @@ class _RunReader:
         tests, side = case.tests[target], self.sides[target]
         checks = [check for test in tests for check in test.checks if check.case == case.name]
         troubled = [test for test in tests if test.outcome.bad]
-        against = self.records[target].against if target in self.records else ""
         rivals = [c.details.rival for c in checks if isinstance(c.details, TimingDetails)]
-        command = rerun(
-            [target],
-            [test.test for test in troubled or tests],
-            against=against != side.baseline_set and against,
-            time_against=max(rivals, default=""),
-            strict=self.strict,
-        )
-        yield "Rerun", command
+        options = self._run_options(target, max(rivals, default=""))
+        yield "Rerun", rerun([target], [test.test for test in troubled or tests], **options)
         yield from (("Bisect", each) for each in map(self.outcome.bisect, troubled) if each)
-        for part, name in PARTS.items():
-            if not side.replayed and any(c.kind == part and _can_accept(c) for c in checks):
-                command = accept_case(self.run.folder, target, case.name, part)
-                yield f"Accept the {name}", command
+        for part, name in () if side.replayed or self.compared else PARTS.items():
+            if any(check.kind == part and _can_accept(check) for check in checks):
+                yield f"Accept the {name}", accept_case(self.run.folder, target, case.name, part)
 
 
 def _can_accept(check: Check) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from typing import Sequence
@@ -45,7 +46,9 @@ def summary(outcome: RunOutcome, sign_offs: Sequence[SignOff] = ()) -> str:
     blocks += _list("Notes", list(map(_code, outcome.remarks[-MAX_ITEMS:])))
     if manifest.targets:
         blocks.append(_targets(outcome))
-    return "\n\n".join(blocks) + "\n"
+    text = "\n\n".join(blocks) + "\n"
+    # It may be posted where this machine's folders mean nothing.
+    return re.sub(rf"(?<=[ `]){re.escape(os.getcwd())}\b", ".", text) if compared else text
 
 
 def _list(heading: str, items: Sequence[str], shown: int = MAX_ITEMS) -> list[str]:

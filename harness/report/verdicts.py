@@ -151,7 +151,9 @@ class CaseVerdict:
                 Decision.HOLD, "costs more", f"{cost_text(cost)}, where {limit} is allowed"
             )
         for side in (before, after):
-            if side.name not in case.sides:
+            if side.is_commit and case.is_new:
+                yield Reason(Decision.GO, "new case")
+            elif side.name not in case.sides:
                 yield Reason(Decision.LOOK, f"not checked: no IR from {side.label}")
         # A health warning that both sides share is no reason to doubt the change between them.
         known = {c.subject for c in self._checks(before) if c.kind == CheckKind.HEALTH}
@@ -171,6 +173,8 @@ class CaseVerdict:
             if not self._is_this_diff(check):
                 kind = _KINDS.get(check.kind, check.kind)
                 yield Reason(Decision.HOLD, f"{kind} failed", check.summary)
+            elif self._before.is_commit:
+                yield Reason(Decision.HOLD, "differs from the commit" + " harmlessly" * is_harmless)
             elif is_harmless:
                 yield Reason(Decision.ACCEPT, "fails until it is accepted")
             else:
