@@ -90,7 +90,7 @@ class CaseData:
     notes: dict[tuple[str, str], Any] = field(default_factory=dict)
     diffs: list[dict[str, Any]] = field(default_factory=list)
 
-    def add_program(self, side: str, program: Program, origin: Origin | None = None) -> None:
+    def add_program(self, side: str, program: Program) -> dict[str, Any]:
         self.sides[side] = {
             "program": self.packed.add(encode_program(program)),
             "compiler": program.compiler,
@@ -98,8 +98,8 @@ class CaseData:
             "pipeline": pipeline_of(program),
             "memory": memory_of(program),
             "settings": encode_settings(program),
-            "origin": to_builtins(origin),
         }
+        return self.sides[side]
 
     def add_diff(
         self,

@@ -14,7 +14,6 @@ from msgspec import to_builtins
 from harness.diff import Diff
 from harness.diff.policy import Policy, Waiver
 from harness.errors import HarnessError
-from harness.ir import Program
 from harness.report.case_data import CaseData, Source, page
 from harness.report.causes import cases_of
 from harness.report.commands import SHORT_HASH, accept_case, accept_finding, bisect_steps, rerun
@@ -166,15 +165,20 @@ class _RunReader:
         for first, last in sorted(combinations(range(len(sides)), 2), key=lambda p: p[1] - p[0]):
             yield sign(sides[first], sides[last], between=sides[first + 1 : last])
 
-    def _programs(self, case: CaseData) -> dict[str, tuple[Entry, Program]]:
+    def _programs(self, case: CaseData) -> dict[str, Entry]:
         """A capture that cannot be read costs its own drawings, and nothing else."""
-        found = {}
+        found: dict[str, Entry] = {}
+        # On a quiet night each capture is its baseline, and is described once.
+        described: dict[str, dict[str, Any]] = {}
         for side, store in self.stores.items():
             try:
                 entry = store.get(case.name) if _is_case(case) else None
                 if entry:
-                    found[side] = entry, store.program(entry)
-                    case.add_program(side, found[side][1], entry.origin)
+                    if entry.sha256 not in described:
+                        described[entry.sha256] = case.add_program(side, store.program(entry))
+                    origin = to_builtins(entry.origin)
+                    case.sides[side] = {**described[entry.sha256], "origin": origin}
+                    found[side] = entry
                     arguments = (f"{key}={value!r}" for key, value in entry.case.parameters.items())
                     case.call = f"{entry.case.function}({', '.join(arguments)})"
             except HarnessError as error:
@@ -183,7 +187,7 @@ class _RunReader:
                 self.problems.append(f"{case.name}: {problem}")
         return found
 
-    def _compare(self, case: CaseData, found: dict[str, tuple[Entry, Program]]) -> None:
+    def _compare(self, case: CaseData, found: dict[str, Entry]) -> None:
         """The first diff of a target is the one that its page opens on."""
         names = list(self.records)
         pairs = [(baseline, target) for target, baseline in self.baselines.items()]
@@ -192,8 +196,8 @@ class _RunReader:
         for before, after in pairs:
             if before not in found or after not in found:
                 continue
-            (old, was), (new, now) = found[before], found[after]
-            if was.compiler != now.compiler:
+            old, new = found[before], found[after]
+            if case.sides[before]["compiler"] != case.sides[after]["compiler"]:
                 continue
             digests = old.sha256, new.sha256
             if digests not in known:
