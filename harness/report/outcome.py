@@ -37,10 +37,11 @@ class RunOutcome:
         self._previous = {past.test: past for past in manifest.previous}
         self._checks = [check for result in results for check in result.checks]
         self.failures = gather(failures, results, replayed, self._previous)
+        # Once for each test. Bisecting one that was failing already would find the older cause.
+        told = {past.test for past in manifest.previous if past.outcome == Outcome.FAILED}
         for cause in self.failures:
-            # Bisecting a test that was failing already would find the older cause.
-            past = self._previous.get(cause.result.test)
-            if past and past.outcome != Outcome.FAILED:
+            if cause.result.test not in told:
+                told.add(cause.result.test)
                 cause.bisect = self.bisect(cause.result)
         self.fixed, self.broken, self.warnings, self.skips, self.notes = (
             gather(explain, results, replayed)

@@ -78,7 +78,7 @@ def troubled(tmp_path_factory):
     night.result(TORCH, "", "failed", message="ImportError")
     night.run.captures("torch").log(NASTY).write_text("noise\n" * 5000 + "\x1b[31mlast words")
     points = [(f"run{n}", f"2026-02-{n + 10}", "2.13", 100.0 - 20 * (n > 5)) for n in range(10)]
-    series = Series("torch", NASTY, "samples_per_second", points, [6])
+    series = Series("torch", NASTY, "samples_per_second", points, [6], commits=[(6, "abc", "def")])
     write_record(night.run.folder / SNAPSHOT_NAME, Snapshot(1, [series]))
     write_reports(night.run)
     return night.run.folder / "index.html"
@@ -247,6 +247,15 @@ def test_a_case_shows_measurements_history_log_and_commands(visit, troubled):
     page.click(".command:has-text('Accept the numerics') button")
     words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
     assert words[words.index("--case") + 1] == NASTY
+    page.click("figure.history button")
+    words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert words[1:3] + words[-3:] == [
+        "bisect",
+        "abc..def",
+        NASTY,
+        "--metric",
+        "samples_per_second",
+    ]
 
 
 def test_only_what_has_a_baseline_is_offered_for_accepting(visit, troubled):

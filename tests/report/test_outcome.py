@@ -380,7 +380,7 @@ def test_only_a_new_failure_since_another_commit_gets_a_bisect_command(tmp_path)
     previous = [PastResult(node_id(TORCH, c), o, passed_at=at) for c, (o, at) in past.items()]
     night.run.update(previous_id="last", previous=previous)
     for case in (*past, "added"):
-        night.result(TORCH, case, "failed", finding(case, f"Gelu in {case}"))
+        night.result(TORCH, case, "failed", finding(case), finding(f"{case} too"))
 
     (command,) = filter(None, (cause.bisect for cause in outcome(night).failures))
     wanted = f"harness bisect {good[:10]}..{bad[:10]} --target torch --test {node_id(TORCH, 'new')}"

@@ -42,7 +42,7 @@ export function mark(state) {
 }
 
 export function command(purpose, text) {
-  const code = h('pre', text);
+  const code = h('pre', { title: text }, text);
   const onclick = async ({ target }) => {
     getSelection().selectAllChildren(code);
     const copied = await navigator.clipboard?.writeText(text).then(

@@ -2,7 +2,7 @@
 
 import { h, svg } from '../dom.js';
 import { linear } from '../math.js';
-import { plural, significant, size } from '../text.js';
+import { plural, signed, significant, size } from '../text.js';
 import { command, fold } from '../widgets.js';
 
 export function historyPanel({ result }) {
@@ -33,7 +33,8 @@ function historyChart({ metric, points, steps, moves, bisect }) {
     );
   const stepText = (at) => {
     const [[, , was], [run, started, version]] = [points[at - 1], points[at]];
-    const text = `Step on ${started.slice(0, 10)}: ${format(values[at - 1])} → ${format(values[at])}`;
+    const change = signed(values[at] - values[at - 1], format);
+    const text = `Step on ${started.slice(0, 10)}: ${format(values[at - 1])} → ${format(values[at])} (${change})`;
     return [
       h('div.differs', { title: `Run ${run}` }, text, was !== version && `, with version ${was} → ${version}`),
       bisect[at] && command('Bisect', bisect[at]),
