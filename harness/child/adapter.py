@@ -65,6 +65,35 @@ class Place:
     shapes: list[list[int]] = field(default_factory=list)
 
 
+class Replay(ABC):
+    """What a compiler that can also run a model eagerly adds to the watching of places."""
+
+    #: Eager execution, then each stage after which the compiler can be stopped.
+    stages: Sequence[str]
+
+    @abstractmethod
+    def rewind(
+        self, stage: str, *, shake: int = 0, float64: bool = False, survey: bool = False
+    ) -> None:
+        """Go back to the start with nothing watched, to take the steps as that stage leaves them.
+
+        The rest is for eager steps. `shake` seeds other rounding errors. A `survey` finds the
+        places of each step.
+        """
+
+    @abstractmethod
+    def follow(self, weights: Mapping[str, Any], gradients: Mapping[str, Any]) -> None:
+        """Begin the next step with these weights, and end it by applying these gradients."""
+
+    @abstractmethod
+    def watch_lines(self, name: str, only: Sequence[str] | None) -> None:
+        """Also watch the source lines of a watched place: all, or `only` those at these sources."""
+
+    @abstractmethod
+    def lines(self) -> list[dict[str, Any]]:
+        """Each watched line that ran: its "source" and "code", its "values" and "gradients"."""
+
+
 class Adapter(ABC):
     """Drives one described model on one device. Arrays may be numpy's or torch's."""
 
@@ -127,6 +156,10 @@ class Adapter(ABC):
     def gradients(self) -> dict[str, Any]:
         """After `watch`: the last step's gradients, by their weights' names, as far as known."""
         return {}
+
+    def replay(self) -> Replay | None:
+        """Called before compiling. From then on, the steps are those of the replay."""
+        return None
 
     def timed_inputs(self) -> Iterator[Any]:
         """The inputs of each timed step, without end. Getting them ready is not timed."""

@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Any, Callable, ContextManager, Mapping, Sequence
 
 from harness.child import wire
-from harness.child.adapter import Adapter, Device, ModelError, Unsupported
+from harness.child.adapter import Adapter, Device, ModelError, Replay, Unsupported
 from harness.child.description import PopartModel, TorchModel, compiler
 from harness.collector import collector_paused
 
@@ -29,7 +29,8 @@ class Requests:
         self._function = ""
         self._returned: Any = None
         self._seed = 0
-        self._step = 0
+        self._step = self._first_step = 0
+        self._replay: Replay | None = None
 
     def origin(self, device: Mapping[str, Any]) -> Any:
         return _find(f"harness.child.{compiler()}_origin:describe")(Device(**device))
@@ -59,7 +60,13 @@ class Requests:
 
     def structure(self) -> dict[str, Any]:
         start = perf_counter()
-        ir = self._returned if isinstance(self._returned, str) else self._model.compile_structure()
+        with collector_paused():
+            ir = (
+                self._returned
+                if isinstance(self._returned, str)
+                else self._model.compile_structure()
+            )
+            gc.freeze()  # The child is about to end, so a collection would be time wasted.
         return {"ir": ir.encode(), "seconds": perf_counter() - start}
 
     def compile(self, cache: str | None = None) -> dict[str, Any]:
@@ -120,7 +127,24 @@ class Requests:
         self._model.watch(names)
 
     def watched(self) -> dict[str, Any]:
-        return {"values": self._model.watched(), "gradients": self._model.gradients()}
+        model = self._model
+        lines = self._replay.lines() if self._replay else []
+        return {"values": model.watched(), "gradients": model.gradients(), "lines": lines}
+
+    def stages(self) -> list[str]:
+        """Empty, unless the model can be replayed. The next three requests need that."""
+        self._replay, self._first_step = self._model.replay(), self._step
+        return list(self._replay.stages) if self._replay else []
+
+    def rewind(self, **how: Any) -> None:
+        self._step = self._first_step
+        self._replayed.rewind(**how)
+
+    def follow(self, weights: Mapping[str, Any], gradients: Mapping[str, Any]) -> None:
+        self._replayed.follow(weights, gradients)
+
+    def watch_lines(self, name: str, only: Sequence[str] | None) -> None:
+        self._replayed.watch_lines(name, only)
 
     def time(self, **arguments: Any) -> Any:
         return _find("harness.child.timing:time_steps")(self._model, **arguments)
@@ -137,6 +161,12 @@ class Requests:
     def detach(self) -> None:
         if self.adapter:
             self.adapter.detach()
+
+    @property
+    def _replayed(self) -> Replay:
+        if self._replay is None:
+            raise Unsupported("this model is not being replayed")
+        return self._replay
 
     @property
     def _model(self) -> Adapter:

@@ -8,12 +8,12 @@ import shutil
 import tempfile
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, Sequence
 
 import torch
 
 from harness.child import torch_origin
-from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Unsupported
+from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Place, Unsupported
 from harness.child.description import TorchModel
 from harness.collector import collector_paused
 from harness.errors import HarnessError
@@ -32,6 +32,9 @@ except ImportError as error:
     raise HarnessError(
         f"torch {torch.__version__} lacks what the adapter needs. {notice}"
     ) from error
+
+if TYPE_CHECKING:
+    from harness.child.torch_replay import TorchReplay
 
 STATE_FORMAT = 1
 
@@ -58,6 +61,7 @@ class TorchAdapter(Adapter):
             with DRAWS.watching():
                 model.module.to(self._place)  # The optimiser's weights stay the same objects.
         self._function: Callable[..., Any] | None = None
+        self._replay: TorchReplay | None = None
         self._events = Events(torch_structure.modules_of(model))
         #: Entered for the rest of the process, so that it costs a timed step nothing.
         self._stepping = ExitStack()
@@ -72,6 +76,9 @@ class TorchAdapter(Adapter):
         if cache is None:
             cache = tempfile.mkdtemp(prefix="inductor-")
             atexit.register(shutil.rmtree, cache, ignore_errors=True)
+        if self._replay:  # Its first step compiles.
+            inductor.use_cache(cache)
+            return False
         with self._compiling():
             inductor.use_cache(cache)
             function = torch_step.compiled(self.model)
@@ -129,6 +136,8 @@ class TorchAdapter(Adapter):
             part.load_state_dict(state[name])
 
     def step(self, inputs: Any) -> Any:
+        if self._replay:
+            return self._replay.step(inputs)
         if self._function is None:
             raise HarnessError("the model must be compiled before it can take a step")
         step = torch_step.Step(self.model, self._function, self._place)
@@ -142,6 +151,24 @@ class TorchAdapter(Adapter):
         if self._place == "cuda":
             torch.cuda.synchronize()
         return plain(outputs)
+
+    def replay(self) -> TorchReplay:
+        from harness.child.torch_replay import TorchReplay  # It registers custom ops.
+
+        self._replay = self._replay or TorchReplay(self.model, self._place)
+        return self._replay
+
+    def places(self) -> list[Place]:
+        return self.replay().places()
+
+    def watch(self, names: Sequence[str]) -> None:
+        self.replay().watch(names)
+
+    def watched(self) -> dict[str, Any]:
+        return self.replay().watched()
+
+    def gradients(self) -> dict[str, Any]:
+        return self.replay().gradients()
 
     def timed_inputs(self) -> Iterator[Any]:
         """A KV cache is rewound for each step, which would otherwise do more work than the last."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
-import re
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, ContextManager, Iterable, Mapping, Sequence
 
-import msgspec
+import pytest
 
+from harness.divergence.agreement import agreement
+from harness.divergence.search import against_eager
 from harness.errors import HarnessError
 from harness.numerics import (
     Comparison,
@@ -19,37 +19,17 @@ from harness.numerics import (
     compare_tensors,
     compare_weights,
 )
-from harness.numerics.arrays import flatten, path_name
 from harness.numerics.results import Result
-from harness.numerics.tensors import describe
-from harness.plugin import recompiles
-from harness.report.commands import accept_case
+from harness.numerics.tensors import Tolerance
+from harness.plugin.divergence import Searches, Subject
+from harness.plugin.numerics_baseline import MAX_BASELINE_BYTES, check_baseline
+from harness.plugin.numerics_judge import KEPT_RESULTS, Judge, check_of
 from harness.runner import Execution, Recipe
-from harness.store.arrays import pack, unpack
-from harness.store.records import (
-    FORMAT,
-    Aspect,
-    Check,
-    CheckKind,
-    Entry,
-    NumericsDetails,
-    Origin,
-    Status,
-)
-from harness.text import printable, size
+from harness.store.records import Aspect, Check, CheckKind, Status
 
 if TYPE_CHECKING:
     from harness.plugin.captures import Capture
     from harness.plugin.context import Context
-
-#: Baselines live in git, where every accepted version stays for ever.
-MAX_BASELINE_BYTES = 256 * 1024
-#: For the report: the failures, then the tensors closest to their limit.
-KEPT_RESULTS = 200
-
-
-class _Caught(Exception):
-    """Carries a failed check to `must_fail`, past the record."""
 
 
 class NumericsFixture:
@@ -67,7 +47,7 @@ class NumericsFixture:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._fault_planted = False
+        self._judge = Judge(context)
         context.aspect = Aspect.NUMERICS
 
     def tensors(
@@ -79,7 +59,9 @@ class NumericsFixture:
             >>> numerics.tensors({"loss": 0.5}, {"loss": 0.501}, rtol=0.01)
         """
         __tracebackhide__ = True
-        self._judge(name, compare_tensors(expected, actual, **tolerance))
+        check = check_of(name, compare_tensors(expected, actual, **tolerance))
+        search = partial(Searches(self._context, tolerance).behind, expected, actual)
+        self._judge.record(check, search=search)
 
     def weights(
         self,
@@ -96,7 +78,9 @@ class NumericsFixture:
             >>> numerics.weights({"w": 1.0}, {"w": 1.0}, name="after loading")
         """
         __tracebackhide__ = True
-        self._judge(name, compare_weights(a, b, mapping, **tolerance))
+        check = check_of(name, compare_weights(a, b, mapping, **tolerance))
+        search = partial(Searches(self._context, tolerance).behind, a, b, mapping)
+        self._judge.record(check, search=search)
 
     def bounds(
         self,
@@ -112,7 +96,8 @@ class NumericsFixture:
             >>> numerics.bounds(0.93, at_least=0.9, name="accuracy")
         """
         __tracebackhide__ = True
-        self._judge(name, compare_bounds(values, at_least=at_least, at_most=at_most))
+        check = check_of(name, compare_bounds(values, at_least=at_least, at_most=at_most))
+        self._judge.record(check, search=partial(Searches(self._context, {}).behind, None, values))
 
     def samples(
         self,
@@ -130,7 +115,7 @@ class NumericsFixture:
         """
         __tracebackhide__ = True
         found = compare_samples(expected, instances, batch_size=batch_size, drop_last=drop_last)
-        self._judge(name, found)
+        self._judge.record(check_of(name, found))
 
     def differ(self, a: Capture, b: Capture) -> None:
         """The captures `a` and `b` are different programs, or their agreeing would prove nothing.
@@ -148,7 +133,7 @@ class NumericsFixture:
             status = Status.FAILED
             summary = f"the same program as {a.case.id}, so their agreeing would prove nothing"
         # Not of kind "numerics": it holds on a recording too, where no number was compared.
-        self._record(Check(CheckKind.VARIANTS, status, summary, b.case.id))
+        self._judge.record(Check(CheckKind.VARIANTS, status, summary, b.case.id))
 
     def equivalent(
         self,
@@ -192,16 +177,57 @@ class NumericsFixture:
         __tracebackhide__ = True
         _require_runs(expected, actual)
         case = actual.case.id
+        search = partial(Searches(self._context, tolerance).executions, expected, actual, mapping)
         if trains or expected.weights or actual.weights:
-            initial = expected.initial_weights, actual.initial_weights
-            self._judge("initial weights", compare_weights(*initial, mapping, **tolerance), case)
+            initial = compare_weights(
+                expected.initial_weights, actual.initial_weights, mapping, **tolerance
+            )
+            self._judge.record(check_of("initial weights", initial, case), search=search)
         outputs = compare_tensors(expected.outputs, actual.outputs, **tolerance)
         across = expected.case.id == case and expected.origin != actual.origin
-        between = (expected.origin, actual.origin) if across else ()
-        self._judge("outputs", outputs, case, between=between)
+        between = (expected.origin.baseline_set, actual.origin.baseline_set) if across else ()
+        self._judge.record(check_of("outputs", outputs, case, between=between), search=search)
         if trains:
             trained = compare_weights(expected.weights, actual.weights, mapping, **tolerance)
-            self._judge("trained weights", _having_moved(trained, expected, tolerance), case)
+            check = check_of("trained weights", _having_moved(trained, expected, tolerance), case)
+            self._judge.record(check, search=lambda: None if trained else search())
+
+    def eager(
+        self,
+        capture: Capture,
+        *,
+        steps: int = 1,
+        seed: int = 0,
+        weights: Mapping[str, Any] | None = None,
+        inputs: Sequence[Any] | None = None,
+        state: bytes | None = None,
+        **tolerance: Any,
+    ) -> None:
+        """The compiled model's outputs, gradients and updated weights are those of eager torch.
+
+        Both draw the same random numbers. Unless `rtol`, `atol` or `margin` is given, each tensor
+        may be as far off as measured rounding explains. The other arguments are `Capture.run`'s.
+        The test is skipped where there is no eager mode to run.
+
+        Example:
+            >>> numerics.eager(capture("cases.net:model"), steps=2)
+        """
+        __tracebackhide__ = True
+        context, case = self._context, capture.case
+        subject = Subject(capture.target, case, Recipe(steps, seed, weights, inputs, state))
+        if not steps:
+            raise HarnessError("a comparison with eager needs at least one step")
+        limits, searches = Tolerance(**tolerance), Searches(context, tolerance)
+        if context.state.option("structure_only"):
+            pytest.skip("this run checks structure only")
+        with searches.tracer(subject) as tracer:
+            if capture.replayed or not capture.target.device_kind.runs or not tracer.stages:
+                reason = f"{capture.target.name} cannot run a model both compiled and eagerly"
+                context.skip(Check(CheckKind.NUMERICS, Status.SKIPPED, reason, case.id))
+            runs = against_eager(tracer, steps)
+            found = agreement(runs, limits).items()
+            checks = [check_of(f"{name} against eager", each, case.id) for name, each in found]
+            self._judge.record(*checks, search=partial(searches.compiler, subject, tracer, runs))
 
     def elsewhere(self, capture: Capture, **recipe: Any) -> dict[str, Execution]:
         """`capture.run(**recipe)` on the run's other targets that have this compiler and a device.
@@ -224,7 +250,9 @@ class NumericsFixture:
             reason = f"needs a second {here.compiler} target with a device, and this run has none"
             context.skip(Check(CheckKind.NUMERICS, Status.SKIPPED, reason, capture.case.id))
         run = context.state.runner.execute
-        return {t.name: run(t, capture.case, Recipe(**recipe), ipus=context.ipus) for t in others}
+        done = {t.name: run(t, capture.case, Recipe(**recipe), ipus=context.ipus) for t in others}
+        context.executions += done.values()
+        return done
 
     def baseline(
         self,
@@ -247,51 +275,9 @@ class NumericsFixture:
         """
         __tracebackhide__ = True
         _require_runs(execution)
-        case, origin = execution.case, execution.origin
-        arrays = _by_name(execution.outputs if values is None else values)
-        held = sum(array.nbytes for array in arrays.values())
-        if held > max_bytes:
-            raise HarnessError(
-                f"{case.id}: the {name} take {size(held)}, and a baseline may hold "
-                f"{size(max_bytes)}. Pass a part or a summary as values=, or raise max_bytes."
-            )
-        # What cannot match itself, being empty or NaN, must never be offered for accepting.
-        sound = compare_tensors(arrays, arrays, **tolerance)
-        if not sound:
-            self._judge(name, sound, case.id)
-        variant = f"{origin.device}-{execution.recipe_digest}-{name}"
-        if not self._fault_planted:
-            data: dict[str, Any] = {"summary": "".join(map(_summary_line, arrays.items()))}
-            if execution.recompiles is not None:
-                data[recompiles.KEY] = recompiles.total(execution.recompiles)
-            entry = Entry(
-                format=FORMAT,
-                part="numerics",
-                variant=variant,
-                case=case,
-                origin=origin,
-                data=data,
-            )
-            self._offer(entry, pack(arrays), name)
-        title = f"{name} against {self._context.state.against(origin)}"
-        stored = self._context.baseline(case.id, "numerics", variant)
-        if stored is None:
-            summary = f"{name}: no baseline for this recipe on a device of kind {origin.device}"
-            details = NumericsDetails(title)
-            check = Check(CheckKind.NUMERICS, Status.NO_BASELINE, summary, case.id, "", details)
-            (self._context.skip if self._fault_planted else self._record)(check)
-            return
-        store, accepted = stored
-        comparison = compare_tensors(unpack(store.blob(accepted)), arrays, **tolerance)
-        self._judge(title, comparison, case.id, variant, (accepted.origin, origin))
-        if not self._fault_planted:
-            context, before = self._context, accepted.data.get(recompiles.KEY)
-            accept = accept_case(context.state.run.folder, context.target.name, case.id, "numerics")
-            advice = f"If this is right: {accept}"
-            context.record(*recompiles.beyond(case.id, execution.recompiles, before, advice))
+        check_baseline(self._context, self._judge, execution, values, name, max_bytes, tolerance)
 
-    @contextmanager
-    def must_fail(self, match: str) -> Iterator[None]:
+    def must_fail(self, match: str) -> ContextManager[None]:
         """A check in the block must fail, in words that the regex `match` finds. That is a pass.
 
         It shows that the check, at its tolerance, can see a fault that was planted for it.
@@ -300,71 +286,7 @@ class NumericsFixture:
             >>> with numerics.must_fail("at least 0.9"):
             ...     numerics.bounds(0.5, at_least=0.9)
         """
-        __tracebackhide__ = True
-        self._fault_planted = True
-        try:
-            yield
-        except _Caught as caught:
-            (failed,) = caught.args
-            words = f"{failed.summary}\n{failed.explanation}"
-            if re.search(match, words):
-                summary = f"caught the planted fault: {failed.summary}"
-                check = Check(failed.kind, Status.PASSED, summary, failed.case)
-            else:
-                summary = f"a check failed, but not with {match!r}: {failed.summary}"
-                check = Check(
-                    CheckKind.NUMERICS, Status.FAILED, summary, failed.case, failed.explanation
-                )
-        else:
-            check = Check(CheckKind.NUMERICS, Status.FAILED, "no check noticed the planted fault")
-        finally:
-            self._fault_planted = False
-        if check.kind == CheckKind.NUMERICS:
-            check = msgspec.structs.replace(check, details=NumericsDetails(f"must fail: {match}"))
-        self._record(check)
-
-    def _offer(self, entry: Entry, values: bytes, name: str) -> None:
-        """Keep the values in the run, for accepting."""
-        captures = self._context.captures
-        earlier = captures.get(entry.case.id, entry.part, entry.variant)
-        if earlier and captures.blob(earlier) != values:
-            raise HarnessError(
-                f"{entry.case.id}: other values of this recipe are already kept as {name!r}. "
-                "Give these a name= of their own."
-            )
-        captures.put(entry, values)
-
-    def _judge(
-        self,
-        name: str,
-        comparison: Comparison,
-        case: str = "",
-        variant: str = "",
-        between: Iterable[Origin] = (),
-    ) -> None:
-        __tracebackhide__ = True
-        headroom = comparison.headroom
-        closest = sorted(comparison.results, key=lambda r: (r.passed, r.headroom or 0))
-        kept = replace(comparison, results=tuple(closest[:KEPT_RESULTS])).to_json()["tensors"]
-        measured = headroom is not None and math.isfinite(headroom)
-        sets = [origin.baseline_set for origin in between]
-        check = Check(
-            kind=CheckKind.NUMERICS,
-            status=Status.PASSED if comparison else Status.FAILED,
-            summary=f"{name}: {comparison.summary}",
-            case=case,
-            explanation="\n".join(comparison.notes) if comparison else str(comparison),
-            details=NumericsDetails(name, kept, len(comparison.results), variant, sets),
-            metrics={"headroom": headroom} if measured else {},  # type: ignore[dict-item]
-        )
-        self._record(check)
-
-    def _record(self, check: Check) -> None:
-        __tracebackhide__ = True
-        if not self._fault_planted:
-            self._context.record(check)
-        elif check.status == Status.FAILED:
-            raise _Caught(check)
+        return self._judge.must_fail(match)
 
 
 def _require_runs(*given: object) -> None:
@@ -391,23 +313,3 @@ def _having_moved(trained: Comparison, run: Execution, tolerance: dict[str, Any]
         [f"moved by less than the tolerance: {', '.join(still[:KEPT_RESULTS])}"] if still else []
     )
     return replace(trained, notes=(*trained.notes, *notes))
-
-
-def _by_name(values: Any) -> dict[str, Any]:
-    arrays = flatten(values)
-    named = {path_name(path): array for path, array in arrays.items()}
-    if len(named) < len(arrays):
-        raise HarnessError("two of the values have the same name, once their nesting is spelt out")
-    return named
-
-
-def _summary_line(item: tuple[str, Any]) -> str:
-    """For reading a change of baseline in a review."""
-    name, array = item
-    values = (abs(array) if array.dtype.kind == "c" else array).astype(float)
-    line = f"{printable(name)} {describe(array)}"
-    if values.size == 1:
-        return f"{line} {values.item():.6g}\n"
-    if values.size:
-        line += f" min {values.min():.6g} mean {values.mean():.6g} max {values.max():.6g}"
-    return f"{line}\n"

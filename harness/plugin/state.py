@@ -96,7 +96,7 @@ class State:
     def runner(self) -> Runner:
         if self.purpose == Purpose.LIST:
             pytest.skip("it needs a compiler")
-        return Runner(self.run, self.settings, self._show_progress)
+        return Runner(self.run, self.settings, self.show_progress)
 
     @cached_property
     def repository(self) -> Repository:
@@ -122,7 +122,7 @@ class State:
             if listed.get(name) != record:
                 self.run.update(targets=list({**listed, name: record}.values()))
 
-    def _show_progress(self, message: str) -> None:
+    def show_progress(self, message: str) -> None:
         capturing = self.config.pluginmanager.getplugin("capturemanager")
         if capturing is None:
             print(printable(message), file=sys.stderr)

@@ -1,0 +1,285 @@
+"""Narrowing a symptom down to a stage, a module and a line.
+
+Each round watches a few places in a compile of its own, and finds the first edge whose gap rounding
+does not explain. If values leave a place there, the next round watches within it; if they enter
+one, the fault is in the code of the place around it. A round in which the symptom vanishes tells
+nothing, and is repeated with half as many places, down to the one that makes it vanish.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from itertools import accumulate
+from typing import Callable, Iterator, Sequence
+
+import msgspec
+
+from harness.divergence import gaps, lines
+from harness.divergence.counterparts import counterparts
+from harness.divergence.record import Cause, Direction, Divergence, Layer, Stage
+from harness.divergence.runs import Runs, measure
+from harness.divergence.sides import INPUTS, MODEL, OUTPUTS, WEIGHTS, Line, Trace, Trial, Values
+from harness.divergence.symptoms import Symptom, carried_error
+from harness.divergence.timeline import Edge, Timeline
+from harness.errors import HarnessError
+from harness.numerics.pairing import translate
+from harness.text import listed, plural
+
+#: Places in a round. Before the last stage nothing is fused, so a probe disturbs little.
+_FEW, _MANY = 24, 256
+#: The elements of their outputs, which bounds the memory that a round needs.
+_MOST_ELEMENTS = 2**25
+#: Once a fault is known, the excess at which it has begun. Rounding alone stays under a half.
+_BEGUN = 0.65
+
+
+class Narrowing:
+    """With no symptom, one round shows how the error grows, and any fault that the results hide."""
+
+    def __init__(
+        self, runs: Runs, symptom: Symptom | None, progress: Callable[[str], None]
+    ) -> None:
+        self._runs, self._symptom, self._progress = runs, symptom, progress
+        self._step = symptom.step if symptom else 0
+        self._stage = runs.actual_stage
+        self._tried = {MODEL}
+        self._vanishing: list[str] = []
+        self._lines_vanish = ""
+        self._line: Line | None = None
+        self._notes: list[str] = []
+        self._found_stage: Stage | None = None
+        places = runs.actual.places(self._step)
+        sources = translate(runs.expected.initial_weights, runs.mapping.rules).sources
+        parts = {name: source.split(" + ") for name, source in sources.items()}
+        runs.counterparts = counterparts(runs.expected.places(self._step), places, parts)
+        self._timeline = Timeline(
+            places, None if runs.replayed else carried_error(runs, self._step)
+        )
+        self._timeline.add(runs.result_gaps(self._step))
+        self._expected: Values = dict(runs.results[self._step][0].values)
+        self._actual: Values = dict(runs.results[self._step][1].values)
+
+    def run(self) -> Divergence:
+        """What is known when the search ends, or when a run fails or the time is up."""
+        try:
+            if not self._at_start():
+                self._find_stage()
+                self._find_place()
+                self._find_line()
+        except HarnessError as error:
+            self._notes.append(f"The search stopped early, so it may lie deeper: {_cause(error)}")
+        return self._result()
+
+    def _find_stage(self) -> None:
+        runs, symptom = self._runs, self._symptom
+        if symptom is None or not runs.replayed:
+            return
+        if runs.expected is runs.actual and self._stage is None:
+            for stage in runs.actual.stages[0 if symptom.nonfinite else 1 : -1]:
+                self._progress(f"compiling as far as {stage}")
+                try:
+                    if symptom.is_in(runs.run_actual(Trial(self._step + 1, stage=stage))[-1]):
+                        self._stage = stage
+                        break
+                except HarnessError as error:
+                    self._notes.append(f"It may enter as early as {stage}: {_cause(error)}")
+            self._found_stage = self._stage or runs.actual.stages[-1]
+        else:
+            self._found_stage = self._stage
+
+    def _find_place(self) -> None:
+        most = count = _FEW if self._stage is None else _MANY
+        disturbed = False
+        while needed := self._unwatched():
+            # Until the symptom has vanished once, fill the round with the places further in.
+            names = self._affordable(needed if disturbed else list(self._inwards(needed)))[:count]
+            self._progress(f"watching {listed(names, 2)}")
+            if self._watch(names):
+                if self._first_off() is None:
+                    return
+            elif len(names) == 1:
+                self._vanishing += names
+                self._tried.update(names)
+                count = most
+            else:
+                count = len(names) // 2 if disturbed or len(names) <= len(needed) else most
+                disturbed = True
+
+    def _watch(self, names: Sequence[str]) -> bool:
+        """False if that makes the symptom vanish."""
+        runs, trial = self._runs, Trial(self._step + 1, names, self._stage)
+        actual = runs.run_actual(trial)[-1]
+        if self._symptom and not self._symptom.is_in(actual):
+            return False
+        expected = runs.run_expected(trial)
+        noise = runs.noise(trial, expected, actual)
+        found = {k: x for k, x in measure(expected, actual, noise).items() if k.place != MODEL}
+        self._timeline.add({**found, **runs.result_gaps(self._step)})
+        self._expected.update(expected.values)
+        self._actual.update(actual.values)
+        self._tried.update(names, (key.place for key in found))
+        return True
+
+    def _find_line(self) -> None:
+        edge, runs, symptom = self._first_off(), self._runs, self._symptom
+        if edge is None or not runs.replayed:
+            return
+        name = self._blamed(edge)
+        if name not in runs.counterparts or name in self._vanishing:
+            return
+        trial = Trial(self._step + 1, [name], self._stage, lines=name)
+        expected = runs.run_expected(trial).lines
+        sources = list({line.source: line for line in expected}.values())
+        if self._stage is None and len(sources) <= 1:
+            self._line = next(iter(sources), None)
+            return
+        self._progress(f"watching the lines of {name or 'the model'}")
+        actual = runs.run_actual(trial)[-1]
+        if symptom is None or symptom.is_in(actual):
+            self._line = self._line_in(expected, actual, edge)
+            return
+        # The fault needs several lines to be fused. Find the first that cannot be watched.
+        low, high = 0, len(sources)
+        self._lines_vanish = f"the lines of {name or 'the model'}"
+        while high - low > 1:
+            middle = (low + high) // 2
+            self._progress(f"watching {plural(middle, 'line')} of {name or 'the model'}")
+            only = [line.source for line in sources[:middle]]
+            kept = symptom.is_in(runs.run_actual(replace(trial, only_lines=only))[-1])
+            low, high = (middle, high) if kept else (low, middle)
+        if sources:
+            self._line = sources[low]
+            self._lines_vanish = self._line.source
+
+    def _line_in(self, expected: Sequence[Line], actual: Trace, edge: Edge) -> Line | None:
+        if self._symptom and self._symptom.shared_nonfinite:
+            return lines.first_nonfinite(actual.lines, edge.direction)
+        gap = self._timeline.gaps()[edge]
+        # Midway between rounding and the fault, on a log scale.
+        limit = math.inf if gap.unmatched else math.sqrt(min(gap.error, 1) * (gap.limit or 1e-6))
+        return lines.culprit_line(expected, actual.lines, edge.direction, min(limit, 1e30))
+
+    def _first_off(self) -> Edge | None:
+        found, symptom = self._timeline.gaps(), self._symptom
+        if symptom and symptom.shared_nonfinite:
+            edges = [edge for edge in found if edge.leaving or self._holds_nonfinite(edge)]
+            arrays = [[self._actual[key] for key in self._timeline.keys[x]] for x in edges]
+            first = lines.first_lasting(arrays)
+            return None if first is None else edges[first]
+        if symptom and symptom.nonfinite:
+            return next((edge for edge, gap in found.items() if gap.unmatched), None)
+        least = _BEGUN if symptom and self._runs.replayed and symptom.key.part != WEIGHTS else 1
+        return next((edge for edge, gap in found.items() if gap.excess > least), None)
+
+    def _holds_nonfinite(self, edge: Edge) -> bool:
+        return any(gaps.nonfinite(self._actual[key]) for key in self._timeline.keys[edge])
+
+    def _at_start(self) -> bool:
+        return self._first_off() == Edge(MODEL, Direction.FORWARD, False)
+
+    def _around(self, edge: Edge) -> str:
+        """The place within which the values crossing that edge were made."""
+        return edge.place if edge.leaving else self._timeline.places[edge.place].parent or MODEL
+
+    def _unwatched(self) -> list[str]:
+        """The places that may yet hold the fault, as near the outside as any are, in order."""
+        timeline = self._timeline
+        edge = self._first_off() or Edge(MODEL, Direction.FORWARD, True)
+        found, pending = [], list(timeline.children[self._around(edge)])
+        while pending:
+            name = pending.pop()
+            leaving = Edge(name, edge.direction, True)
+            if timeline.position[leaving] < timeline.position[edge]:
+                if name not in self._tried:
+                    found.append(leaving)
+                elif not timeline.keys.get(leaving):  # Nothing could be read or compared there.
+                    pending += timeline.children[name]
+        return [each.place for each in sorted(found, key=timeline.position.__getitem__)]
+
+    def _inwards(self, names: Sequence[str]) -> Iterator[str]:
+        """These places, then those within them, level by level."""
+        while names:
+            yield from (name for name in names if name not in self._tried)
+            names = [child for name in names for child in self._timeline.children[name]]
+
+    def _affordable(self, names: Sequence[str]) -> list[str]:
+        sizes = (sum(map(math.prod, self._timeline.places[name].shapes)) for name in names)
+        fitting = [name for name, total in zip(names, accumulate(sizes)) if total <= _MOST_ELEMENTS]
+        return fitting or [names[0]]
+
+    def _blamed(self, edge: Edge) -> str:
+        name, timeline = self._around(edge), self._timeline
+        within = timeline.children[name]
+        for child in within if edge.direction == Direction.FORWARD else ():
+            if child not in self._runs.counterparts and self._turns_right_to_wrong(child, edge):
+                return child
+        # A fault that needs a module fused with its neighbours lies in the module around them,
+        # but to name the whole model would say nothing.
+        vanishing = [each for each in self._vanishing if each in within]
+        return vanishing[0] if name == MODEL and vanishing else name
+
+    def _turns_right_to_wrong(self, name: str, edge: Edge) -> bool:
+        """For a place with no counterpart: it takes what was expected, and gives what is off."""
+        takes, gives = (
+            [x for key, x in self._actual.items() if (key.place, key.part) == (name, part)]
+            for part in (INPUTS, OUTPUTS)
+        )
+        gap = self._timeline.gaps()[edge]
+        wrong = [self._actual[key] for key, x in self._timeline.keys[edge].items() if x is gap]
+        right = list(self._expected.values())
+        return any(lines.has_match(x, gives, 0) for x in wrong) and all(
+            lines.has_match(x, right, gap.limit) for x in takes
+        )
+
+    def _result(self) -> Divergence:
+        symptom, timeline, edge = self._symptom, self._timeline, self._first_off()
+        name, culprit = self._culprit(edge) if edge else self._updated()
+        cause = Cause.NONFINITE if symptom and symptom.nonfinite else Cause.FAULT
+        if culprit is None:
+            cause = Cause.UNKNOWN if symptom or self._notes else Cause.ROUNDING
+        elif self._line:
+            culprit = msgspec.structs.replace(culprit, source=self._line.source)
+        counterpart = self._runs.counterparts.get(name, name)
+        return Divergence(
+            cause=cause,
+            culprit=culprit
+            and msgspec.structs.replace(culprit, nonfinite=cause == Cause.NONFINITE),
+            code=self._line.code if self._line else "",
+            counterpart="" if counterpart == name else counterpart,
+            step=self._step,
+            stage=self._found_stage,
+            layers=timeline.layers(),
+            vanishes=[*self._vanishing, *filter(None, [self._lines_vanish])],
+            not_searched=[*self._notes, *self._runs.notes],
+        )
+
+    def _culprit(self, edge: Edge) -> tuple[str, Layer]:
+        timeline, found, name = self._timeline, self._timeline.gaps(), self._blamed(edge)
+        if self._at_start():
+            return name, timeline.layer(name, Direction.START, found[edge], None)
+        takes = found.get(Edge(name, edge.direction, False))
+        if name != self._around(edge):  # It was not read, so take the last that was, before it.
+            start = timeline.position[Edge(name, edge.direction, False)]
+            takes = next((found[x] for x in reversed(found) if timeline.position[x] < start), None)
+        for key, gap in timeline.keys[edge].items():
+            users = {timeline.places[x].module: None for x in timeline.users.get(key.slot, ())}
+            if gap is found[edge] and key.place == MODEL and len(users) > 1:
+                self._notes.append(f"{listed(list(users))} all add to the gradient of {key.slot}.")
+        return name, timeline.layer(name, edge.direction, found[edge], takes)
+
+    def _updated(self) -> tuple[str, Layer | None]:
+        """The owner of the weight that the step left wrong, though all before that was right."""
+        symptom = self._symptom
+        if symptom is None or symptom.key.part != WEIGHTS:
+            return MODEL, None
+        timeline, found = self._timeline, self._runs.result_gaps(self._step)
+        off = [k for k, gap in found.items() if k.part == WEIGHTS and gap.excess > 1]
+        key = symptom.key if symptom.nonfinite else next(iter(off), symptom.key)
+        name = timeline.first_user(key.slot)
+        gradient = found.get(key._replace(part="gradients"))
+        return name, timeline.layer(name, Direction.UPDATE, found[key], gradient)
+
+
+def _cause(error: HarnessError) -> str:
+    return str(error).partition("\n")[0]

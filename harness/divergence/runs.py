@@ -1,0 +1,174 @@
+"""Two sides run in step, with the expected one's values under the actual one's names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Dict, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from harness.divergence import gaps
+from harness.divergence.gaps import Distance, Gap
+from harness.divergence.record import Stage
+from harness.divergence.sides import (
+    GRADIENTS,
+    MODEL,
+    OUTPUTS,
+    WEIGHTS,
+    Key,
+    Side,
+    Trace,
+    Trial,
+)
+from harness.errors import HarnessError
+from harness.numerics import WeightMap
+from harness.numerics.pairing import translate
+
+Noise = Dict[Key, Distance]
+
+#: A verdict needs a safer measure of the noise than the search that follows it.
+_SHAKES_FOR_RESULTS, _SHAKES_FOR_PLACES = (1, -1, 2, -2), (1, -1)
+#: A float64 run whose outputs are further off than this has computed something else.
+_SAME_FUNCTION = 0.1
+
+
+@dataclass(eq=False)
+class Runs:
+    expected: Side
+    actual: Side
+    steps: int
+    #: How far each side is compiled. None is in full.
+    expected_stage: Stage | None = None
+    actual_stage: Stage | None = None
+    mapping: WeightMap = field(default_factory=WeightMap)
+    #: Whether the actual side's own rounding is allowed for, where that is another model.
+    either_rounding: bool = True
+    #: For each of the actual side's places, the expected side's name of it.
+    counterparts: Mapping[str, str] = field(default_factory=dict)
+    #: Why the noise was measured in fewer ways than usual.
+    notes: dict[str, None] = field(default_factory=dict, init=False)
+    _gaps: dict[int, dict[Key, Gap]] = field(default_factory=dict, init=False)
+
+    @property
+    def replayed(self) -> bool:
+        """Both can run eagerly, so their rounding can be measured, and their lines be read."""
+        return bool(self.expected.stages and self.actual.stages)
+
+    @cached_property
+    def results(self) -> list[tuple[Trace, Trace]]:
+        """Each step of both, with nothing watched."""
+        return list(zip(self._leader, self.run_actual(Trial(self.steps, stage=self.actual_stage))))
+
+    def run_actual(self, trial: Trial) -> list[Trace]:
+        return self.actual.run(replace(trial, leader=self._leader if self.replayed else ()))
+
+    def run_expected(self, trial: Trial) -> Trace:
+        """The last step of a trial that names the actual side's places."""
+        return self._renamed(self.expected.run(self._for_expected(trial))[-1])
+
+    def result_gaps(self, step: int) -> dict[Key, Gap]:
+        """Rounding is measured only if the sides are further apart than their dtypes explain."""
+        if step not in self._gaps:
+            found = measure(*self.results[step], {})
+            further = any(each.excess > 1 for each in found.values())
+            self._gaps[step] = self.measured_gaps(step) if further else found
+        return self._gaps[step]
+
+    def measured_gaps(self, step: int) -> dict[Key, Gap]:
+        return measure(*self.results[step], self._result_noise[step])
+
+    def noise(self, trial: Trial, expected: Trace, actual: Trace) -> Noise:
+        """That of the last step of a trial, which gave these."""
+        return self._noise(trial, [(expected, actual)], _SHAKES_FOR_PLACES)[0]
+
+    def translated(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return translate(weights, self.mapping.rules).weights
+
+    @cached_property
+    def _own_leader(self) -> list[Trace]:
+        return self.expected.run(Trial(self.steps, stage=self.expected_stage))
+
+    @cached_property
+    def _leader(self) -> list[Trace]:
+        return list(map(self._renamed, self._own_leader))
+
+    @cached_property
+    def _result_noise(self) -> list[Noise]:
+        return self._noise(Trial(self.steps), self.results, _SHAKES_FOR_RESULTS)
+
+    def _noise(
+        self, trial: Trial, pairs: Sequence[tuple[Trace, Trace]], shakes: Sequence[int]
+    ) -> list[Noise]:
+        """For each of the last steps, the furthest that other rounding moves each tensor."""
+        noises: list[Noise] = [{} for _ in pairs]
+        if not self.replayed:
+            return noises
+        expected, actual = zip(*pairs)
+        others = self._rounded_otherwise(self.expected, self._for_expected(trial), shakes)
+        for traces in others:
+            _widen(noises, expected, list(map(self._renamed, traces[-len(pairs) :])))
+        if self.either_rounding and self.actual is not self.expected:
+            followed = replace(trial, leader=self._leader)
+            for traces in self._rounded_otherwise(self.actual, followed, shakes):
+                _widen(noises, actual, traces[-len(pairs) :])
+            for noise, trace in zip(noises, actual):
+                for key, array in trace.values.items():
+                    noise[key] = gaps.rounding_of(array).widened(noise.get(key, Distance()))
+        return noises
+
+    def _rounded_otherwise(
+        self, side: Side, trial: Trial, shakes: Sequence[int]
+    ) -> Iterator[list[Trace]]:
+        eager = replace(trial, stage=Stage.MODEL, lines=None)
+        try:
+            for shake in shakes:
+                shaken = side.run(replace(eager, shake=shake))
+                yield shaken
+            exact = side.run(replace(eager, float64=True))
+        except HarnessError as error:
+            cause = getattr(error, "summary", "") or str(error)
+            self.notes[f"Rounding was not measured against float64: that run {cause}"] = None
+            return
+        outputs = (x for key, x in measure(shaken[0], exact[0], {}).items() if key.part == OUTPUTS)
+        if _SAME_FUNCTION < gaps.pooled(outputs, 0).error < np.inf:
+            self.notes["In float64 the model gives other outputs, so that run was left out."] = None
+        else:
+            yield exact
+
+    def _for_expected(self, trial: Trial) -> Trial:
+        return replace(
+            trial,
+            watch=[self.counterparts[name] for name in trial.watch if name in self.counterparts],
+            stage=self.expected_stage,
+            leader=self._own_leader if self.replayed else (),
+            lines=None if trial.lines is None else self.counterparts[trial.lines],
+        )
+
+    def _renamed(self, trace: Trace) -> Trace:
+        names = {MODEL: MODEL, **{theirs: ours for ours, theirs in self.counterparts.items()}}
+        values = {
+            key._replace(place=names[key.place]): array
+            for key, array in trace.values.items()
+            if key.place in names and key.part not in (GRADIENTS, WEIGHTS)
+        }
+        for part in (GRADIENTS, WEIGHTS):
+            for name, array in self.translated(trace.part(part)).items():
+                values[Key(MODEL, part, name)] = array
+        return Trace(values, trace.lines)
+
+
+def measure(expected: Trace, actual: Trace, noise: Noise) -> dict[Key, Gap]:
+    """The gap of each tensor that both have. Two models need not pass their modules the same."""
+    return {
+        key: gaps.gap(array, actual.values[key], noise.get(key))
+        for key, array in expected.values.items()
+        if key in actual.values and (key.part == OUTPUTS or array.shape == actual.values[key].shape)
+    }
+
+
+def _widen(noises: Sequence[Noise], plain: Sequence[Trace], others: Sequence[Trace]) -> None:
+    for noise, one, other in zip(noises, plain, others):
+        for key in one.values.keys() & other.values.keys():
+            moved = gaps.distance(one.values[key], other.values[key])
+            noise[key] = moved.widened(noise.get(key, Distance()))

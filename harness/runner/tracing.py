@@ -1,0 +1,161 @@
+"""A case run again and again in children of its own, for the search for where results part."""
+
+from __future__ import annotations
+
+import math
+import time
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from harness.child.adapter import Place
+from harness.divergence.record import Stage
+from harness.divergence.sides import GRADIENTS, MODEL, OUTPUTS, WEIGHTS, Key, Line, Trace, Trial
+from harness.errors import HarnessError
+from harness.numerics.arrays import flatten, path_name
+from harness.runner.child import Child
+from harness.runner.recipes import Recipe
+from harness.runner.runner import Runner
+from harness.runner.targets import Target
+from harness.store.records import Case
+
+
+class Tracer(ExitStack):
+    """A `harness.divergence.sides.Side`. Use it in a `with` block.
+
+    A child that can replay its model serves every trial. Any other compiles once, and so each
+    trial has a new one.
+    """
+
+    def __init__(
+        self, runner: Runner, target: Target, case: Case, recipe: Recipe, *, ipus: int
+    ) -> None:
+        super().__init__()
+        self._runner, self._case, self._recipe, self._ipus = runner, case, recipe, ipus
+        self._target = target
+        self._child: Child | None = None
+        self._places: dict[int, list[Place]] = {}
+        #: The step whose places were last asked for, and the one that the child has surveyed.
+        self._wanted = self._surveyed = -1
+        #: By `time.monotonic`. No request goes on beyond it.
+        self.deadline = math.inf
+        self.runs = 0
+
+    @cached_property
+    def stages(self) -> Sequence[Stage]:
+        with self._asking():
+            return self._stages
+
+    @cached_property
+    def initial_weights(self) -> dict[str, np.ndarray]:
+        with self._asking():
+            return self._initial_weights
+
+    def places(self, step: int) -> list[Place]:
+        self._wanted = step
+        if step not in self._places:
+            with self._asking() as child:
+                self._survey(child)
+                self._places[step] = [Place(**each) for each in child.request("places")]
+        return self._places[step]
+
+    def run(self, trial: Trial) -> list[Trace]:
+        self.runs += 1
+        return self._runner.retrying(lambda: self._run(trial))
+
+    def _run(self, trial: Trial) -> list[Trace]:
+        with self._asking() as child:
+            self._survey(child)
+            stages = self._stages
+            stage = trial.stage or next(reversed(stages), None)
+            if stages:
+                child.request("rewind", stage=stage, shake=trial.shake, float64=trial.float64)
+            elif trial.watch:
+                child.request("places")
+            child.request("watch", names=list(trial.watch))
+            if trial.lines is not None:
+                child.request("watch_lines", name=trial.lines, only=trial.only_lines)
+            with child.on_device():
+                if stage not in stages[:-1]:
+                    child.request("compile", cache=self._runner.cache(self._target))
+                traces = [self._step(child, step, trial) for step in range(trial.steps)]
+        if not stages:
+            self._end_child()
+        return traces
+
+    def _step(self, child: Child, step: int, trial: Trial) -> Trace:
+        if trial.leader:
+            weights = trial.leader[step - 1].part(WEIGHTS) if step else {}
+            child.request("follow", weights=weights, gradients=trial.leader[step].part(GRADIENTS))
+        (outputs,) = child.request("run", steps=1, inputs=self._inputs(step, step + 1))
+        seen = child.request("watched")
+        last = step == trial.steps - 1
+        places = {name: dict(parts) for name, parts in seen["values"].items() if last or not name}
+        places.setdefault(MODEL, {}).update(
+            {
+                OUTPUTS: named_outputs(outputs),
+                GRADIENTS: seen["gradients"],
+                WEIGHTS: child.request("weights"),
+            }
+        )
+        values = {
+            Key(name, part, slot): np.asarray(array)
+            for name, parts in places.items()
+            for part, slots in parts.items()
+            for slot, array in slots.items()
+        }
+        return Trace(values, [Line(**each) for each in seen["lines"]])
+
+    def _survey(self, child: Child) -> None:
+        if self._stages and self._surveyed != self._wanted:
+            steps = self._wanted + 1
+            child.request("rewind", stage=self._stages[0], survey=True)
+            child.request("run", steps=steps, inputs=self._inputs(0, steps))
+            self._surveyed = self._wanted
+
+    def _inputs(self, start: int, end: int) -> list[Any] | None:
+        given = self._recipe.inputs
+        return None if given is None else list(given)[start:end]
+
+    @contextmanager
+    def _asking(self) -> Iterator[Child]:
+        """A request that fails ends its child, so the next one starts another."""
+        try:
+            self._require_time()
+            self._child = self._child or self._start()
+            self._child.deadline = self.deadline
+            yield self._child
+        except HarnessError:
+            self._end_child()
+            self._require_time()
+            raise
+
+    def _require_time(self) -> None:
+        if time.monotonic() >= self.deadline:
+            raise HarnessError("its time is up; `search-timeout` in the settings gives it more")
+
+    def _start(self) -> Child:
+        recipe = self._recipe
+        # As for an execution, which is one instance under no launcher.
+        alone = msgspec.structs.replace(self._target, launcher=(), instances=1)
+        child = self.enter_context(
+            self._runner.open(alone, self._case, ipus=self._ipus, seed=recipe.seed, forked=True)
+        )
+        if recipe.weights is not None:
+            child.request("load_weights", weights=recipe.weights)
+        if recipe.state is not None:
+            child.request("load_state", state=recipe.state)
+        self._initial_weights = child.request("weights")
+        self._stages = [Stage(name) for name in child.request("stages")]
+        return child
+
+    def _end_child(self) -> None:
+        self.close()
+        self._child, self._surveyed = None, -1
+
+
+def named_outputs(outputs: Any) -> dict[str, np.ndarray]:
+    return {path_name(path): array for path, array in flatten(outputs).items()}
