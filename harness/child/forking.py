@@ -1,6 +1,6 @@
 """A fork server: it imports a compiler once, and each child is a fork of it.
 
-It runs nothing of the project's, and no child reports back to it, so every fork starts alike.
+It runs nothing of the project's and compiles nothing, so every fork starts alike.
 """
 
 from __future__ import annotations
@@ -26,20 +26,18 @@ class ImportedTooEarly(BaseException):
     """The model prepares an import that the server has made. It needs a fresh interpreter."""
 
 
-def serve_forks(address: str, usual: set[str]) -> None:
+def serve_forks(address: str, notes: str, usual: set[str]) -> None:
     """Answer each request with the id of a new child's reaper. Return if forking is unsafe.
 
-    `usual` has the modules that any child imports before the project's.
+    Forks share what they learn of the C++ compiler in the folder `notes`. `usual` has the modules
+    that any child imports before the project's.
     """
     files = _open_files()
-    # torch 2.4 would start its pool of Triton compilers as it is imported.
-    warm_pool = os.environ.get("TORCH_WARM_POOL")
-    os.environ["TORCH_WARM_POOL"] = "0"
     with collector_paused():
-        import_module(f"harness.child.{compiler()}_adapter")
         import_module("numpy.random")
+        if compiler() == "torch":
+            _import_torch(Path(notes))
         gc.freeze()  # A collection in a fork would copy every page of these objects.
-    _set_variables({"TORCH_WARM_POOL": warm_pool})
     # A fork has no threads, and would share a log's offset, or a GPU driver's connection.
     if threading.active_count() > 1 or _open_files() != files:
         return
@@ -63,6 +61,15 @@ def serve_forks(address: str, usual: set[str]) -> None:
         if not pid:
             _become_child(request, imported)
         connection.send(wire.pack({"value": pid}))
+
+
+def _import_torch(notes: Path) -> None:
+    # torch 2.4 would start its pool of Triton compilers as it is imported.
+    warm_pool = os.environ.get("TORCH_WARM_POOL")
+    os.environ["TORCH_WARM_POOL"] = "0"
+    import_module("harness.child.torch_adapter")
+    _set_variables({"TORCH_WARM_POOL": warm_pool})
+    import_module("harness.child.torch_private.toolchain").share_probes(notes)
 
 
 def _become_child(request: Mapping[str, Any], imported: set[str]) -> None:

@@ -1,8 +1,8 @@
 """The child process: `python main.py SOCKET PROJECT`, in an SDK's own Python.
 
 It is started by path, so that nothing is installed beside the SDK, and it answers on a socket of
-its own, so that nothing a compiler prints can be taken for an answer. With no PROJECT it is a
-fork server.
+its own, so that nothing a compiler prints can be taken for an answer. As
+`main.py SOCKET --forks FOLDER` it is a fork server.
 """
 
 import importlib.util
@@ -25,19 +25,19 @@ def register_package() -> None:
 
 
 def main() -> None:
-    address, *project = sys.argv[1:]
+    address, *forks, folder = sys.argv[1:]
     del sys.argv[1:]  # A model's own argument parser must not see ours.
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != here]
     from harness.child.server import serve
 
-    if project:
-        serve(address, project[0])
+    if not forks:
+        serve(address, folder)
     else:
         usual = set(sys.modules)
         from harness.child.forking import serve_forks
 
-        serve_forks(address, usual)
+        serve_forks(address, folder, usual)
 
 
 if __name__ in ("__main__", "__mp_main__"):  # The second is a data loader's spawned worker.

@@ -27,8 +27,8 @@ _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith(
 class ForkServers:
     """One for each way in which an interpreter is started. They end with this object."""
 
-    def __init__(self, root: Path, logs: Path, progress: Callable[[str], None]) -> None:
-        self._root, self._logs, self._progress = root, logs, progress
+    def __init__(self, root: Path, folder: Path, progress: Callable[[str], None]) -> None:
+        self._root, self._folder, self._progress = root, folder.absolute(), progress
         #: The least recently used is first. None for one that could not be started.
         self._servers: dict[Any, _Server | None] = {}
         #: Those whose models have needed their imports. Until then a server might save nothing.
@@ -59,7 +59,7 @@ class ForkServers:
         server = self._servers.pop(key, None)
         if not started:
             self._make_room()
-            server = _Server(target, home, self._logs / f"{os.urandom(4).hex()}.txt", env)
+            server = _Server(target, home, self._folder / os.urandom(4).hex(), env)
         if server is None:
             self._servers[key] = None
             return None
@@ -85,9 +85,9 @@ class ForkServers:
 
 
 class _Server:
-    def __init__(self, target: Target, home: Path, log: Path, env: Mapping[str, str]) -> None:
-        self.process = Process(target, home, log, env, serves_forks=True)
-        self._log = log
+    def __init__(self, target: Target, home: Path, folder: Path, env: Mapping[str, str]) -> None:
+        self._log = folder / "log.txt"
+        self.process = Process(target, home, self._log, env, arguments=["--forks", str(folder)])
         self._children: weakref.WeakSet[Process] = weakref.WeakSet()
 
     def is_idle(self) -> bool:

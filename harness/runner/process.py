@@ -59,10 +59,13 @@ class Process:
         log: Path,
         env: Mapping[str, str],
         *,
-        serves_forks: bool = False,
+        arguments: Sequence[str] = (),
         fork: Callable[[str], int] | None = None,
     ) -> None:
-        """`fork` starts it in our place: it takes our address, and gives its reaper's id."""
+        """`arguments` are the child's, in place of the root.
+
+        `fork` starts it in our place: it takes our address, and gives its reaper's id.
+        """
         self._instances = target.instances
         self._connections: list[socket.socket] = []
         self._exit: Exit | None = None
@@ -84,7 +87,7 @@ class Process:
                 self._control.close()
                 self._control = self._listener.accept()[0]
                 return
-            arguments = [str(_MAIN), address] + [str(root)] * (not serves_forks)
+            arguments = [str(_MAIN), address, *(arguments or [str(root)])]
             with log.open("r+b") as file:
                 passed = (far_end.fileno(), file.fileno())
                 reaper = [sys.executable, "-I", "-S", str(_REAPER), *map(str, passed)]

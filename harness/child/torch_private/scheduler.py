@@ -226,7 +226,7 @@ class _Reader:
                 reached.update((each.name, sympy.oo) for each in writes if not each.shares)
         buffers = [(self._buffers[name], n) for name, n in reached.items() if name in self._buffers]
         return sum(
-            buffer.dtype.itemsize * sympy.Min(elements, sympy.prod(buffer.shape), evaluate=False)
+            buffer.dtype.itemsize * _smaller(elements, sympy.prod(buffer.shape))
             for buffer, elements in buffers
             if buffer.dtype
         )
@@ -237,6 +237,12 @@ class _Reader:
             reader = _Reader(body.graph, self._decisions, lambda node: {node})
             self._bodies[body.name] = reader.schedule()
         return self._bodies[body.name]
+
+
+def _smaller(*sizes: Any) -> Any:
+    """sympy is slow to simplify a minimum, and slower still to evaluate one left as it is."""
+    fixed = all(sympy.sympify(size).is_Number for size in sizes)
+    return min(sizes) if fixed else sympy.Min(*sizes, evaluate=False)
 
 
 def _kind(node: Any) -> tuple[str, str]:
