@@ -16,6 +16,8 @@ from harness.errors import HarnessError
 
 # Field numbers and element types, from onnx.proto.
 _GRAPH, _NODE, _INITIALIZER = 7, 1, 5
+_GRAPH_INPUT, _GRAPH_OUTPUT, _VALUE_INFO = 11, 12, 13
+_VALUE_NAME, _TYPE, _TENSOR_TYPE, _ELEMENT_TYPE, _SHAPE, _DIM, _DIM_VALUE = 1, 2, 1, 1, 2, 1, 1
 _INPUT, _OUTPUT, _NODE_NAME, _OP_TYPE, _ATTRIBUTE, _DOMAIN = 1, 2, 3, 4, 5, 7
 _KEY, _FLOAT, _INT, _TEXT, _TENSOR, _BODY, _FLOAT_LIST, _INT_LIST = range(1, 9)
 _DIMS, _DATA_TYPE, _NAME, _RAW_DATA, _EXTERNAL_DATA = 1, 2, 8, 9, 13
@@ -54,6 +56,42 @@ class Node(NamedTuple):
     outputs: list[str]
     #: Numbers, text, lists of numbers, and arrays. Those that start with `__` are left out.
     attributes: dict[str, Any]
+
+
+class Graph(NamedTuple):
+    """A model's main graph. A loop or a branch has what its bodies read among its inputs."""
+
+    nodes: list[Node]
+    inputs: list[str]
+    weights: dict[str, None]
+    #: Of the tensors whose sizes the model states.
+    shapes: dict[str, list[int]]
+    dtypes: dict[str, str]
+
+
+def read_graph(model: bytes) -> Graph:
+    (graph,) = _messages(memoryview(model), _GRAPH)
+    nodes, inputs, shapes, dtypes = [], [], {}, {}
+    for field in _fields(graph):
+        if field.number == _NODE:
+            *inner, node = _nodes(field.encoded)
+            read = [name for each in (node, *inner) for name in each.inputs]
+            nodes += [node._replace(inputs=read)] if node.outputs else []
+        elif field.number in (_GRAPH_INPUT, _GRAPH_OUTPUT, _VALUE_INFO):
+            name = _nested(field.content, _VALUE_NAME)[0].decode()
+            inputs += [name] * (field.number == _GRAPH_INPUT)
+            for tensor in _nested(field.content, _TYPE, _TENSOR_TYPE):
+                sizes = _nested(tensor, _SHAPE, _DIM, _DIM_VALUE)
+                if _nested(tensor, _SHAPE) and len(sizes) == len(_nested(tensor, _SHAPE, _DIM)):
+                    shapes[name] = _varints(b"".join(sizes)).tolist()
+                    dtypes[name] = DTYPES.get(_nested(tensor, _ELEMENT_TYPE)[0][0], "")
+    weights: dict[str, None] = {}
+    for fields in _initializers(model):
+        name = _name(fields)
+        weights[name] = None
+        shapes[name] = _varints(_joined(fields, _DIMS)).tolist()
+        dtypes[name] = DTYPES.get(_joined(fields, _DATA_TYPE)[0], "")
+    return Graph(nodes, [name for name in inputs if name not in weights], weights, shapes, dtypes)
 
 
 def read_nodes(model: bytes) -> list[Node]:
@@ -137,6 +175,14 @@ def _attribute(fields: list[_Field]) -> Any:
 
 def _messages(message: memoryview, number: int) -> Iterator[memoryview]:
     return (field.content for field in _fields(message) if field.number == number)
+
+
+def _nested(message: bytes | memoryview, *numbers: int) -> list[bytes]:
+    """The contents at a path of fields."""
+    found = [memoryview(message)]
+    for number in numbers:
+        found = [inner for outer in found for inner in _messages(outer, number)]
+    return list(map(bytes, found))
 
 
 def _name(tensor: list[_Field]) -> str:

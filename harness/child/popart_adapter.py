@@ -13,7 +13,8 @@ import popart
 
 from harness.child.adapter import Device
 from harness.child.description import PopartModel
-from harness.child.onnx_model import read_weights, replace_weights
+from harness.child.onnx_model import read_graph, read_weights, replace_weights
+from harness.child.popart_anchors import Anchors, Batches, name_scopes
 from harness.child.popart_capture import document
 from harness.child.poplar_adapter import PoplarAdapter
 from harness.errors import HarnessError
@@ -34,7 +35,7 @@ class PopartAdapter(PoplarAdapter):
         self._state: bytes | None = None
         self._session: Any = None
         self._device_info: Any = None
-        self._anchors: dict[str, Any] = {}
+        self._arrays: dict[str, Any] = {}
         self._attached = False
 
     def compile_structure(self) -> str:
@@ -48,7 +49,7 @@ class PopartAdapter(PoplarAdapter):
         self._options.instrumentWithHardwareCycleCounter = self.counts_cycles
         self._session = session = self._new_session(self._device_info, cache)
         session.prepareDevice(loadEngine=False)
-        self._anchors = session.initAnchorArrays()
+        self._arrays = session.initAnchorArrays()
         if self._state:
             session.resetHostWeights(self._state)
         if self.device.kind != "offline":
@@ -80,8 +81,8 @@ class PopartAdapter(PoplarAdapter):
         if not self._attached:
             self._attach()
         arrays = {name: np.asarray(value, order="C") for name, value in inputs.items()}
-        self._session.run(popart.PyStepIO(arrays, self._anchors))
-        return [self._anchors[name] for name in self.model.outputs]
+        self._session.run(popart.PyStepIO(arrays, self._arrays))
+        return [self._arrays[name] for name in self.model.outputs]
 
     def samples_per_step(self) -> int:
         session, rows = self._session, self.model.micro_batch
@@ -93,6 +94,19 @@ class PopartAdapter(PoplarAdapter):
 
     def last_cycle_count(self) -> int:
         return self._session.getCycleCount()
+
+    def survey(self) -> Anchors:
+        model, options, graph = self.model, self._options, read_graph(self._proto)
+        accumulation = options.accumulationFactor if options.enableGradientAccumulation else 1
+        per_update, scale = accumulation * self._replicas, None
+        if model.optimizer is not None and not options.automaticLossScalingSettings.enabled:
+            mean = options.accumulationAndReplicationReductionType == popart.ReductionType.Mean
+            scale = 1 / model.optimizer.getLossScalingVal() / (per_update if mean else 1)
+        batches = Batches(model.device_iterations, per_update, scale)
+        return Anchors(graph, *name_scopes(graph.nodes), batches)
+
+    def anchored(self, tensor: str) -> Any:
+        return self._arrays[tensor]
 
     def detach(self) -> None:
         if not (self._attached and self.on_hardware):
@@ -108,7 +122,8 @@ class PopartAdapter(PoplarAdapter):
         options.enableEngineCaching = cache is not None
         if cache is not None:
             options.cachePath = cache
-        anchors = {name: popart.AnchorReturnType("All") for name in model.outputs}
+        tensors = (*model.outputs, *self.watched_tensors)
+        anchors = {name: popart.AnchorReturnType("All") for name in tensors}
         flow = popart.DataFlow(model.device_iterations, anchors)
         if model.optimizer is None:
             return popart.InferenceSession(
@@ -129,10 +144,13 @@ class PopartAdapter(PoplarAdapter):
         )
 
     @property
+    def _replicas(self) -> int:
+        return self._options.replicatedGraphCount if self._options.enableReplicatedGraphs else 1
+
+    @property
     def _ipus(self) -> int:
-        options = self._options
-        replicas = options.replicatedGraphCount if options.enableReplicatedGraphs else 1
-        return 1 << (self.model.ipus * replicas - 1).bit_length()  # Devices come in powers of two.
+        # Devices come in powers of two.
+        return 1 << (self.model.ipus * self._replicas - 1).bit_length()
 
     def _offline_device(self) -> Any:
         wanted = {"numIPUs": self._ipus, "ipuVersion": self.device.architecture}

@@ -165,7 +165,7 @@ def _watch_poptorch(poptorch: Any) -> None:
 
     @functools.wraps(original)
     def exporting(executor: Any, *arguments: Any, **named: Any) -> Any:
-        with _exported() as path:
+        with exported() as path:
             result = original(executor, *arguments, **named)
             if path.is_file():
                 _sources[executor] = read_nodes(path.read_bytes())
@@ -175,7 +175,7 @@ def _watch_poptorch(poptorch: Any) -> None:
 
 
 @contextmanager
-def _exported() -> Iterator[Path]:
+def exported() -> Iterator[Path]:
     """Where PopTorch will write its ONNX model, unless the user has asked for it elsewhere."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")

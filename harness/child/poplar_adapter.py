@@ -8,10 +8,13 @@ import re
 import sys
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Iterable, Mapping, Sequence
 
 from harness.child import wire
-from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Unsupported
+from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Place, Unsupported
+
+if TYPE_CHECKING:  # It needs numpy, and every child imports this module.
+    from harness.child.popart_anchors import Anchors
 
 _CACHE_VARIABLES = ("POPTORCH_CACHE_DIR", "POPART_CACHE_DIR", "POPXL_CACHE_DIR")
 #: Neither library has an exception class for these, so their words are all there is to go by.
@@ -40,6 +43,7 @@ class PoplarAdapter(Adapter):
 
     def __init__(self, model: Any, device: Device) -> None:
         super().__init__(model, device)
+        self._anchors: Anchors | None = None
         # The runner decides when to cache, and how long to wait for a device.
         for variable in (*_CACHE_VARIABLES, "POPTORCH_WAIT_FOR_IPU"):
             os.environ.pop(variable, None)
@@ -62,6 +66,35 @@ class PoplarAdapter(Adapter):
 
     @abstractmethod
     def last_cycle_count(self) -> int: ...
+
+    def places(self) -> list[Place]:
+        return self._surveyed.places
+
+    def watch(self, names: Sequence[str]) -> None:
+        if names:
+            self._surveyed.choose(names, self.compile_structure)
+
+    def watched(self) -> dict[str, dict[str, dict[str, Any]]]:
+        return self._anchors.read(self.anchored) if self._anchors else {}
+
+    def gradients(self) -> dict[str, Any]:
+        return self._anchors.read_gradients(self.anchored) if self._anchors else {}
+
+    @abstractmethod
+    def survey(self) -> Anchors: ...
+
+    @abstractmethod
+    def anchored(self, tensor: str) -> Any:
+        """A numpy array of its values in the last step."""
+
+    @property
+    def watched_tensors(self) -> list[str]:
+        return self._anchors.tensors if self._anchors else []
+
+    @property
+    def _surveyed(self) -> Anchors:
+        self._anchors = self._anchors or self.survey()
+        return self._anchors
 
     def usable_cache(self, cache: str | None) -> str | None:
         return None if self.device.kind == "model" else cache

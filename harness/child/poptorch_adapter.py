@@ -11,8 +11,11 @@ import torch
 
 from harness.child.adapter import Device, Unsupported
 from harness.child.description import Arguments, TorchModel, arguments_of, fields_of
-from harness.child.popart_capture import document, watch
+from harness.child.onnx_model import read_graph
+from harness.child.popart_anchors import Anchors, Batches
+from harness.child.popart_capture import document, exported, watch
 from harness.child.poplar_adapter import PoplarAdapter, renamed_state
+from harness.child.poptorch_calls import Calls
 from harness.errors import HarnessError
 
 #: What PopTorch returns in place of IR.
@@ -114,6 +117,32 @@ class PoptorchAdapter(PoplarAdapter):
     def last_cycle_count(self) -> int:
         return self._executor.cycleCount()
 
+    def survey(self) -> Anchors:
+        """The ONNX model comes only from a compile."""
+        calls = Calls(self.model.module)
+        with exported() as path:
+            self.compile_structure()
+            if not path.is_file():
+                raise Unsupported(
+                    "no tensor can be watched while POPTORCH_EXPORT_PROTO_FILE is set"
+                )
+            graph = read_graph(path.read_bytes())
+        options, optimizer = self._options("offline", cache=None), self.model.optimizer
+        training, scale = options.Training, None
+        per_update = training.gradient_accumulation * options.replication_factor
+        automatic = options._Popart.options.get("automaticLossScalingSettings.enabled")
+        if optimizer is not None and not automatic:
+            reduction = training.accumulation_and_replication_reduction_type
+            share = per_update if reduction == poptorch.ReductionType.Mean else 1
+            scale = 1 / getattr(optimizer, "loss_scaling", 1) / share
+        batches = Batches(options.device_iterations, per_update, scale)
+        # SDK 2.6 puts `model.` before the names of a training model's tensors.
+        prefix = "model." * self.model.module.state_dict().keys().isdisjoint(graph.weights)
+        return Anchors(graph, calls.places, calls.owners(graph.nodes), batches, calls.slots, prefix)
+
+    def anchored(self, tensor: str) -> Any:
+        return self._executor.getAnchoredTensor(tensor).numpy()
+
     def detach(self) -> None:
         executor = self._executor
         if self.on_hardware and executor is not None and executor.isAttachedToDevice():
@@ -141,6 +170,9 @@ class PoptorchAdapter(PoplarAdapter):
         options.useIpuModel(kind == "model")
         if not options.exists("random_seed"):  # PopART would seed its random ops from the clock.
             options.createOrSet(random_seed=torch.initial_seed())
+        for tensor in self.watched_tensors:
+            options.anchorTensor(tensor, tensor)
+            options.outputMode(poptorch.OutputMode.All)  # It ignores an anchor's own mode.
         if kind != "hardware":
             options.deleteIfExists("ipu_id")
         if kind == "offline":
@@ -164,7 +196,13 @@ class PoptorchAdapter(PoplarAdapter):
         for name, argument in (*enumerate(positional), *keywords.items()):
             if found := _foreign_type(argument):
                 raise Unsupported(f"PopTorch cannot take argument {name}, which holds a {found}")
-        executor.compile(*positional, **keywords)
+        try:
+            executor.compile(*positional, **keywords)
+        except Exception:
+            # `destroy` leaves a module wrapped unless it has compiled, and it may be tried again.
+            private = poptorch._impl
+            getattr(private, "unwrapModelIfNecessary", private.unwrapIfWrapped)(model.module)
+            raise
         return executor
 
 

@@ -200,3 +200,46 @@ def has_pva():
     from importlib.util import find_spec
 
     return find_spec("pva") is not None
+
+
+def poptorch_side_output():
+    """`side` leads to no loss, and the blocks are begun within `forward`."""
+    import poptorch
+    import torch
+
+    class Branching(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.main, self.side = torch.nn.Linear(3, 5), torch.nn.Linear(5, 2)
+
+        def forward(self, x):
+            with poptorch.Block("only", ipu_id=0):
+                x = self.main(x)
+                return self.side(x), poptorch.identity_loss(x, "sum")
+
+    module = Branching()
+    optimizer = poptorch.optim.SGD(module.parameters(), lr=0.1, loss_scaling=4.0)
+    return TorchModel(module, [torch.ones(6, 3)], optimizer)
+
+
+def anchored(function, parameters):
+    """Compile with every place watched. No value is read: zeros stand in, to show the slots."""
+    from harness.child.requests import Requests
+
+    requests = Requests()
+    requests.build(function, parameters, {"kind": "offline", "architecture": "ipu2"}, 0)
+    places = requests.places()
+    requests.watch([place["name"] for place in places])
+    ir, adapter = requests.structure()["ir"], requests.adapter
+    anchors = adapter._anchors
+    if adapter.framework == "PopART":  # It makes the arrays itself, even with no device.
+        session = adapter._new_session(adapter._offline_device(), cache=None)
+        adapter._arrays = session.initAnchorArrays()
+    else:
+        shapes, joined = anchors._graph.shapes, anchors._batches.joined
+        adapter.anchored = lambda name: np.zeros(joined(shapes[name.replace("Gradient___", "")]))
+    read = requests.watched()
+    parts = {place: sorted(each) for place, each in read["values"].items()}
+    gradients = {name: each.shape for name, each in read["gradients"].items()}
+    weights = {name: tuple(each.shape) for name, each in requests.weights().items()}
+    return places, anchors.tensors, ir, parts, gradients, weights

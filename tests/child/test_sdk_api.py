@@ -46,6 +46,8 @@ UNLISTED = {
     *("getSessionOptions", "getTensor", "_compile", "_utils", "_training", "_optimizer"),
     *("_dict_optimizer", "_user_model"),
     *("getNumIpusPerReplica", "getNumLocalReplicas", "getNumTotalReplicas"),  # Of popdist.
+    # PopTorch's options are attributes by way of a dict. `test_live_anchors` reads them all.
+    *("replication_factor", "device_iterations", "options", "get", "_impl", "unwrapIfWrapped"),
     "getDevices",  # Of gcipuinfo.
 }
 
