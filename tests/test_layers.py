@@ -21,6 +21,7 @@ LAYERS = [
     {"store"},
     {"backends"},
     {"runner", "report"},
+    {"bisection"},
     {"cli", "plugin"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}

@@ -12,7 +12,7 @@ from harness.errors import HarnessError
 from harness.text import printable
 
 COMMANDS = (
-    *("run", "accept", "record", "report", "merge", "history", "doctor", "init"),
+    *("run", "accept", "record", "report", "merge", "history", "bisect", "doctor", "init"),
     *("stats", "show", "find", "check", "diff", "weights"),
 )
 COULD_NOT_DO_THE_JOB = 2

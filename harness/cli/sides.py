@@ -65,6 +65,18 @@ def pair_up(before: str, after: str) -> PairedCases:
     return sides
 
 
+def programs_in(argument: str) -> dict[str, Callable[[], Program]]:
+    """A reader for each case of a set, a folder or a run of one target. One program has no name."""
+    if not Path(argument).exists():
+        raise HarnessError(f"{argument}: no such file, folder or target")
+    if not _holds_many(argument):
+        return {"": _one(argument).read}
+    targets = _targets(Path(argument))
+    if len(targets) != 1:
+        raise HarnessError(f"{argument} has {len(targets)} targets. Name a folder in its captures/")
+    return {case: source.read for cases in targets.values() for case, source in cases.items()}
+
+
 def _holds_many(argument: str) -> bool:
     return Path(argument).is_dir() and not any(Path(argument).glob(_STORED_IR))
 

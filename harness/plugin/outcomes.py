@@ -63,7 +63,7 @@ class Outcomes:
         item.stash[_RAN_TO_END] = True
         if context:
             # With no baselines to keep, a test need not ask for its IR to be compared.
-            if self.state.baseline_commit:
+            if self.state.commit and not self.state.job:
                 context.record(*_comparisons_not_made(context))
             context.enforce_strictness()
             _skip_if_nothing_was_checked(context)
@@ -155,6 +155,7 @@ def _phase(
         message=_message(report),
         seconds=getattr(report, "duration", 0.0),
         by_checks=own and isinstance(error, (CheckFailed, CheckSkipped)),
+        errored=report.failed and not isinstance(error, (AssertionError, pytest.fail.Exception)),
         gist=error.summary if own and isinstance(error, CaptureFailed) else "",
     )
 

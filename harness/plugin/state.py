@@ -66,8 +66,8 @@ class State:
 
     @property
     def baseline_commit(self) -> EarlierCommit | None:
-        """That commit, unless it is only for timings, as in a bisection that has baselines."""
-        return None if self.job and self.baselines.sets() else self.commit
+        """That commit, unless it is only for timings, as in most bisections."""
+        return None if self.job and not self.job.rival_is_baseline else self.commit
 
     @cached_property
     def time_against(self) -> Target | None:

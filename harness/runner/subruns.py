@@ -42,8 +42,9 @@ class Job(msgspec.Struct, frozen=True):
     tests: List[str]
     #: The root from which models are taken, if it is not that of the tests.
     source: str = ""
-    #: A commit to time against. With no baselines at all, it stands in for those too.
+    #: A commit to time against, and whether it stands for the other baselines too.
     rival: str = ""
+    rival_is_baseline: bool = False
 
     def settings(self) -> Settings:
         today = Path(self.today)
@@ -53,7 +54,9 @@ class Job(msgspec.Struct, frozen=True):
             baselines = Path(self.folder, "none")
         elif self.purpose == Purpose.JUDGE and not baselines.exists():
             baselines = today / settings.baselines
-        return msgspec.structs.replace(settings, baselines=str(baselines), reports=self.folder)
+        return msgspec.structs.replace(
+            settings, baselines=str(baselines), reports=self.folder, search_timeout=0
+        )
 
 
 class AskedCase(msgspec.Struct, frozen=True):

@@ -277,6 +277,8 @@ class TestResult(msgspec.Struct, frozen=True, kw_only=True):
     by_checks: Optional[bool] = None
     #: The message in one line, where the error gave one.
     gist: str = ""
+    #: An error ended it, as from a model that does not compile, and not an assertion or a check.
+    errored: bool = False
 
     def __post_init__(self) -> None:
         if self.by_checks is None:  # Release 0.1 stored neither this nor `ran_to_end`.

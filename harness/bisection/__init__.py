@@ -1,0 +1,1 @@
+"""`harness bisect`: a range gives versions, a probe observes one, and a criterion judges that."""

@@ -1,0 +1,66 @@
+from harness.store.records import CheckKind
+from tests.repositories import git, snapshot, write
+from tests.runner.histories import TESTS, History, model
+
+
+def test_only_what_changed_is_compiled_and_compared(tmp_path):
+    history = History(tmp_path, "abcd")
+    write(
+        history.root,
+        {
+            "cases/a/model.py": model("a", checkpoint=False),
+            "cases/b/model.py": model("b", note="# Only a comment."),
+            "cases/d/model.py": None,
+            "cases/e/model.py": model("e"),
+            "cases/test_nets.py": TESTS.format(names=list("abce")),
+            "requirements.txt": "torch",
+        },
+    )
+    before = snapshot(history.root)
+    history.harness("run", "--against-commit", "main", "-n", "2", exits=1, cwd="cases")
+
+    assert history.builds == ["a", "a", "e"]
+    compared = history.latest.manifest.compared
+    assert (compared.commit, compared.tests_left_out) == (history.first, 2)
+    assert (compared.new, compared.removed) == (["e.net"], ["d.net"])
+    assert compared.unchanged == ["b.net", "c.net"]
+    assert compared.unread_files == ["requirements.txt"]
+    failed, new = history.latest.results()
+    (check,) = [check for check in failed.checks if check.kind == CheckKind.IR]
+    assert check.status == "failed" and "checkpoint" in check.details.findings[0].summary
+    assert new.outcome == "passed"
+    assert snapshot(history.root, "reports") == before
+
+
+def test_a_comparison_is_no_night_and_can_be_forced(tmp_path):
+    history = History(tmp_path)
+    history.harness("run", exits=0)
+    night = history.latest.manifest
+    assert (night.commit, night.edited) == (history.first, False)
+
+    history.harness("run", "--against-commit", "HEAD", "--strict", exits=0)
+    assert history.builds == [] and history.latest.manifest.compared.tests_left_out == 2
+    history.harness("run", "--against-commit", "HEAD", "--all-cases", "-k", "torch-a", exits=0)
+    assert history.builds == ["a", "a"]
+    assert history.latest.manifest.compared.removed == []
+
+    bad = history.commit({"cases/a/model.py": model("a", checkpoint=False)})
+    output = history.harness("run", exits=1)
+    assert history.latest.manifest.previous_id == night.id
+    assert f"harness bisect {history.first[:7]}..{bad[:7]}" in output
+
+
+def test_a_model_that_the_change_mends_is_said_not_to_be_compared(tmp_path):
+    history = History(tmp_path, "a")
+    history.commit({"cases/a/model.py": model("a", note="1 / 0")})
+    git(history.root, "checkout", history.first, "--", ".")
+    history.harness("run", "--against-commit", "HEAD", exits=0)
+    (result,) = history.latest.results()
+    (check,) = result.checks
+    assert check.status == "no_baseline" and "ZeroDivisionError" in check.summary
+
+
+def test_a_bad_ref_makes_no_run(tmp_path):
+    history = History(tmp_path)
+    assert "'mian' is no commit" in history.harness("run", "--against-commit", "mian", exits=2)
+    assert not (history.root / "reports").exists()
