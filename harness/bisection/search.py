@@ -52,7 +52,7 @@ class Search:
             last_good = self._range.before(first_bad)
             while last_good in suspects:
                 last_good = self._range.before(last_good)
-            if self._confirmed(first_bad) and self._confirmed(last_good):
+            if all(map(self._confirmed, [*suspects, last_good])):
                 return Result(suspects, last_good, first_bad)
 
     def _check_ends(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Dict, List, Sequence
 
 import msgspec
 
+from harness.child.checkout import find_checkout
 from harness.enums import StrEnum
 from harness.errors import HarnessError
 from harness.settings import Settings, project_settings
@@ -111,6 +112,8 @@ def _pytest(job: Job, options: Sequence[str]) -> Path:
         "-Wignore::pytest.PytestAssertRewriteWarning",
     ]
     env = {name: value for name, value in os.environ.items() if "PYTEST_XDIST" not in name}
+    if found := find_checkout(root):  # Or a test's own git commands would find the working tree.
+        env["GIT_CEILING_DIRECTORIES"] = str(found[0].parent)
     with (folder / "log.txt").open("wb") as log:
         subprocess.run(command, cwd=root, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     return folder / "log.txt"

@@ -9,6 +9,8 @@ from tests.repositories import commit
 from tests.runner.nights import HARNESS, TORCH
 from tests.runner.projects import REPOSITORY
 
+#: pytest-benchmark has git refresh its index, and both are slow to load.
+QUIET_PLUGINS = "-p no:benchmark -p no:hypothesispytest"
 LAYERS = """
 import os
 from pathlib import Path
@@ -24,7 +26,7 @@ import pytest
 @pytest.mark.parametrize("name", {names})
 def test_net(capture, name):
     net = capture(f"cases.{{name}}.model:net")
-    assert net.ir.select(recomputed=True)
+    assert sum(op.recomputed for op in net.ir.ops) > 100
 """
 
 
@@ -64,7 +66,7 @@ class History:
         return subprocess.Popen(
             [*HARNESS, *arguments],
             cwd=self.root / cwd,
-            env={**env, "BUILDS": str(self._builds)},
+            env={**env, "BUILDS": str(self._builds), "PYTEST_ADDOPTS": QUIET_PLUGINS},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

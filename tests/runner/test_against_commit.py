@@ -47,7 +47,7 @@ def test_a_comparison_is_no_night_and_can_be_forced(tmp_path):
     bad = history.commit({"cases/a/model.py": model("a", checkpoint=False)})
     output = history.harness("run", exits=1)
     assert history.latest.manifest.previous_id == night.id
-    assert f"harness bisect {history.first[:7]}..{bad[:7]}" in output
+    assert f"harness bisect {history.first[:10]}..{bad[:10]}" in output
 
 
 def test_a_model_that_the_change_mends_is_said_not_to_be_compared(tmp_path):

@@ -11,7 +11,7 @@ from harness.bisection.probes import Probe, Untestable
 from harness.bisection.ranges import Range
 from harness.bisection.search import Search
 from tests.repositories import git, snapshot, write
-from tests.runner.histories import History, model
+from tests.runner.histories import TESTS, History, model
 from tests.runner.projects import REPOSITORY, wait_until
 
 TEST = "cases/test_nets.py::test_net[torch-a]"
@@ -76,9 +76,7 @@ def test_a_new_test_runs_on_each_commits_models(tmp_path):
     history = History(tmp_path, "a")
     bad = history.commit({"cases/a/model.py": model("a", False)})
     history.commit({"cases/a/model.py": model("a", False, note="x = 1")})
-    new = (
-        "def test_new(capture):\n    assert capture('cases.a.model:net').ir.select(recomputed=True)"
-    )
+    new = TESTS.format(names=["a"])
     write(history.root, {"cases/test_new.py": new})
     output = history.harness("bisect", "HEAD~2..", "--test", "cases/test_new.py", exits=0)
     assert bad.startswith(culprit(output))

@@ -27,11 +27,12 @@ def lint(linter, *arguments, text):
     return subprocess.run([linter, *arguments, "-"], input=text, capture_output=True, text=True)
 
 
-def test_the_workflow_passes_actionlint():
+@pytest.mark.parametrize("workflow", [WORKFLOW, EXAMPLES / "pull-request.yml"])
+def test_the_workflow_passes_actionlint(workflow):
     config = ("-config-file", EXAMPLES / "actionlint.yaml")
-    done = lint("actionlint", *config, text=WORKFLOW.read_text())
+    done = lint("actionlint", *config, text=workflow.read_text())
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
-    misspelt = WORKFLOW.read_text().replace("retention-days", "retention")
+    misspelt = workflow.read_text().replace("retention-days", "retention")
     assert "retention" in lint("actionlint", *config, text=misspelt).stdout
 
 
