@@ -8,7 +8,7 @@ import { largest, linear, smallest } from '../math.js';
 import { plural } from '../text.js';
 import { fold, paged } from '../widgets.js';
 
-const [WIDTH, LEFT, TOP, BOTTOM] = [900, 56, 34, 190];
+const [WIDTH, LEFT, TOP, BOTTOM] = [660, 44, 34, 190];
 /** Zero and NaN have no place on a log scale, and get a row of their own beyond each end. */
 const OFF_SCALE = 16;
 const MAX_TICKS = 6;
@@ -20,6 +20,7 @@ const HEADINGS = {
 };
 
 const nameOf = ({ module, call }) => (module || 'the model itself') + (call ? ` (call ${call + 1})` : '');
+const encloses = (outer, inner) => !outer.module || inner.module.startsWith(`${outer.module}.`);
 const spelt = (value) => (value == null ? 'not read' : value && value.toExponential(1));
 const errorOf = (layer) => (layer.nonfinite ? 'not finite' : spelt(layer.error));
 const errorsOf = (layer) =>
@@ -29,23 +30,29 @@ const errorsOf = (layer) =>
 /** `name` is the case's. */
 export function divergenceView(divergence, name) {
   const { cause, culprit, layers = [] } = divergence;
-  const isCulprit = (layer) => culprit && ['module', 'call', 'direction'].every((key) => layer[key] === culprit[key]);
   const named = culprit && ['fault', 'nonfinite'].includes(cause);
+  const roleOf = (layer) => {
+    if (!named || layer.direction !== culprit.direction) return '';
+    if (layer.module === culprit.module) return layer.call === culprit.call ? 'culprit' : '';
+    return encloses(layer, culprit) || encloses(culprit, layer) ? 'nested' : '';
+  };
   return h(
     'div.divergence',
-    h('p.gist', HEADINGS[cause], named && [' ', h('code', nameOf(culprit))]),
-    factsView(divergence, name),
-    layersChart(layers, isCulprit),
-    layers.length > 0 && fold('.quiet', `All ${plural(layers.length, 'call')}`, () => layersTable(layers, isCulprit)),
+    h(
+      'div',
+      h('p.gist', HEADINGS[cause], named && [' ', h('code', nameOf(culprit)), culprit.kind && ` (${culprit.kind})`]),
+      factsView(divergence, name),
+    ),
+    layersChart(layers, roleOf),
+    layers.length > 0 && fold('.quiet', `All ${plural(layers.length, 'call')}`, () => layersTable(layers, roleOf)),
   );
 }
 
 function factsView({ culprit, code, step, vanishes, not_searched: left, ...found }, name) {
   const [, from, on] = INDEX.findings[found.finding]?.find(([own]) => own === name) ?? [];
-  const finding = found.finding_summary ?? found.finding;
+  const finding = found.finding && [found.finding_summary, ' ', h('code.id', found.finding)];
   const facts = {
-    Layer: culprit && [nameOf(culprit), culprit.kind].filter(Boolean).join(', a '),
-    Expected: found.counterpart,
+    'Expected as': found.counterpart,
     When: [step != null && `step ${step}`, culprit?.direction].filter(Boolean).join(', '),
     Line: culprit?.source && [culprit.source, code && h('pre', code)],
     Error: culprit && errorsOf(culprit),
@@ -65,7 +72,7 @@ function factsView({ culprit, code, step, vanishes, not_searched: left, ...found
 }
 
 /** A column for each call: a line from its inputs' error to its own, over the band of rounding. */
-function layersChart(layers, isCulprit) {
+function layersChart(layers, roleOf) {
   const powers = layers.flatMap((one) => [one.error, one.input_error, one.limit].filter(Boolean).map(Math.log10));
   if (!powers.length) return null;
   const [low, high] = [Math.floor(smallest(powers)), Math.floor(largest(powers)) + 1];
@@ -83,16 +90,16 @@ function layersChart(layers, isCulprit) {
     const { error, input_error: input, limit, nonfinite } = layer;
     const top = nonfinite ? TOP - OFF_SCALE : error != null && y(error);
     const [x, cx] = [LEFT + at * width, LEFT + (at + 0.5) * width];
-    const beyond = nonfinite || error > limit;
+    const role = roleOf(layer);
     return svg(
-      `g.layer.${isCulprit(layer) ? 'culprit' : ''}.${beyond ? 'over' : ''}`,
+      `g.layer.${role}`,
       svg('title', `${nameOf(layer)}, ${layer.direction}: ${errorsOf(layer)}`),
       svg('rect.column', { x, width, y: 12, height: BOTTOM + OFF_SCALE - 6 }),
       limit > 0 && svg('rect.rounding', { x, width, y: y(limit), height: y(0) - y(limit) }),
       input != null && top && svg('path', { d: `M${cx} ${y(input)}V${top}` }),
       input != null && svg('circle.given', { cx, cy: y(input), r: radius }),
       top && svg('circle.gives', { cx, cy: top, r: radius }),
-      isCulprit(layer) && svg(`text.${cx > WIDTH / 2 ? 'end' : ''}`, { x: cx > WIDTH / 2 ? x + width : x, y: 9 }, nameOf(layer)),
+      role === 'culprit' && svg(`text.${cx > WIDTH / 2 ? 'end' : ''}`, { x: cx, y: 9 }, nameOf(layer)),
     );
   };
   const start = ({ direction }, at) =>
@@ -104,7 +111,7 @@ function layersChart(layers, isCulprit) {
     'figure',
     svg(
       'svg.chart',
-      { viewBox: `0 0 ${WIDTH + 40} ${BOTTOM + 44}`, role: 'img', 'aria-label': 'The error, layer by layer' },
+      { viewBox: `0 0 ${WIDTH + 20} ${BOTTOM + 44}`, role: 'img', 'aria-label': 'The error, layer by layer' },
       ticks.map(tick),
       label('0', y(0)),
       layers.some(({ nonfinite }) => nonfinite) && label('NaN', TOP - OFF_SCALE),
@@ -114,12 +121,12 @@ function layersChart(layers, isCulprit) {
     h(
       'figcaption.quiet',
       'Relative error on a log scale, for each call in the order in which they end: ○ in its inputs, ● in what it gives.',
-      ' The band is what rounding explains.',
+      ' The band is what rounding explains. Grey modules enclose the culprit, or lie inside it.',
     ),
   );
 }
 
-function layersTable(layers, isCulprit) {
+function layersTable(layers, roleOf) {
   const cells = (name, direction, figures, source) => [
     h('code', name),
     h('span', direction),
@@ -128,7 +135,7 @@ function layersTable(layers, isCulprit) {
   ];
   const row = (layer) =>
     h(
-      `div.call.${isCulprit(layer) ? 'culprit' : ''}`,
+      `div.call.${roleOf(layer)}`,
       cells(nameOf(layer), layer.direction, [spelt(layer.input_error), errorOf(layer), spelt(layer.limit)], layer.source),
     );
   return h('div', h('div.call.quiet', cells('Layer', '', ['Inputs', 'Error', 'Rounding'], 'Line')), paged(layers, row));
