@@ -13,9 +13,12 @@ from typing import Any, Callable, Mapping
 import psutil
 
 from harness.child import wire
+from harness.errors import HarnessError
 from harness.runner.process import ChildEnded, Process, Watchdog, command_line, environment
 from harness.runner.progress import Ticker
 from harness.runner.targets import Target
+from harness.store.records import Case
+from harness.store.source import find_module
 
 #: Each holds a few hundred MB.
 _MOST_SERVERS = 3
@@ -31,9 +34,16 @@ class ForkServers:
         self._root, self._folder, self._progress = root, folder.absolute(), progress
         #: The least recently used is first. None for one that could not be started.
         self._servers: dict[Any, _Server | None] = {}
-        #: Those whose models have needed their imports. Until then a server might save nothing.
+        #: Those that some model needs. A function that gives IR text may import none.
         self.compilers: set[str] = set()
         self.close = weakref.finalize(self, _end_all, self._servers, os.getpid())
+
+    def expect(self, target: Target, case: Case) -> None:
+        """Start a server even for the first child, if the case's module imports its compiler."""
+        with suppress(HarnessError):  # The child will say what is wrong with it.
+            module = find_module(self._root, case.function.partition(":")[0])
+            if module and target.compiler in module.bindings:
+                self.compilers.add(target.compiler)
 
     def fork(
         self, target: Target, root: Path, log: Path, env: Mapping[str, str], limit: float

@@ -164,8 +164,15 @@ class Runner:
         label = case.id if case else "python"
         with _os_errors_as_machine_faults(), ExitStack() as on_failure:
             log = self._log(target, label)
-            forked = forked and case is not None
-            child = self._start(target, label, log, ipus=ipus, env=env, launch=True, forked=forked)
+            child = self._start(
+                target,
+                label,
+                log,
+                ipus=ipus,
+                env=env,
+                launch=True,
+                fork_for=case if forked else None,
+            )
             on_failure.enter_context(child)
             if case:
                 child.build(case, seed)
@@ -273,7 +280,7 @@ class Runner:
             return msgspec.to_builtins(finished)
         if finished:  # Of a model since edited. Should this compile fail, it must not be accepted.
             captures.remove(captures.path_of(finished))
-        with self._start(target, case.id, captures.log(case.id), forked=True) as child:
+        with self._start(target, case.id, captures.log(case.id), fork_for=case) as child:
             child.build(case)
             made = child.request("structure")
         data = {"compile_seconds": round(made["seconds"], 3)}
@@ -282,7 +289,7 @@ class Runner:
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
         log = self._log(target, case.id)
-        with self._start(target, case.id, log, ipus=ipus, forked=True) as child:
+        with self._start(target, case.id, log, ipus=ipus, fork_for=case) as child:
             child.build(case, recipe.seed)
             if recipe.weights is not None:
                 child.request("load_weights", weights=recipe.weights)
@@ -310,12 +317,14 @@ class Runner:
         ipus: int = 0,
         env: Mapping[str, str] | None = None,
         launch: bool = False,
-        forked: bool = False,
+        fork_for: Case | None = None,
     ) -> Child:
         if target.replayed:
             raise CaptureFailed(
                 FailureKind.UNSUPPORTED, f"{target.name} is a recording, and runs nothing"
             )
+        if fork_for:
+            self.forks.expect(target, fork_for)
         child = Child(
             target if launch else msgspec.structs.replace(target, launcher=(), instances=1),
             label,
@@ -326,7 +335,7 @@ class Runner:
             ipus=ipus,
             env=env,
             blocked=self.blocked.get(target.name),
-            forks=self.forks if forked else None,
+            forks=self.forks if fork_for else None,
         )
         self._children.add(child)
         return child

@@ -19,6 +19,7 @@ import json, os, signal, sys
 def model(expression):
     return json.dumps(eval(expression), default=repr)
 """
+TORCH = Target("torch", "torch", "cpu", "cpu")
 FORKED = "'harness.child.forking' in sys.modules"
 
 
@@ -140,11 +141,21 @@ sys.addaudithook(hook)
     assert project.processes() == []
 
 
+def test_a_module_that_imports_its_compiler_needs_no_earlier_child(project):
+    (project.root / "plain.py").write_text("import torch.nn")
+    (project.root / "unfinished.py").write_text("import torch(")
+    forks = project.runner().forks
+    for module, compilers in [("misbehaving", []), ("unfinished", []), ("plain", ["torch"])]:
+        forks.expect(TORCH, Case("x", f"{module}:model"))
+        assert list(forks.compilers) == compilers
+
+
 MODEL = """
-import sys, harness, torch
-print("harness.child.forking" in sys.modules, torch.rand(1).item())
+import sys, harness
+from torch import nn, ones, rand
+print("harness.child.forking" in sys.modules, rand(1).item())
 def model(tag):
-    return harness.TorchModel(torch.nn.Linear(2, 2), [torch.ones(1, 2)])
+    return harness.TorchModel(nn.Linear(2, 2), [ones(1, 2)])
 """
 
 
@@ -152,9 +163,39 @@ def model(tag):
 def test_torch_is_forked_once_a_model_has_needed_it_and_compiles_the_same(project):
     pytest.importorskip("torch")
     (project.root / "linear.py").write_text(MODEL)
-    runner, target = project.runner(Runner), Target("torch", "torch", "cpu", "cpu")
+    runner, target = project.runner(Runner), TORCH
     cases = [Case(tag, "linear:model", {"tag": tag}) for tag in "abc"]
     assert len({runner.capture(target, each).sha256 for each in cases}) == 1
     logs = [project.run.captures("torch").log(each.id).read_text().split() for each in cases]
     assert [log[0] for log in logs] == ["False", "True", "True"]
     assert len({log[1] for log in logs}) == 3
+
+
+@pytest.mark.live_torch
+def test_a_probe_of_the_cpp_compiler_is_made_once_unless_it_fails(tmp_path, monkeypatch):
+    pytest.importorskip("torch", "2.13")
+    from torch._inductor import codecache, cpu_vec_isa
+
+    from harness.child.torch_private.toolchain import share_probes
+
+    asked, header = [], tmp_path / "header.h"
+    header.touch()
+
+    def build(_, code):
+        asked.append(code)
+        return code == "good"
+
+    def precompile(name, command):
+        asked.append(command)
+        return str(header)
+
+    monkeypatch.setattr(cpu_vec_isa.VecISA, "check_build", build)
+    monkeypatch.setattr(codecache, "_precompile_header", precompile)
+    share_probes(tmp_path)
+    for _ in range(2):
+        assert list(map(cpu_vec_isa.VecAVX2().check_build, ["good", "bad"])) == [True, False]
+        for command in ("-O1", "-O2"):
+            assert codecache._precompile_header("name", command) == str(header)
+    header.unlink()
+    codecache._precompile_header("name", "-O1")
+    assert asked == ["good", "bad", "-O1", "-O2", "bad", "-O1"]
