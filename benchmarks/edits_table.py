@@ -8,6 +8,7 @@ has none, and is only compiled a second time.
 
 INFER, MIXED = dict(infer=True), dict(autocast=True)
 CONVOLUTIONAL = dict(model="convolutional", infer=True)
+CLASSIFIER = dict(model="classifier")
 LLAMA, BERT = dict(model="LlamaForCausalLM"), dict(model="BertForMaskedLM")
 _RMS = r"blocks\.N\.norm.*LayerNorm became RMSNorm"
 
@@ -57,6 +58,8 @@ TORCH = {
     "learning_rate": ({}, dict(lr=0.5), r"lr 0\.1 -> 0\.5"),
     "autocast": ({}, MIXED, "autocast"),
     "plus_zero": ({}, dict(plus_zero=True), r"x \+ 0"),
+    "groups": (CLASSIFIER, dict(groups=4), "norm: GroupNorm's groups 2 -> 4"),
+    "frozen_head": (CLASSIFIER, dict(frozen=True), "head is no longer trained"),
     "control": ({}, dict(compiled_again=True), None),
     "control_convolutional": (CONVOLUTIONAL, dict(compiled_again=True), None),
     "llama_eps": (LLAMA, dict(config=dict(rms_norm_eps=1e-3)), r"norm.*eps 1e-06 -> 0\.001"),
@@ -97,15 +100,8 @@ TORCH_PAIRS = [
 IN_TESTS = {
     *("frozen", "frozen_block", "buffer_trained", "untied", "rms_class", "rms_by_hand"),
     *("rms_function", "gelu_tanh", "unfused", "eps", "not_checkpointed", "float32", "unfolded"),
-    *(
-        "no_residual",
-        "no_bias",
-        "smoothing",
-        "plus_zero",
-        "times_one",
-        "frozen+eps",
-        "untied+gelu_tanh",
-    ),
+    *("no_residual", "no_bias", "smoothing", "plus_zero", "times_one", "groups", "frozen_head"),
+    *("frozen+eps", "untied+gelu_tanh"),
     *("rms_class+unfused", "frozen+no_residual", "checkpointed_one+scale", "float32+eps"),
 }
 #: Written with the others, and kept back until the rules that name causes had been written.

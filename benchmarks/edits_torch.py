@@ -140,6 +140,21 @@ def convolutional(k):
     return nn.Sequential(stage(3), stage(8), pool), (images,)
 
 
+class Classifier(nn.Module):
+    def __init__(self, k):
+        super().__init__()
+        self.stem, self.norm = nn.Conv2d(3, 8, 3, padding=1), nn.GroupNorm(k["groups"] or 2, 8)
+        self.head = nn.Linear(8 * 6 * 6, 5).requires_grad_(not k["frozen"])
+
+    def forward(self, images, labels):
+        features = self.norm(self.stem(images)).relu().flatten(1)
+        return functional.cross_entropy(self.head(features), labels)
+
+
+def classifier(k):
+    return Classifier(k), (torch.randn(4, 3, 6, 6), torch.randint(5, (4,)))
+
+
 def transformer(k):
     """A stock model of the `transformers` package."""
     import transformers
@@ -175,7 +190,8 @@ def model(knobs):
     """Weights of one name and shape are equal on both sides of an edit."""
     k = defaultdict(lambda: None, knobs)
     torch.manual_seed(0)
-    build = {None: decoder, "convolutional": convolutional}.get(k["model"], transformer)
+    builders = {None: decoder, "convolutional": convolutional, "classifier": classifier}
+    build = builders.get(k["model"], transformer)
     module, inputs = build(k)
     module.train(not k["infer"])
     for name, weight in module.named_parameters() if build is not convolutional else ():

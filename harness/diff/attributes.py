@@ -11,7 +11,7 @@ from harness.diff.drafts import Draft, Pair, each_alone
 from harness.diff.findings import Kind, Severity
 from harness.diff.graph import UNPAIRED, Pairing
 from harness.diff.phrases import phrase, tally, type_counts
-from harness.diff.signatures import _spelt
+from harness.diff.signatures import as_text
 from harness.ir.dialect import AttributeRole, Change, Risk
 from harness.ir.model import Op
 from harness.text import listed, plural
@@ -22,26 +22,24 @@ _CHEAP = (AttributeRole.STASH_DEPTH, AttributeRole.RECOMPUTATION, AttributeRole.
 
 def describe_attributes(pairing: Pairing, unlike: list[Pair]) -> tuple[list[Draft], list[Pair]]:
     """The findings, and the ops whose axes were only renumbered for another rank."""
-    folded, reranked = _fold(pairing, unlike, {})
+    exact = _exact_changes(pairing)
+    changed, reranked = _changes(pairing, sorted({*unlike, *exact}), exact)
+    # The first release saw only what the IR's text says, and did not tell calls apart.
+    written = {
+        pair: [c for c in own if c not in exact.get(pair, ())] for pair, own in changed.items()
+    }
     released = {}
-    for key, members in folded.items():
-        whole = _draft(pairing, *key[:2], members).as_released()
+    for (severity, symmetric, _), members in _fold(pairing, written, by_call=False).items():
+        whole = _draft(pairing, severity, symmetric, members).as_released()
         released.update({(pair, change[0]): whole for pair, group in members for change in group})
-    if exact := _exact_changes(pairing):
-        folded, reranked = _fold(pairing, sorted({*unlike, *exact}), exact)
     drafts = []
-    for key, members in folded.items():
-        meanings: dict[str, list[_Member]] = {}
-        for member in members:
-            op = pairing.after.ops[member[0][1]]
-            meanings.setdefault(op.source if op else "", []).append(member)
-        for alike in meanings.values():
-            draft = _draft(pairing, *key[:2], alike)
-            known = [released.get((pair, change[0])) for pair, group in alike for change in group]
-            draft.released = tuple(dict.fromkeys(each for found in known for each in found or ()))
-            draft.is_new = None in known
-            draft.summary = _changed_call(pairing, alike) + draft.summary
-            drafts.append(draft)
+    for (severity, symmetric, _), members in _fold(pairing, changed, by_call=True).items():
+        draft = _draft(pairing, severity, symmetric, members)
+        known = [released.get((pair, change[0])) for pair, group in members for change in group]
+        draft.released = tuple(dict.fromkeys(each for found in known for each in found or ()))
+        draft.is_new = None in known
+        draft.summary = _changed_call(pairing, members) + draft.summary
+        drafts.append(draft)
     return drafts, reranked
 
 
@@ -61,14 +59,10 @@ def _exact_changes(pairing: Pairing) -> dict[Pair, list[Change]]:
         if now and now.exact and (old := pairing.backward[new]) != UNPAIRED:
             was = pairing.before.ops[old]
             names = sorted(was.exact & now.exact) if was else ()
-            texts = ([_text(op.attributes[name]) for op in (was, now) if op] for name in names)
+            texts = ([as_text(op.attributes[name]) for op in (was, now) if op] for name in names)
             if changes := [(name, a, b) for name, (a, b) in zip(names, texts) if a != b]:
                 found[old, new] = changes
     return found  # type: ignore[return-value]
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else _spelt(value)
 
 
 def _written_changes(pairing: Pairing, old: int, new: int) -> list[Change]:
@@ -88,43 +82,45 @@ def _written_changes(pairing: Pairing, old: int, new: int) -> list[Change]:
     return changes
 
 
-def _fold(
+def _changes(
     pairing: Pairing, pairs: Iterable[Pair], exact: dict[Pair, list[Change]]
-) -> tuple[dict[tuple[Severity, bool, object], list[_Member]], list[Pair]]:
-    folded: dict[tuple[Severity, bool, object], list[_Member]] = {}
-    dialect = pairing.after.program.dialect
-    role = dialect.attribute_role
-    reranked = []
+) -> tuple[dict[Pair, list[Change]], list[Pair]]:
+    """Each pair's own changes, and the pairs whose axes were only renumbered."""
+    role = pairing.after.program.dialect.attribute_role
+    found, reranked = {}, []
     for old, new in pairs:
         was, now = pairing.before.ops[old], pairing.after.ops[new]
         known = was.exact & now.exact if was and now else ()
         changes = [c for c in _written_changes(pairing, old, new) if c[0] not in known]
-        if better := exact.get((old, new)):
-            changes = sorted({change[0]: change for change in changes + better}.values())
-        if not changes:
-            continue
-        if was and now:
-            changes = [
-                change for change in changes if not _follows(role(change[0]), change, was, now)
-            ]
-            renumbered = [
-                change
-                for change in changes
-                if role(change[0]) == AttributeRole.AXES and _is_renumbering(change, was, now)
-            ]
-            if renumbered:
+        if (old, new) in exact:
+            changes = sorted(changes + exact[old, new], key=lambda change: change[0])
+        if changes and was and now:
+            changes = [c for c in changes if not _follows(role(c[0]), c, was, now)]
+            axes = (change for change in changes if role(change[0]) == AttributeRole.AXES)
+            if renumbered := [change for change in axes if _is_renumbering(change, was, now)]:
                 reranked.append((old, new))
                 changes = [change for change in changes if change not in renumbered]
-        if pairing.is_loose_view(old):
-            continue
-        harmless = list(dialect.harmless(changes, now)) if now else []
+        if changes and not pairing.is_loose_view(old):
+            found[old, new] = changes
+    return found, reranked
+
+
+def _fold(
+    pairing: Pairing, changed: dict[Pair, list[Change]], *, by_call: bool
+) -> dict[tuple[Severity, bool, object], list[_Member]]:
+    """By severity, symmetry and the attributes that change, and optionally the author's call."""
+    folded: dict[tuple[Severity, bool, object], list[_Member]] = {}
+    for pair, changes in changed.items():
+        op = pairing.after.ops[pair[1]]
+        harmless = list(pairing.after.program.dialect.harmless(changes, op)) if op else []
         rest = tuple(c for c in changes if not any(c in group.changes for group in harmless))
         groups = [(Severity.MINOR, *group) for group in harmless] + [(Severity.MAJOR, rest, False)]
         for severity, group, symmetric in groups:
             if group:
-                outline = tuple((name, one is None, other is None) for name, one, other in group)
-                folded.setdefault((severity, symmetric, outline), []).append(((old, new), group))
-    return folded, reranked
+                outline = [(name, one is None, other is None) for name, one, other in group]
+                key = *outline, op.source if op and by_call else ""
+                folded.setdefault((severity, symmetric, key), []).append((pair, group))
+    return folded
 
 
 def _follows(role: AttributeRole | None, change: Change, was: Op, now: Op) -> bool:
@@ -162,12 +158,7 @@ def _is_tuning(pairing: Pairing, change: Change) -> bool:
     return is_checkpoint or pairing.after.program.dialect.attribute_role(change[0]) in _CHEAP
 
 
-def _draft(
-    pairing: Pairing,
-    severity: Severity,
-    symmetric: bool,
-    members: list[_Member],
-) -> Draft:
+def _draft(pairing: Pairing, severity: Severity, symmetric: bool, members: list[_Member]) -> Draft:
     pairs = [pair for pair, _ in members]
     variants = sorted({changes for _, changes in members}, key=repr)
     first = members[0][1]

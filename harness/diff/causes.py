@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Iterator, Sequence
+from typing import Sequence
 
-from harness.diff.drafts import Draft, Occurrence
+from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import COPYING, STASHING, Kind, Severity
 from harness.diff.graph import COMPUTE, SOURCE, UNPAIRED, VIEW, Aspect, Graph, Pairing
+from harness.diff.phrases import compute_readers
 from harness.diff.placement import join_moves
-from harness.diff.subgraphs import Subgraph, compute_readers, passthrough_counts
+from harness.diff.subgraphs import Subgraph, passthrough_counts
 from harness.ir.dialect import AttributeRole
 from harness.ir.traits import Seeding
 
@@ -54,11 +55,8 @@ def _follow_random_ops(pairing: Pairing, drafts: Sequence[Draft]) -> None:
     if was == now:
         return
     seedings = {
-        draft: {
-            op.traits.seeding for graph, n in _nodes(pairing, draft.sites) if (op := graph.ops[n])
-        }
-        for draft in drafts
-        if draft.cause is None
+        draft: {op.traits.seeding for graph, n in draft.nodes(pairing) if (op := graph.ops[n])}
+        for draft in roots(drafts)
     }
     followers = [draft for draft, its in seedings.items() if its and None not in its]
     followers = [draft for draft in followers if not any(s.around for s in draft.sites)]
@@ -109,12 +107,6 @@ def _follow_moves(pairing: Pairing, drafts: Sequence[Draft]) -> tuple[list[Draft
     return causes, [cause]
 
 
-def _nodes(pairing: Pairing, sites: Sequence[Occurrence]) -> Iterator[tuple[Graph, int]]:
-    for site in sites:
-        for graph, nodes in zip(pairing.graphs, (site.olds, site.news)):
-            yield from ((graph, node) for node in nodes)
-
-
 def _nodes_after(drafts: Sequence[Draft]) -> set[int]:
     return {node for draft in drafts for site in draft.sites for node in site.news}
 
@@ -128,26 +120,20 @@ def _is_transport(pairing: Pairing, draft: Draft) -> bool:
         # A constant that is now shared travels for that reason.
         sides = zip(pairing.graphs, draft.priced)
         return all(graph.roles[node] != SOURCE for graph, nodes in sides for node in nodes)
-    return all(graph.roles[node] >= VIEW for graph, node in _nodes(pairing, draft.sites))
+    return all(graph.roles[node] >= VIEW for graph, node in draft.nodes(pairing))
 
 
 def _renumbers_stages(pairing: Pairing) -> bool:
     """Whether, for the ops that stay on their IPU, old stages map to new ones in order."""
     before, after = pairing.before.signatures, pairing.after.signatures
-    olds: list[int] = []
-    news: list[int] = []
     steps = {
         (before[old].stage, after[new].stage)
         for old, new in pairing.pairs()
         if before[old].ipu == after[new].ipu and pairing.before.roles[old] == COMPUTE
     }
-    for was, now in steps - {(None, None)}:
-        if was is None or now is None:
-            return False
-        olds.append(was)
-        news.append(now)
-    is_one_to_one = len(olds) == len(set(olds)) == len(set(news))
-    return is_one_to_one and sorted(zip(olds, news)) == list(zip(sorted(olds), sorted(news)))
+    known = sorted((was, now) for was, now in steps if was is not None and now is not None)
+    is_rising = all(a[0] < b[0] and a[1] < b[1] for a, b in zip(known, known[1:]))
+    return is_rising and len(known) == len(steps - {(None, None)})
 
 
 class _Routes:
@@ -157,9 +143,7 @@ class _Routes:
 
     def ends(self, kind: Kind, site: Occurrence) -> set[int]:
         """The ops that make and read the values carried here, where moving them could matter."""
-        passthroughs = [
-            (g, node) for g, node in _nodes(self.pairing, [site]) if g.roles[node] >= VIEW
-        ]
+        passthroughs = [(g, node) for g, node in site.nodes(self.pairing) if g.roles[node] >= VIEW]
         origins = {(graph, graph.origin(node, 0)[0]) for graph, node in passthroughs}
         ends = {end for origin in origins for end in self._ends_of(*origin)}
         is_copied = any((op := graph.ops[n]) and op.family == "copy" for graph, n in passthroughs)
@@ -174,10 +158,10 @@ class _Routes:
     def _ends_of(self, graph: Graph, origin: int) -> set[int]:
         """The paired ones, as nodes of `after`."""
         if (graph, origin) not in self._ends:
-            nodes = [origin, *compute_readers(graph, origin)]
-            if graph is self.pairing.before:
-                ends = {self.pairing.forward[node] for node in nodes} - {UNPAIRED}
-            else:
-                ends = {node for node in nodes if self.pairing.backward[node] != UNPAIRED}
-            self._ends[graph, origin] = ends
+            partners = self.pairing.partners(graph)
+            nodes = [
+                n for n in (origin, *compute_readers(graph, origin)) if partners[n] != UNPAIRED
+            ]
+            is_after = graph is self.pairing.after
+            self._ends[graph, origin] = {node if is_after else partners[node] for node in nodes}
         return self._ends[graph, origin]

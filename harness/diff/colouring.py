@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from typing import Iterator
 
 import numpy as np
 
-from harness.diff.graph import VIEW, Edge, Graph
+from harness.diff.graph import VIEW, Graph
+from harness.diff.refine import Wiring
 
 #: A colour is a hash of all that lies within so many edges of a node (Weisfeiler and Leman).
 RADII = (32, 16, 8, 4, 2, 1, 0)
@@ -18,16 +19,15 @@ COLUMNS = len(RADII) * STRICTNESSES
 _HUB_READERS = 12
 
 
-class ComputeGraph:
+class ComputeGraph(Wiring):
     """A graph without its pass-through ops: each op reads from the op that made the value."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.kinds = graph.kinds
         self.nodes: list[int] = []
-        self.inputs: list[Sequence[Edge]] = [()] * len(graph)
-        #: The operand number at the reader, the reader, and which output it reads.
-        self.readers: list[list[Edge]] = [[] for _ in graph.ops]
+        self.inputs = [()] * len(graph)
+        self.readers = [[] for _ in graph.ops]
         origins, roles = graph.origins, graph.roles
         exact = [each.exact for each in graph.signatures]
         routes = [0] * len(graph)
@@ -38,12 +38,13 @@ class ComputeGraph:
                 exact[origins[node][0]] += route  # type: ignore[index]
                 continue
             self.nodes.append(node)
-            own = self.inputs[node] = []
+            own = []
             for port, passthrough, carried in inputs:
                 producer, output = origins[passthrough] or (passthrough, carried)
                 own.append((port, producer, output))
                 self.readers[producer].append((port, node, output))
                 edges += (producer, node, hash((port, output)), routes[passthrough])
+            self.inputs[node] = tuple(own)
         likeness = [each.likeness for each in graph.signatures]
         labels = np.array([exact, likeness, self.kinds], np.int64)[:, self.nodes]
         rows = np.zeros(len(graph), np.intp)

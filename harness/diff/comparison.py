@@ -1,8 +1,8 @@
 """`compare`, step by step.
 
 1. Match: `isomorphism` for equal programs, else `matching` and then `passthrough_ops`.
-2. Findings: `rewrites` and `classify` for the dataflow; `attributes`, `shapes`, `placement`,
-   `relations` and `minor` for paired ops.
+2. Findings: `rewrites`, `classify` and `rewrite_text` for the dataflow; `attributes`, `shapes`,
+   `placement`, `relations` and `minor` for paired ops.
 3. What else was captured: `values`, `layouts`, `events`, `settings` and `levels`.
 4. `causes` says what follows from what, and `naming` what the model's author changed.
 5. `assembly` makes the findings, with `costs` and ids.
@@ -19,7 +19,6 @@ from harness.dialects import load
 from harness.diff import attributes, ids, minor, placement, relations, shapes
 from harness.diff.assembly import assemble
 from harness.diff.causes import find_causes
-from harness.diff.classify import classify_rewrites
 from harness.diff.decompositions import join_decompositions
 from harness.diff.drafts import Draft, Occurrence, Pair
 from harness.diff.equivalence import Equivalence
@@ -32,6 +31,7 @@ from harness.diff.levels import describe_levels
 from harness.diff.naming import name_causes
 from harness.diff.passthrough_ops import pair_passthrough_ops
 from harness.diff.results import Diff
+from harness.diff.rewrite_text import describe_rewrites
 from harness.diff.rewrites import Dataflow, find_rewrites
 from harness.diff.settings import describe_settings
 from harness.diff.signatures import SignatureTable
@@ -118,7 +118,7 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
         if before.signatures[old] is not after.signatures[new]
     ]
     dataflow, equivalence = find_rewrites(pairing), Equivalence(pairing)
-    rewrites = classify_rewrites(equivalence, join_decompositions(pairing, dataflow.rewrites))
+    rewrites = describe_rewrites(equivalence, join_decompositions(pairing, dataflow.rewrites))
     attribute_drafts, renumbered = attributes.describe_attributes(pairing, unlike)
     causes = rewrites + [draft for draft in attribute_drafts if draft.severity == Severity.MAJOR]
     reranked = sorted({*shapes.reranked(pairing, unlike), *renumbered})
@@ -156,9 +156,8 @@ def _explain(pairing: Pairing) -> tuple[list[Draft], list[Pair]]:
 def _unexplained(pairing: Pairing, unlike: list[Pair]) -> Draft:
     """Programs that differ are never called equal, even where no step found anything."""
     sites = [Occurrence([old for old, _ in unlike], [new for _, new in unlike])]
-    return Draft(
-        Kind.REWIRED, ids.UNEXPLAINED, "the programs differ, in a way that has no name here", sites
-    )
+    summary = "the programs differ, in a way that has no name here"
+    return Draft(Kind.REWIRED, ids.UNEXPLAINED, summary, sites)
 
 
 def _changed(pairing: Pairing, unlike: list[Pair], dataflow: Dataflow) -> list[Pair]:

@@ -20,7 +20,7 @@ class _Prices:
         self._stashed: Counter[int] = Counter()
         for stash in graph.program.stash_buffers:
             for tensor in (stash.tensor,) if stash.tensor.saved else stash.writes[0].outputs[:1]:
-                self._stashed[graph.node_of(tensor)] += stash.bytes
+                self._stashed[graph.made[tensor][0]] += stash.bytes
 
     @cached_property
     def totals(self) -> Counter[Measure]:

@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections import deque
 from typing import Hashable, Iterator, Tuple
 
-from harness.diff.drafts import UnionFind
 from harness.diff.graph import COMPUTE, UNPAIRED, VIEW, Graph, Pairing
 from harness.diff.rewrites import NEW, OLD, Rewrite
+from harness.diff.union_find import UnionFind
 
 #: OLD or NEW, and a node of that graph.
 _Node = Tuple[int, int]

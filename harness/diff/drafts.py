@@ -28,6 +28,9 @@ class Occurrence:
     #: For a formula, the nodes in `after` that lie among its edits.
     around: Collection[int] = ()
 
+    def nodes(self, pairing: Pairing) -> list[tuple[Graph, int]]:
+        return [(pairing.before, n) for n in self.olds] + [(pairing.after, n) for n in self.news]
+
 
 @dataclass(eq=False)
 class Draft:
@@ -77,15 +80,12 @@ class Draft:
         return (Released(finding_id(self.kind, self.key), self.kind, self.summary, self.severity),)
 
     def nodes(self, pairing: Pairing) -> Iterator[tuple[Graph, int]]:
-        for site in self.sites:
-            for graph, nodes in zip(pairing.graphs, (site.olds, site.news)):
-                yield from ((graph, node) for node in nodes)
+        return (each for site in self.sites for each in site.nodes(pairing))
 
     def edited(self, pairing: Pairing) -> list[tuple[Graph, int]]:
         """Its nodes, without the paired ops that only read from those that came or went."""
         nodes = list(self.nodes(pairing))
-        partners = {pairing.before: pairing.forward, pairing.after: pairing.backward}
-        unpaired = [(graph, node) for graph, node in nodes if partners[graph][node] == UNPAIRED]
+        unpaired = [(graph, n) for graph, n in nodes if pairing.partners(graph)[n] == UNPAIRED]
         return unpaired if any(graph.roles[n] == COMPUTE for graph, n in unpaired) else nodes
 
     def effect(self, pairing: Pairing) -> Effect:

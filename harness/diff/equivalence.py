@@ -22,6 +22,7 @@ from harness.diff.element_order import (
 )
 from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
 from harness.diff.rewrites import OperandChange, Rewrite
+from harness.diff.shapes import is_resized
 from harness.ir import Op, Tensor
 from harness.ir.dialect import AttributeRole, Call, Dialect
 from harness.ir.operations import Operation
@@ -124,9 +125,9 @@ class Equivalence:
                     continue
                 origin, output = before.origin(*was[1:])
                 source = after.origin(*now[1:])
-                if (forward[origin], output) == source and not _is_resized(
-                    before.tensor(origin, output), after.tensor(*source)
-                ):
+                # Another size is a finding of its own, and leaves no orders to compare.
+                tensors = before.tensor(origin, output), after.tensor(*source)
+                if (forward[origin], output) == source and not is_resized(*tensors):
                     is_elementwise = after.signatures[new].traits.commutative
                     is_known = is_elementwise if is_kept else one[:2] == other[:2]
                     change = OperandChange(old, new, was[0], was[1:], now[1:])
@@ -178,14 +179,7 @@ class Equivalence:
                     self._number_results(own, call, number)
 
     def _number_results(self, own: _Numbering, call: Call, fresh: int) -> None:
-        graph = own.graph
-        ends = ((graph.node_of(tensor), tensor) for tensor in call.operands)
-        operands = [
-            own.value(
-                node, graph.signatures[node].output_indices[graph.outputs[node].index(tensor)]
-            )
-            for node, tensor in ends
-        ]
+        operands = [own.value(*own.graph.made[tensor]) for tensor in call.operands]
         number = self._numbers.setdefault((call.work, *operands), fresh)
         own.results.update((tensor, (number, at, ())) for at, tensor in call.results)
 
@@ -241,13 +235,6 @@ def known_permutation(graph: Graph, op: Op) -> Shape | None:
     return tuple(given)
 
 
-def _is_resized(one: Tensor, other: Tensor) -> bool:
-    """That is a finding of its own, and the orders of other elements cannot be compared."""
-    if one.shape is None or other.shape is None or one.shape == other.shape:
-        return False
-    return one.elements != other.elements or len(one.shape) == len(other.shape)
-
-
 def _is_edited(one: Op, other: Op) -> bool:
     shared = one.attributes.keys() & other.attributes.keys()
     differs = any(one.attributes[name] != other.attributes[name] for name in shared)
@@ -271,7 +258,7 @@ def _read_alike(dialect: Dialect, was: Op, now: Op) -> bool:
 
 def _alignment(dialect: Dialect, op: Op) -> object:
     shapes = [tensor.shape or () for tensor in op.inputs]
-    if op.family == "matmul" and min(map(len, shapes[-2:])) > 1:
+    if op.family == "matmul" and len(shapes) > 1 and min(map(len, shapes[-2:])) > 1:
         *rest, left, right = shapes
         rest = [(*shape[:-1], 1, *shape[-1:]) for shape in rest]
         return alignment([*rest, (*left, 1), (*right[:-2], 1, *right[-2:])], frozenset({-2}))

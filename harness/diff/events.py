@@ -9,6 +9,7 @@ from harness.diff import ids
 from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import Kind
 from harness.diff.graph import COMPUTE, UNPAIRED, Pairing
+from harness.diff.module_map import is_within
 from harness.diff.phrases import fold_scopes, tally
 from harness.ir.dialect import Risk
 from harness.ir.events import Event, EventKind
@@ -51,7 +52,7 @@ def _link_to_breaks(
     if cause is None:
         return
     for draft, (event, *_) in found.items():
-        is_around = draft in breaks and _is_within(found[cause][0].scope, event.scope)
+        is_around = draft in breaks and is_within(found[cause][0].scope, event.scope)
         within_a_step = event.kind == EventKind.RECOMPILE and not event.step
         if draft is not cause and (is_around or within_a_step or draft in eager):
             draft.cause = cause
@@ -59,10 +60,6 @@ def _link_to_breaks(
     for draft in roots(others):
         if _follows_from_a_break(pairing, draft, scopes):
             draft.cause = cause
-
-
-def _is_within(scope: str, outer: str) -> bool:
-    return not outer or f"{scope}/".startswith(f"{outer}/")
 
 
 def _place(event: Event) -> Hashable:
@@ -171,9 +168,8 @@ def _follows_from_a_break(pairing: Pairing, draft: Draft, eager: set[str]) -> bo
     """
     if draft.key == ids.GRAPH_BREAKS or draft.risk != Risk.RESULTS:
         return True
-    partners = {pairing.before: pairing.forward, pairing.after: pairing.backward}
     nodes = list(draft.nodes(pairing))
-    if all(partners[graph][node] == UNPAIRED for graph, node in nodes):
+    if all(pairing.partners(graph)[node] == UNPAIRED for graph, node in nodes):
         return True  # Only Python reads them, as with the condition of an `if`.
     forward = [
         op
@@ -182,7 +178,7 @@ def _follows_from_a_break(pairing: Pairing, draft: Draft, eager: set[str]) -> bo
         and graph.roles[node] == COMPUTE
         and not op.backward
         and op.inputs
-        if draft.kind in _OWN_CHANGES or partners[graph][node] == UNPAIRED
+        if draft.kind in _OWN_CHANGES or pairing.partners(graph)[node] == UNPAIRED
     ]
-    inside = sum(any(_is_within(op.scope, scope) for scope in eager) for op in forward)
+    inside = sum(any(is_within(op.scope, scope) for scope in eager) for op in forward)
     return draft.kind != Kind.VALUE_CHANGED and 2 * inside >= len(forward)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from functools import cached_property
-from typing import Hashable, Optional, Tuple
+from typing import Hashable, Iterable, Optional, Tuple
 
 from harness.diff.signatures import Signature, SignatureTable
 from harness.enums import StrEnum
@@ -62,7 +62,8 @@ class Graph:
         self.sources: dict[int, Tensor] = {}
         #: Relations other than dataflow. For each, a node, its part in a group, and the group.
         self.groups: dict[Relation | Resource, list[_Member]] = defaultdict(list)
-        self._made: dict[Tensor, tuple[int, int]] = {}
+        #: For each tensor, its node and which output of that it is.
+        self.made: dict[Tensor, tuple[int, int]] = {}
         nodes = self._nodes(table)
         self.ops: list[Op | None] = [node[0] for node in nodes]
         self.roles: list[int] = [node[1] for node in nodes]
@@ -132,15 +133,12 @@ class Graph:
         op = self.ops[node]
         return op.hidden if op else None
 
-    def node_of(self, tensor: Tensor) -> int:
-        return self._made[tensor][0]
-
     def tensor(self, node: int, output: int) -> Tensor:
         return self.outputs[node][self.signatures[node].output_indices.index(output)]
 
     def _nodes(self, table: SignatureTable) -> list[_Node]:
         nodes: list[_Node] = []
-        made, groups, dialect = self._made, self.groups, self.program.dialect
+        made, groups, dialect = self.made, self.groups, self.program.dialect
         for op in self.program.ops:
             edges = []
             for port, tensor in zip(op.input_indices, op.inputs):
@@ -186,8 +184,8 @@ class Graph:
                 attributes = table.attributes(self.program.dialect, own)[0]
                 role, part = TRANSPORT, (port, str(op.attributes.get(senders)))
             signature = table.of_op(op, attributes, (0,), (result,))
-            nodes.append((op, role, signature, ((0, *self._made[read]),), (result,)))
-            self._made[result] = node, 0
+            nodes.append((op, role, signature, ((0, *self.made[read]),), (result,)))
+            self.made[result] = node, 0
             self.groups[Relation.COPY].append((node, part, op))
         return nodes
 
@@ -203,6 +201,13 @@ class Pairing:
     @property
     def graphs(self) -> tuple[Graph, Graph]:
         return self.before, self.after
+
+    def partners(self, graph: Graph) -> list[int]:
+        return self.forward if graph is self.before else self.backward
+
+    def image(self, edges: Iterable[Edge]) -> tuple[Edge, ...]:
+        """Edges of `before`, as they would be in `after`."""
+        return tuple([(port, self.forward[node], output) for port, node, output in edges])
 
     def clear(self) -> None:
         self.forward[:] = [UNPAIRED] * len(self.before)
@@ -227,9 +232,8 @@ class Pairing:
         """A view with other operands or readers than its partner is just as well another view."""
         if self.before.roles[old] != VIEW:
             return False
-        forward, new = self.forward, self.forward[old]
-        edges = tuple([(port, forward[node], out) for port, node, out in self.before.inputs[old]])
-        return edges != self.after.inputs[new] or not self.has_same_readers(old)
+        is_rewired = self.image(self.before.inputs[old]) != self.after.inputs[self.forward[old]]
+        return is_rewired or not self.has_same_readers(old)
 
     def has_same_readers(self, old: int) -> bool:
         readers = sorted([self.forward[reader] for reader in self.before.readers[old]])

@@ -41,7 +41,7 @@ def is_isomorphism(pairing: Pairing) -> bool:
     if UNPAIRED in forward or sorted(forward) != list(range(len(after))):
         return False
     for old, new in enumerate(forward):
-        image = tuple([(port, forward[node], output) for port, node, output in before.inputs[old]])
+        image = pairing.image(before.inputs[old])
         if before.signatures[old] is not after.signatures[new] or image != after.inputs[new]:
             return False
         if before.hidden(old) != after.hidden(new):

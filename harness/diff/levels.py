@@ -67,10 +67,10 @@ def describe_levels(
 def _lowered(pairing: Pairing, side: int, level: Program) -> list[_Lowered]:
     graph, dialect = pairing.graphs[side], level.dialect
     node_of = {op: node for node, op in enumerate(graph.ops) if op}
-    found = []
+    partners, found = pairing.partners(graph), []
     for op in (op for op in level.ops if not op.traits.idle):
         nodes = tuple(node_of[origin] for origin in op.computes)
-        images = (n if side else pairing.forward[n] for n in nodes if _is_paired(pairing, graph, n))
+        images = (n if side else partners[n] for n in nodes if partners[n] != UNPAIRED)
         texts = (
             (name, dialect.normalise(name, str(v).lower())[0]) for name, v in op.attributes.items()
         )
@@ -79,10 +79,6 @@ def _lowered(pairing: Pairing, side: int, level: Program) -> list[_Lowered]:
             _Lowered(op, side, nodes, frozenset(images), attributes, dialect.moved_bytes(op))
         )
     return found
-
-
-def _is_paired(pairing: Pairing, graph: Graph, node: int) -> bool:
-    return (pairing.backward if graph is pairing.after else pairing.forward)[node] != UNPAIRED
 
 
 def _describe(

@@ -45,12 +45,10 @@ _REACH, _WINDOW = 6, 48
 def pair_compute_ops(pairing: Pairing) -> None:
     before, after = ComputeGraph(pairing.before), ComputeGraph(pairing.after)
     _Matcher(pairing, before, after).run()
-    refine(pairing, before, after, before.nodes)
     # Decomposed formulas are all made of the same few ops, so those of two modules can get crossed.
     if pairing.after.program.dialect.decomposes and (modules := ModuleMap(pairing)).are_crossed:
         pairing.clear()
         _Matcher(pairing, before, after, modules.differ).run()
-        refine(pairing, before, after, before.nodes, modules.differ)
     prune_matches(pairing, before, after)
 
 
@@ -85,6 +83,13 @@ class _Matcher:
         for old, new in self._weak_seeds(olds, news):
             self._add(old, new)
             self._grow()
+        greedy = list(pairing.forward)
+        refine(pairing, self.before, self.after, self.before.nodes, self.apart)
+        # An op with a new partner has other neighbours to pair.
+        for old, new in pairing.pairs():
+            if new != greedy[old]:
+                self._spread(old, new)
+        self._grow()
 
     def _grow(self) -> None:
         pairing = self.pairing
@@ -111,10 +116,8 @@ class _Matcher:
 
     def _is_unchanged(self, old: int, new: int) -> bool:
         """An op that only went to another module is the same op."""
-        forward = self.pairing.forward
-        image = [(port, forward[node], output) for port, node, output in self.before.inputs[old]]
         is_alike = self.before.graph.signatures[old] is self.after.graph.signatures[new]
-        return is_alike and image == self.after.inputs[new]
+        return is_alike and self.pairing.image(self.before.inputs[old]) == self.after.inputs[new]
 
     def _spread(self, old: int, new: int) -> None:
         forward, backward = self.pairing.forward, self.pairing.backward
@@ -132,13 +135,9 @@ class _Matcher:
                 continue
             stalled = True
             if len(olds) == 1 == len(news):  # Most often, and worth the short cut.
-                (port, node, output), (new_port, new_node, new_output) = olds[0], news[0]
-                if (port, output, before.kinds[node]) == (
-                    new_port,
-                    new_output,
-                    after.kinds[new_node],
-                ):
-                    self._vote(node, new_node, _VOTE)
+                was, now = olds[0], news[0]
+                if was[::2] == now[::2] and before.kinds[was[1]] == after.kinds[now[1]]:
+                    self._vote(was[1], now[1], _VOTE)
                 continue
             rivals: Dict[tuple[int, int, int], Rivals] = {}
             for port, node, output in olds:

@@ -20,27 +20,21 @@ _NOT_SHOWN = "the elements may arrive in another order"
 def describe_variants(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     """Paired ops share a base type, so what is left is an in-place suffix or an overload."""
     in_place: list[Pair] = []
-    overloads: list[Pair] = []
+    overloads: dict[tuple[str, str], list[Pair]] = {}
     for old, new in pairs:
         one, other = pairing.before.signatures[old], pairing.after.signatures[new]
-        if one.type != other.type:
-            (in_place if one.traits.overload == other.traits.overload else overloads).append(
-                (old, new)
-            )
+        if one.traits.overload != other.traits.overload:
+            overloads.setdefault((one.type, other.type), []).append((old, new))
+        elif one.type != other.type:
+            in_place.append((old, new))
     drafts = []
     if in_place:
         types = tally(type_counts(pairing.after, [new for _, new in in_place]), limit=3)
         summary = f"in-place variant differs on {types}"
         draft = Draft(Kind.IN_PLACE, (), summary, each_alone(in_place), Severity.MINOR)
         drafts.append(draft.rate(Risk.COST, "only the use of memory differs", keeps_id=True))
-    folded: dict[tuple[str, str], list[Pair]] = {}
-    for old, new in overloads:
-        types_ = pairing.before.signatures[old].type, pairing.after.signatures[new].type
-        folded.setdefault(types_, []).append((old, new))
-    for (was, now), alike in folded.items():
-        drafts.append(
-            Draft(Kind.REPLACED, (was, now), f"{was} replaced by {now}", each_alone(alike))
-        )
+    for types_, alike in overloads.items():
+        drafts.append(Draft(Kind.REPLACED, types_, " replaced by ".join(types_), each_alone(alike)))
     return drafts
 
 
@@ -61,10 +55,7 @@ def describe_views(
             partner = origin if side else pairing.forward[origin]
             places.setdefault(partner if partner >= 0 else ~origin, ([], []))[side].append(node)
     parts = []
-    for graph, nodes, verb in (
-        (after, views.added, "added"),
-        (before, views.removed, "removed"),
-    ):
+    for graph, nodes, verb in ((after, views.added, "added"), (before, views.removed, "removed")):
         if nodes:
             parts.append(f"{tally(type_counts(graph, nodes), limit=3, ones=True)} {verb}")
     if not parts and altered:

@@ -1,10 +1,20 @@
-"""Which module of one program corresponds to which of the other."""
+"""Which module holds which, and which module of one program corresponds to which of the other."""
 
 from __future__ import annotations
 
 from collections import Counter
 
 from harness.diff.graph import COMPUTE, Pairing
+
+
+def is_within(scope: str, outer: str) -> bool:
+    return not outer or f"{scope}/".startswith(f"{outer}/")
+
+
+def enclosing(scope: str) -> list[str]:
+    """The model, each module on the way, and this one."""
+    parts = scope.split("/") if scope else []
+    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
 
 
 class ModuleMap:

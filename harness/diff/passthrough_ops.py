@@ -7,15 +7,14 @@ from functools import lru_cache, partial
 from typing import Callable, Hashable, Iterable
 
 from harness.diff.graph import TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
-from harness.diff.refine import WholeGraph, refine
+from harness.diff.refine import Wiring, refine
 
 Key = Callable[[Graph, int], Hashable]
 
-_LIKENESS: Key = lambda graph, node: graph.signatures[node].likeness  # noqa: E731
 _KEYS: tuple[Key, ...] = (
     lambda graph, node: (graph.signatures[node].exact, graph.names[node]),
     lambda graph, node: graph.signatures[node].exact,
-    _LIKENESS,
+    lambda graph, node: graph.signatures[node].likeness,
     lambda graph, node: graph.kinds[node],
 )
 
@@ -33,7 +32,7 @@ def pair_passthrough_ops(pairing: Pairing) -> None:
     _pair_dead_ends(pairing)
     _pair_results(pairing)
     before, after = pairing.before, pairing.after
-    refine(pairing, WholeGraph(before), WholeGraph(after), before.passthroughs)
+    refine(pairing, Wiring(before), Wiring(after), before.passthroughs)
 
 
 def _pair_unchanged_routes(pairing: Pairing) -> None:
@@ -62,7 +61,7 @@ def _pair_unchanged_routes(pairing: Pairing) -> None:
 def _pair_downwards(pairing: Pairing, keys: Iterable[Key], only_unique: bool = False) -> None:
     """Pair the pass-through ops that read from paired nodes."""
     before, after = pairing.before, pairing.after
-    loose = _loose(before, pairing.forward)
+    loose = _loose(pairing, before)
     waiting = sorted({edge[1] for node in loose for edge in before.inputs[node]})
     for old in waiting:
         new = pairing.forward[old]
@@ -72,10 +71,7 @@ def _pair_downwards(pairing: Pairing, keys: Iterable[Key], only_unique: bool = F
         for key in keys:
             if not _may_pair(pairing, olds, news):
                 break
-            olds, news = (
-                _loose(before, pairing.forward, olds),
-                _loose(after, pairing.backward, news),
-            )
+            olds, news = _loose(pairing, before, olds), _loose(pairing, after, news)
             placed = partial(_placed, key, {before: old, after: new})
             _pair_alike(pairing, olds, news, placed, only_unique)
 
@@ -89,8 +85,8 @@ def _placed(key: Key, parents: dict[Graph, int], graph: Graph, node: int) -> Has
 
 def _pair_transports_of_a_value(pairing: Pairing) -> None:
     before, after = pairing.before, pairing.after
-    olds = [n for n in _loose(before, pairing.forward) if before.roles[n] == TRANSPORT]
-    news = [n for n in _loose(after, pairing.backward) if after.roles[n] == TRANSPORT]
+    olds = [n for n in _loose(pairing, before) if before.roles[n] == TRANSPORT]
+    news = [n for n in _loose(pairing, after) if after.roles[n] == TRANSPORT]
     for key in _KEYS[2:]:
 
         def valued(graph: Graph, node: int, key: Key = key) -> Hashable:
@@ -103,7 +99,7 @@ def _pair_transports_of_a_value(pairing: Pairing) -> None:
 def _align_routes(pairing: Pairing, *, same_value: bool) -> None:
     """Pair the pass-through ops on the way to one operand of a paired op."""
     before, after = pairing.before, pairing.after
-    readers = {r for node in _loose(before, pairing.forward) for r in before.readers[node]}
+    readers = {r for node in _loose(pairing, before) for r in before.readers[node]}
     for reader in sorted(readers, reverse=True):
         if pairing.forward[reader] == UNPAIRED:
             continue
@@ -155,9 +151,10 @@ def _common_steps(olds: tuple[Hashable, ...], news: tuple[Hashable, ...]) -> lis
 
 
 def _pair_dead_ends(pairing: Pairing) -> None:
-    """Views that lead to no op are known only by the nearest paired node above them."""
+    """Those that lead to no compute op are known only by the nearest paired node above them."""
     keys: dict[Graph, dict[int, Hashable]] = {}
-    for graph, partners in ((pairing.before, pairing.forward), (pairing.after, pairing.backward)):
+    for graph in pairing.graphs:
+        partners = pairing.partners(graph)
         unpaired = [node for node, partner in enumerate(partners) if partner == UNPAIRED]
         anchors: dict[int, int] = {}
         for node in unpaired:
@@ -166,7 +163,7 @@ def _pair_dead_ends(pairing: Pairing) -> None:
                 anchors[node] = anchors.get(above, UNPAIRED) if partners[above] < 0 else image
         dead = keys[graph] = {}
         for node in reversed(unpaired):
-            if graph.roles[node] == VIEW and all(reader in dead for reader in graph.readers[node]):
+            if graph.roles[node] >= VIEW and all(reader in dead for reader in graph.readers[node]):
                 dead[node] = (graph.signatures[node].exact, anchors[node])
     olds, news = list(keys[pairing.before]), list(keys[pairing.after])
     _pair_alike(pairing, olds, news, lambda graph, node: keys[graph][node])
@@ -175,18 +172,16 @@ def _pair_dead_ends(pairing: Pairing) -> None:
 def _pair_results(pairing: Pairing) -> None:
     """A view that nothing reads is a result. If it shows another value, that is no small change."""
     olds, news = (
-        [n for n in _loose(graph, partners) if graph.roles[n] == VIEW and not graph.readers[n]]
-        for graph, partners in (
-            (pairing.before, pairing.forward),
-            (pairing.after, pairing.backward),
-        )
+        [n for n in _loose(pairing, graph) if graph.roles[n] == VIEW and not graph.readers[n]]
+        for graph in pairing.graphs
     )
     _pair_alike(pairing, olds, news, _KEYS[0])
-    _pair_alike(pairing, olds, news, _KEYS[1], only_unique=True)
+    _pair_alike(pairing, olds, news, _KEYS[1], only_unique=len(olds) != len(news))
 
 
-def _loose(graph: Graph, partners: list[int], nodes: Iterable[int] | None = None) -> list[int]:
-    roles = graph.roles
+def _loose(pairing: Pairing, graph: Graph, nodes: Iterable[int] | None = None) -> list[int]:
+    """The unpaired pass-through ops, of all or among `nodes`."""
+    roles, partners = graph.roles, pairing.partners(graph)
     nodes = graph.passthroughs if nodes is None else dict.fromkeys(nodes)
     return [node for node in nodes if partners[node] == UNPAIRED and roles[node] >= VIEW]
 

@@ -17,9 +17,9 @@ _LONGEST_NAME = 80
 _LONGEST_VALUE = 40
 
 
-def type_counts(graph: Graph, nodes: Iterable[int], *, exact: bool = False) -> Counter[str]:
+def type_counts(graph: Graph, nodes: Iterable[int]) -> Counter[str]:
     ops = dict.fromkeys(filter(None, (graph.ops[node] for node in nodes)))
-    return Counter(op.type if exact else op.base_type for op in ops)
+    return Counter(op.base_type for op in ops)
 
 
 def tally(counts: Counter[str], *, limit: int = 4, ones: bool = False) -> str:

@@ -97,10 +97,9 @@ def describe_saving(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]
     before, after = pairing.before, pairing.after
     cause_of: dict[int, Draft] = {}
     flips = [
-        ((old, new), change)
+        ((old, new), len(now) - len(was))
         for old, new in pairs
-        if (change := _saved(after.signatures[new]) - _saved(before.signatures[old]))
-        or _marks(after.signatures[new]) != _marks(before.signatures[old])
+        if (was := _marks(before.signatures[old])) != (now := _marks(after.signatures[new]))
     ]
     for draft in causes if flips else ():
         for site in draft.sites:
@@ -136,10 +135,6 @@ def _marks(signature: Signature) -> list[int]:
     return [
         index for index, value in zip(signature.output_indices, signature.values) if value.saved
     ]
-
-
-def _saved(signature: Signature) -> int:
-    return len(_marks(signature))
 
 
 def _whereabouts(signature: Signature) -> dict[Aspect, Any]:

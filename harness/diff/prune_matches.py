@@ -19,8 +19,8 @@ _WIDEST = 32
 def prune_matches(pairing: Pairing, before: ComputeGraph, after: ComputeGraph) -> None:
     _unpair_split_ops(pairing, before, after)
     _unpair_split_ops(pairing.reversed(), after, before)
-    _prefer_last_op(pairing, before, after)
-    _prefer_last_op(pairing.reversed(), after, before)
+    _prefer_same_op(pairing, before, after)
+    _prefer_same_op(pairing.reversed(), after, before)
     _ChancePairs(pairing, before, after).unpair()
     _unpair_unrelated_sources(pairing, before, after)
 
@@ -48,19 +48,21 @@ def _unpair_split_ops(pairing: Pairing, whole: ComputeGraph, split: ComputeGraph
                 pairing.remove(old, new)
 
 
-def _prefer_last_op(pairing: Pairing, before: ComputeGraph, after: ComputeGraph) -> None:
-    """Where a like op was inserted before an op that nothing reads, pairs that with the last."""
-    for old in [node for node in before.nodes if not before.readers[node] and before.inputs[node]]:
+def _prefer_same_op(pairing: Pairing, before: ComputeGraph, after: ComputeGraph) -> None:
+    """Where an op is paired with a like one that was inserted next to it, pairs it with itself."""
+    signatures = after.graph.signatures
+    for old in before.nodes:
         new, signature = pairing.forward[old], before.graph.signatures[old]
-        if new != UNPAIRED and signature is not after.graph.signatures[new]:
-            for _, reader, _ in after.readers[new]:
-                if (
-                    after.graph.signatures[reader] is signature
-                    and pairing.backward[reader] == UNPAIRED
-                ):
-                    pairing.remove(old, new)
-                    pairing.add(old, reader)
-                    break
+        if new == UNPAIRED or signature is signatures[new] or not before.inputs[old]:
+            continue
+        image = pairing.image(before.inputs[old])
+        near = [node for _, node, _ in after.inputs[new] if after.inputs[node] == image]
+        near += [] if before.readers[old] else [node for _, node, _ in after.readers[new]]
+        for other in near:
+            if signatures[other] is signature and pairing.backward[other] == UNPAIRED:
+                pairing.remove(old, new)
+                pairing.add(old, other)
+                break
 
 
 class _ChancePairs:

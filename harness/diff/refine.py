@@ -8,7 +8,7 @@ length, where no single exchange gains, so a move runs on along both and keeps i
 from __future__ import annotations
 
 from collections import deque
-from typing import Callable, Iterable, Iterator, Protocol, Sequence
+from typing import Callable, Iterable, Iterator, Sequence
 
 from harness.diff.graph import UNPAIRED, Edge, Graph, Pairing
 
@@ -22,21 +22,12 @@ _LONGEST_MOVE = 24
 _EDGE, _OTHER_PORT, _LIKENESS, _ARITY, _EXACT, _PAIRED = 8, 3, 7, 6, 1, 2
 
 
-class Wiring(Protocol):
-    graph: Graph
-
-    @property
-    def inputs(self) -> Sequence[Sequence[Edge]]: ...
-
-    @property
-    def readers(self) -> Sequence[Sequence[Edge]]: ...
-
-
-class WholeGraph:
-    """The wiring of a graph with its pass-through ops left in."""
+class Wiring:
+    """The edges at each node of a graph, its pass-through ops included."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.inputs = graph, graph.inputs
+        #: The operand number at the reader, the reader, and which output it reads.
         self.readers: list[list[Edge]] = [[] for _ in graph.ops]
         for node, edges in enumerate(graph.inputs):
             for port, producer, output in edges:

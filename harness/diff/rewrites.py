@@ -94,16 +94,11 @@ class _Unpaired:
     def is_new(self, node: int) -> bool:
         return self.partners[node] == UNPAIRED
 
-    def is_updated(self, node: int) -> bool:
-        return node in self._updated
-
     @cached_property
-    def _updated(self) -> set[int]:
-        graph = self.graph
-        optimisers = (
-            n for n, its in enumerate(graph.signatures) if its.traits.family == "optimizer"
-        )
-        return {edge[1] for node in optimisers for edge in graph.inputs[node][:1]}
+    def updated(self) -> set[int]:
+        """What an optimiser's op overwrites."""
+        ops = self.graph.program.of_family("optimizer")
+        return {self.graph.made[tensor][0] for op in ops for tensor in op.inputs[:1]}
 
     def transposes(self, operand: int) -> dict[int, Attributes]:
         signatures = {node: self.graph.signatures[node] for node in self.graph.route(operand)}
@@ -141,16 +136,16 @@ class _Gatherer:
         holder = side.holder(producer, output)[0]
         if not side.is_new(holder):
             return
-        if side.graph.inputs[holder] or side.is_updated(holder):
+        if side.graph.inputs[holder] or holder in side.updated:
             self.clusters.join(item, (side.tag, holder))
         else:
             self.constants.setdefault((side.tag, holder), []).append(item)
 
     def _compare_operands(self) -> None:
-        before, after, forward = self.pairing.before, self.pairing.after, self.pairing.forward
+        before, after = self.pairing.graphs
         for reader, new_reader in self.pairing.pairs():
             old_edges, new_edges = before.inputs[reader], after.inputs[new_reader]
-            if tuple([(port, forward[node], out) for port, node, out in old_edges]) == new_edges:
+            if self.pairing.image(old_edges) == new_edges:
                 continue
             olds = {port: (node, output) for port, node, output in old_edges}
             news = {port: (node, output) for port, node, output in new_edges}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Callable, Hashable, Sequence
+from typing import Hashable, Sequence
 
 from harness.diff.drafts import Draft, Occurrence, Pair
 from harness.diff.findings import Kind
@@ -14,10 +14,8 @@ from harness.ir.model import Tensor
 from harness.ir.traits import Updates
 from harness.text import listed, plural
 
-Difference = Callable[[Tensor, Tensor, bool], bool]
 
-
-def _resized(old: Tensor, new: Tensor, is_view: bool) -> bool:
+def is_resized(old: Tensor, new: Tensor, is_view: bool = False) -> bool:
     if old.shape is None or new.shape is None or old.shape == new.shape:
         return False
     return old.elements != new.elements or (not is_view and len(old.shape) == len(new.shape))
@@ -34,7 +32,7 @@ def reranked(pairing: Pairing, pairs: Sequence[Pair]) -> list[Pair]:
         is_view = pairing.before.roles[old] == VIEW
         for was, now in zip(pairing.before.outputs[old], pairing.after.outputs[new]):
             known = was.shape is not None and now.shape is not None
-            if known and was.shape != now.shape and not _resized(was, now, is_view):
+            if known and was.shape != now.shape and not is_resized(was, now, is_view):
                 found.append((old, new))
                 break
     return found
@@ -43,7 +41,7 @@ def reranked(pairing: Pairing, pairs: Sequence[Pair]) -> list[Pair]:
 def describe_shapes(pairing: Pairing, pairs: Sequence[Pair], causes: list[Draft]) -> list[Draft]:
     """`causes` are the findings so far. Those that change a shape or dtype gain the list of it."""
     drafts = []
-    for kind, differs in ((Kind.DTYPE_CHANGED, _retyped), (Kind.SHAPE_CHANGED, _resized)):
+    for kind, differs in ((Kind.DTYPE_CHANGED, _retyped), (Kind.SHAPE_CHANGED, is_resized)):
         changed = {
             new: (was, now)
             for old, new in pairs
@@ -83,8 +81,6 @@ class _Tracer:
                 continue
             incoming = [cause_of[producer] for _, producer, _ in edges if producer in cause_of]
             roots = [cause for cause in incoming if cause >= 0]
-            for root in roots[1:]:
-                starts.join(roots[0], root)
             if incoming:
                 cause_of[node] = (roots or incoming)[0]
             elif node in edited:
@@ -112,7 +108,7 @@ class _Tracer:
         return drafts
 
     def _join_by_readers(self, starts: UnionFind[int], cause_of: dict[int, int]) -> None:
-        """An update reads a weight and its gradient, and has no output whose shape would tell."""
+        """Changes that meet in an op are one, even where its output stays, as an update's does."""
         for edges in self.after.inputs:
             roots = [cause_of[edge[1]] for edge in edges if cause_of.get(edge[1], -1) >= 0]
             for root in roots[1:]:

@@ -121,29 +121,19 @@ class SignatureTable:
     def _add(self, key: tuple[Any, ...], traits: Traits) -> Signature:
         op_type, number, ipu, stage, phase, cadence, recomputed, backward, indices, *values = key
         attributes, significant = self._attributes[number]
-        kind = traits.base_type
-        likeness = (
-            kind,
-            significant,
-            (ipu, stage, phase, cadence, recomputed, backward),
-            tuple((math.prod(shape or ()), dtype) for shape, dtype, _, _ in values),
-        )
+        sizes = [(math.prod(shape or ()), dtype) for shape, dtype, _, _ in values]
+        placement = ipu, stage, phase, cadence, recomputed, backward
         signature = self._signatures[key] = Signature(
             op_type,
             attributes,
-            ipu,
-            stage,
-            phase,
-            cadence,
-            recomputed,
-            backward,
+            *placement,
             indices,
             tuple(Output(*value) for value in values),
             traits,
             significant,
             exact=len(self._signatures),
-            likeness=self.number(likeness),
-            kind=self.number(kind),
+            likeness=self.number((traits.base_type, significant, placement, *sizes)),
+            kind=self.number(traits.base_type),
         )
         return signature
 
@@ -154,11 +144,16 @@ def _normalised(
     kept = []
     shared: list[SharedId] = []
     for name, value in sorted(written.items()):
-        text, ids = dialect.normalise(name, value if isinstance(value, str) else _spelt(value))
+        text, ids = dialect.normalise(name, as_text(value))
         shared += ids
         if text is not None:
             kept.append((name, text))
     return tuple(kept), tuple(shared)
+
+
+def as_text(value: Any) -> str:
+    """An attribute's value, as it is compared and shown."""
+    return value if isinstance(value, str) else _spelt(value)
 
 
 def _spelt(value: Any) -> str:

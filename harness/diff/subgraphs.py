@@ -23,6 +23,7 @@ class Subgraph:
         #: The compute ops lead, since a place is named after its first.
         self.ops = [*self.compute, *self.transports, *self.views]
         self.types = type_counts(graph, self.compute)
+        self.compute_ops = [op for node in self.compute if (op := graph.ops[node])]
 
     def of_family(self, name: str) -> list[int]:
         return [
@@ -34,9 +35,7 @@ class Subgraph:
         return {node_type(self.graph, self.graph.origin(node, 0)[0]) for node in self.transports}
 
     def recomputes(self) -> bool:
-        return 2 * sum(self.graph.signatures[n].recomputed for n in self.compute) > len(
-            self.compute
-        )
+        return 2 * sum(op.recomputed for op in self.compute_ops) > len(self.compute)
 
     def first_runs(self) -> Counter[str]:
         signatures = self.graph.signatures
@@ -44,7 +43,7 @@ class Subgraph:
 
     def work(self) -> Counter[str]:
         """Its op types, without the slices and sums that a split brings and a fusion drops."""
-        traits = (self.graph.signatures[node].traits for node in self.compute)
+        traits = (op.traits for op in self.compute_ops)
         return Counter(its.base_type for its in traits if not its.sums and its.family != "slice")
 
 

@@ -53,7 +53,3 @@ def home_ipu(op: Op | None) -> int | None:
     if op is None:
         return None
     return op.attributes.get(op.traits.route[1], op.ipu) if op.traits.route else op.ipu
-
-
-def all_reduced_bytes(op: Op) -> int:
-    return sum(tensor.bytes for tensor in op.inputs) if op.traits.all_reduces else 0

@@ -30,7 +30,7 @@ class Formula(NamedTuple):
     eps: Op | None = None
 
 
-TANH_FORM, FUSED, BATCH_NORM = "tanh", "fused", "BatchNorm"
+TANH_FORM, FUSED, BATCH_NORM, GROUP_NORM = "tanh", "fused", "BatchNorm", "GroupNorm"
 
 THROUGH = frozenset({"view", "cast"})
 _WHOLE = {
@@ -39,7 +39,7 @@ _WHOLE = {
     Operation.GELU: (Purpose.ACTIVATION, "GELU", ""),
     Operation.TANH_GELU: (Purpose.ACTIVATION, "GELU", TANH_FORM),
     Operation.LAYER_NORM: (Purpose.NORM, "LayerNorm", ""),
-    Operation.GROUP_NORM: (Purpose.NORM, "GroupNorm", ""),
+    Operation.GROUP_NORM: (Purpose.NORM, GROUP_NORM, ""),
     Operation.BATCH_NORM: (Purpose.NORM, BATCH_NORM, ""),
 }
 _ARITHMETIC = {
@@ -107,7 +107,7 @@ class _Recogniser:
         if spread is None:
             is_kept = not makers(eps) and any(tensor.elements > 1 for tensor in eps.inputs)
             return Formula(Purpose.NORM, BATCH_NORM, ops, eps=eps) if is_kept else None
-        name = _centred_norm(spread)
+        name = centred_norm(spread)
         if self.operation(spread) == Operation.MEAN:
             square = self._first(makers(spread), Operation.POWER, Operation.MULTIPLY)
             if square is None:
@@ -191,12 +191,12 @@ class _Recogniser:
         return is_sum and (len(families) > 1 or "matmul" in families)
 
 
-def _centred_norm(spread: Op) -> str:
-    """By the axes that remain."""
+def centred_norm(spread: Op) -> str:
+    """Which norm takes this mean or variance, by the axes that remain."""
     whole, left = spread.inputs[0].shape or (), spread.outputs[0].shape or ()
     if len(whole) == len(left) > 1 and left[0] < whole[0]:
         return BATCH_NORM
-    return "GroupNorm" if len(left) == 4 and left[2:] == (1, 1) and whole[2] > 1 else "LayerNorm"
+    return GROUP_NORM if len(left) == 4 and left[2:] == (1, 1) and whole[2] > 1 else "LayerNorm"
 
 
 def _runs_with(one: Op, other: Op) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, FrozenSet, Mapping, Tuple
 import msgspec
 
 from harness.enums import StrEnum
+from harness.errors import HarnessError
 from harness.ir.events import Event
 from harness.ir.traits import Traits
 from harness.ir.values import Value
@@ -64,6 +65,14 @@ def item_size(dtype: str | None) -> int:
     """Bytes an element, for `FLOAT16` and `float16` alike. 0 when unknown."""
     bits = re.search(r"\d{1,3}", dtype or "")
     return max(int(bits[0]) // 8, 1) if bits else _UNSIZED_DTYPES.get((dtype or "").lower(), 0)
+
+
+@lru_cache(maxsize=None)
+def checked_dtype(dtype: str | None) -> str | None:
+    """Refuses one whose tensors would count as no bytes by mistake."""
+    if dtype and not item_size(dtype) and dtype.lower() not in ("string", "undefined"):
+        raise HarnessError(printable(f"{dtype!r} is not a dtype, such as 'FLOAT16' or 'int32'"))
+    return dtype
 
 
 class _NoOps(Tuple["Op", ...]):

@@ -69,7 +69,8 @@ def statistics(program: Program) -> Stats:
         flops = runs * program.dialect.flops(op)
         cell["flops"] += flops
         cell["recomputed_flops"] += flops * op.recomputed
-        cell["all_reduced_bytes"] += runs * costs.all_reduced_bytes(op)
+        if op.traits.all_reduces:
+            cell["all_reduced_bytes"] += runs * sum(tensor.bytes for tensor in op.inputs)
         for ipu, tensor in zip(senders, op.inputs):
             cells[op.cadence, ipu, op.stage]["copied_bytes"] += runs * tensor.bytes
         for is_store, ipu, tensor in program.dialect.remote_transfers(op):

@@ -15,6 +15,7 @@ FAMILIES = frozenset(
         *("collective", "exchange", "optimizer", "control", "other"),
     }
 )
+PRODUCTS = ("matmul", "convolution")
 
 
 class Updates(StrEnum):

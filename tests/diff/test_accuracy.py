@@ -41,6 +41,24 @@ def test_an_edit_is_found_amid_the_noise_of_outlining(edit):
     assert made.after is None or copies[made.after].index in finding.places[0].after
 
 
+@pytest.mark.parametrize(
+    ("name", "number", "seeds"),
+    [
+        pytest.param("resnet-batch_norm", 5, "5", id="one update retyped and another rewired"),
+        pytest.param("resnet-batch_norm", 0, "5", id="an op retyped to an update"),
+        pytest.param("torch-bert-checkpoint", 14, "6", id="a view retyped to its operand's type"),
+        pytest.param("encoder-explicit", 38, "3", id="an op inserted before an unread copy"),
+        pytest.param("attention-split_qkv", 10, "6", id="a weight next to an exchanged pair"),
+        pytest.param("attention-split_qkv", 18, "3", id="two like results rewired"),
+    ],
+)
+def test_hard_trials_of_the_benchmark(name, number, seeds):
+    rng = random.Random(f"trial {number} of {name} in set {seeds}")
+    names = rng.choices(EDITS, k=rng.randint(1, 4))
+    edits, diff, wrong = trial(real(name), rng.random(), names)
+    assert edits and not wrong, f"{wrong}\n{diff}"
+
+
 def test_the_judge_can_fail():
     program = real("mlp-lamb")
     editor = Editor(program, random.Random(0))

@@ -248,3 +248,27 @@ def test_a_finding_says_when_it_rests_on_a_guess():
         return {"maingraph": main.ops, "f": body.ops}
 
     assert "a call's operands had to be guessed" in str(compare(program(True), program(False)))
+
+
+def test_an_update_that_is_replaced_is_one_finding_whose_id_stands_for_its_weight():
+    def trained(replaced=None):
+        b = Builder()
+        x, weights = b.tensor("x"), [b.tensor("up"), b.tensor("down")]
+        for weight in weights:
+            x = b.MatMul(x, weight)
+            b.op("Custom" if weight == replaced else "SGD0VarUpdate", weight, x)
+        return b.done()
+
+    (up,), (down,) = (compare(trained(), trained(name)).findings for name in ("up", "down"))
+    assert (up.summary, up.risk) == ("SGD0VarUpdate replaced by Custom", "results")
+    assert up.consequences == ("with it, up is no longer trained",)
+    assert up.id != down.id
+
+
+def test_a_product_of_one_operand_is_compared():
+    def program(shape):
+        b = Builder()
+        b.Nll(b.MatMul(b.tensor("x", shape)))
+        return b.done()
+
+    assert not compare(program((8, 8)), program((1, 8, 8))).equal

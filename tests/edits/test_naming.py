@@ -128,6 +128,27 @@ def test_a_new_gradient_is_a_risk_to_results_even_where_it_has_no_name():
     assert [finding.risk for finding in majors(*sides)] == ["results"]
 
 
+def test_a_norms_groups_are_one_finding_but_hide_no_edit_to_its_forward_pass():
+    before, after = captures("torch")["groups"]
+    (finding,) = harness.compare(before, after).findings
+    assert finding.summary.startswith("norm: GroupNorm's groups 2 -> 4 (dimension 2 -> 4")
+    assert (finding.id, finding.risk) == ("67317800", "results")
+    after = json.loads(after)
+    spread = next(op for op in after["graphs"][0]["ops"] if "var_mean" in op["type"])
+    spread["attributes"]["correction"] = 1
+    assert any("correction 0 -> 1" in summary for summary in summaries(before, after))
+
+
+def test_what_is_saved_for_other_gradients_follows_from_freezing():
+    before, after = captures("torch")["frozen_head"]
+    (finding,), (undone,) = (
+        harness.compare(*s).findings for s in ((before, after), (after, before))
+    )
+    assert (finding.id, finding.summary) == ("63722a0b", "head is no longer trained (2 weights)")
+    assert undone.summary == "head is now trained (2 weights)"
+    assert any("moved to the backward pass" in line for line in finding.consequences)
+
+
 def test_a_call_with_other_arguments_is_named():
     (summary,) = summaries(*captures("torch")["smoothing"])
     assert "calls cross_entropy(label_smoothing=0.1) in place of cross_entropy" in summary

@@ -186,6 +186,7 @@ BAD_INPUT = [
     (REAL.replace(b"body", b"b\xf6dy"), "neither UTF-8"),
     (REAL.replace(b'"tileSet":"0"', b'"tileSet":"\xe9"'), "op are damaged"),
     (edited("[4 4]", "4x4"), "'4x4' is not a shape"),
+    (edited('"type":"FLOAT"', '"type":"FLAOT"'), "'FLAOT' is not a dtype"),
     (edited('"index":"1"', '"index":"0"'), "not distinct"),
     (edited('"__ipu_number":"none"', '"__ipu_number":"x"'), "__ipu_number is 'x'"),
     ({"maingraph": [{**op("Add"), "attributes": []}]}, "not an object"),

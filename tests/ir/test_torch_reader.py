@@ -71,6 +71,7 @@ def first_op(capture):
         (lambda c: first_op(c)["inputs"].update({"0": "lost"}), "reads 'lost', which nothing"),
         (lambda c: c["graphs"][0]["ops"].append(first_op(c)), "defined twice"),
         (lambda c: first_op(c)["outputs"]["0"].update(shape=[-1]), "negative size"),
+        (lambda c: first_op(c)["outputs"]["0"].update(dtype="flaot"), "'flaot' is not a dtype"),
         (lambda c: c["graphs"][1]["saved"].append("lost"), "'lost' is saved, but nothing"),
     ],
 )

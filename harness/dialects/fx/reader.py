@@ -35,18 +35,6 @@ class _Capture(msgspec.Struct):
     levels: Dict[str, msgspec.Raw] = {}
 
 
-class _Kernel(msgspec.Struct):
-    origins: List[str] = []
-
-
-class _Kernels(msgspec.Struct):
-    ops: List[_Kernel]
-
-
-class _Level(msgspec.Struct):
-    graphs: List[_Kernels] = []
-
-
 def read(text: bytes) -> OpGraph:
     version = records.decode(text, _Header).ir_harness_torch
     if version > FORMAT:
@@ -92,7 +80,7 @@ def _give_wrappers_scopes(ops: Sequence[Op]) -> None:
 def _note_copies(ops: Sequence[Op], kernels: msgspec.Raw | None) -> None:
     """A clone copies if it changes the layout, or if Inductor did not remove it."""
     clones = [op for op in ops if op.type.startswith("aten.clone") and op.inputs and op.outputs]
-    graphs = records.decode(bytes(kernels), _Level).graphs if kernels and clones else []
+    graphs = records.decode(bytes(kernels), records.Level).graphs if kernels and clones else []
     kept = {name for graph in graphs for kernel in graph.ops for name in kernel.origins}
     for op in clones:
         if op.name in kept or op.inputs[0].strides != op.outputs[0].strides:

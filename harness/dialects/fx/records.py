@@ -9,7 +9,7 @@ import msgspec
 
 from harness.errors import HarnessError, NotIr
 from harness.ir import limits
-from harness.ir.model import EMPTY, Op, Region, RegionKind, Tensor
+from harness.ir.model import EMPTY, Op, Region, RegionKind, Tensor, checked_dtype
 from harness.ir.values import Value
 
 T = TypeVar("T")
@@ -57,6 +57,10 @@ class Graph(msgspec.Struct):
     ops: List[_Op]
     results: List[str] = []
     gradients: Dict[str, str] = {}
+
+
+class Level(msgspec.Struct):
+    graphs: List[Graph]
 
 
 def decode(text: bytes, record: type[T]) -> T:
@@ -158,6 +162,7 @@ def _check(tensor: _Tensor) -> None:
     if min(shape, default=0) < 0:
         raise HarnessError(f"the tensor {tensor.name!r} has a negative size")
     limits.check_shape(shape)
+    checked_dtype(tensor.dtype)
     for each in (tensor.strides, tensor.symbols):
         if shape and each is not None and len(each) != len(shape):
             raise HarnessError(f"the tensor {tensor.name!r} has a layout of another rank")

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property, lru_cache
-from typing import List
-
-import msgspec
 
 from harness.dialects.fx import records
 from harness.dialects.fx.dialect import Fx
@@ -32,10 +29,6 @@ _CLASS_NAMES = {
 #: For any other family, most of the work is inside fused kernels, where no type shows it.
 _NEVER_FUSED = ("matmul", "convolution", "attention", "collective", "control")
 _ATTRIBUTES = frozenset({"ops", "bytes", "device", "in_place", "vectorised", "scalar_loops"})
-
-
-class _Level(msgspec.Struct):
-    graphs: List[records.Graph]
 
 
 @lru_cache(maxsize=None)
@@ -65,7 +58,7 @@ class Inductor(Dialect):
     traits = staticmethod(_traits)
 
     def read(self, text: bytes) -> OpGraph:
-        graphs = records.decode(text, _Level).graphs
+        graphs = records.decode(text, records.Level).graphs
         ops = [op for graph in graphs for op in graph.ops]
         for op in ops:
             ops += (inner for body in op.bodies for inner in body.ops)

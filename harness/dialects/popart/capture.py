@@ -35,8 +35,7 @@ def read(text: bytes) -> OpGraph:
     """Of a capture, or of PopART's bare JSON."""
     version = _VERSION.search(text)
     if not version:
-        graph = inline(decode_graphs(text))
-        return replace(graph, missing=dict.fromkeys((Part.SETTINGS, Part.VALUES), ""))
+        return inline(decode_graphs(text))
     if int(version[1]) > FORMAT:
         raise HarnessError(
             f"this capture has format {int(version[1])}, and this ir-harness reads only {FORMAT}. "

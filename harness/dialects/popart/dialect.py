@@ -84,10 +84,8 @@ class Popart(Dialect):
     def trained(self, graph: OpGraph) -> Sequence[Tensor]:
         """Accumulators and optimiser state are updated too, and are no weights."""
         found: dict[Tensor, None] = {}
-        updates = [op for op in graph.ops if op.traits.updates]
-        waiting = [
-            t for op in updates if op.traits.updates == Updates.WEIGHT for t in op.inputs[:1]
-        ]
+        updates = [op for op in graph.ops if op.traits.updates and op.inputs]
+        waiting = [op.inputs[0] for op in updates if op.traits.updates == Updates.WEIGHT]
         while waiting:
             tensor = waiting.pop()
             op = tensor.producer

@@ -26,6 +26,7 @@ from harness.ir.model import (
     Region,
     RegionKind,
     Tensor,
+    checked_dtype,
 )
 
 # Explicit pipelining leaves stages and recomputation only in names.
@@ -111,7 +112,7 @@ class _Inliner:
                 tensor, shape = tensors[operand.name], shape_of(operand.shape)
                 if tensor.shape is None:
                     force_setattr(tensor, "shape", shape)
-                    force_setattr(tensor, "dtype", operand.type)
+                    force_setattr(tensor, "dtype", checked_dtype(operand.type))
                 elif tensor.shape != shape or tensor.dtype != operand.type:
                     # Only an edited file disagrees with itself. Keep that visible to a diff.
                     form = {f"input {len(inputs)} read as": operand.type + operand.shape}

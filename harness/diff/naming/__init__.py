@@ -22,12 +22,13 @@ def name_causes(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
         return []
     with Side.both(pairing) as (before, after):
         causes = adopt(before, after, _propose(before, after, others), others)
-        follow_gradients(before, after, others)
+        follow_gradients(after, others)
+        formulas.follow_groups(pairing, after, others)
     return causes
 
 
 def _propose(before: Side, after: Side, others: Sequence[Draft]) -> list[Cause]:
-    found = [*weights.training(before, after)]
+    found = [*weights.training(before, after, others)]
     if any(draft.severity == Severity.MAJOR for draft in roots(others)):
         # Where two account for the same ops, the earlier has them.
         for propose in (

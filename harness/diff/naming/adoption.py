@@ -15,6 +15,7 @@ from harness.ir import Op, Tensor
 from harness.ir.dialect import Risk
 from harness.ir.events import EventKind
 from harness.ir.flow import VIEWS, carried
+from harness.ir.model import Pass
 
 #: What these say of ops that stay is no part of an edit to the dataflow around them.
 OTHER_NUMBERS = frozenset({Kind.ATTRIBUTE_CHANGED, Kind.VALUE_CHANGED})
@@ -46,6 +47,8 @@ class Cause:
     is_certain: bool = False
     #: Further ops, of which it accounts only for how their values are kept.
     around: Collection[Item] = ()
+    #: The same, but only for what no other cause takes, and they are no part of its place.
+    nearby: Collection[Item] = ()
     events: Collection[EventKind] = ()
     site: Occurrence = field(default_factory=lambda: Occurrence([], []))
 
@@ -74,7 +77,7 @@ def adopt(
     # A setting or a graph break can be why ops run again.
     for draft in others if active else ():
         if draft.cause and draft.root.kind in (Kind.SETTING_CHANGED, *EVENTS):
-            items = _items(before, after, draft)
+            items = _items(after, draft)
             active -= {c for c in active if c.risk != Risk.RESULTS and items.intersection(c.items)}
     followers: dict[Hashable, list[Draft]] = {}
     # What may change results decides which causes there are. The rest only goes with those.
@@ -87,7 +90,7 @@ def adopt(
             if (_is_risky(draft), _is_of_keeping(draft)) != (is_risky, is_keeping):
                 continue
             read = list(_read(before, after, draft, owners)) if is_risky else []
-            sites = [(site, _owners(before, after, draft, site, owners)) for site in draft.sites]
+            sites = [(site, _owners(after, draft, site, owners)) for site in draft.sites]
             if is_keeping and draft.severity == Severity.MINOR:
                 sites = [(site, found) for site, found in sites if found]
             if sites and all(found for _, found in sites) and all(item in owners for item in read):
@@ -102,12 +105,18 @@ def adopt(
         if not followers.get(alike[0].key):
             _release_with_its_parts(before, after, draft, alike, others)
         for other in roots(others):
-            if other.event in alike[0].events:
+            if other.event in alike[0].events or _lies_nearby(after, other, alike[0].nearby):
                 other.cause = draft
     for draft in roots(others) if followers else ():
         if draft.kind in _UNPLACED and not _is_risky(draft):
             draft.cause = next(iter(followers.values()))[0].cause
     return drafts
+
+
+def _lies_nearby(after: Side, draft: Draft, nearby: Collection[Item]) -> bool:
+    if not (nearby and _is_of_keeping(draft)):
+        return False
+    return all(any(item in nearby for _, item in edited(after, site)) for site in draft.sites)
 
 
 def _release_with_its_parts(
@@ -116,15 +125,15 @@ def _release_with_its_parts(
     """The first release saw it in findings that hold other edits too, if any op shows it."""
     items = {item for cause in alike for item in cause.items}
     is_from_ops = not any(t.trained for side in (before, after) for t in side.sources.values())
-    parts = [o for o in others if not items.isdisjoint(_items(before, after, o))]
+    parts = [o for o in others if not items.isdisjoint(_items(after, o))]
     if is_from_ops and not parts:
         parts = list(others)
     draft.released = tuple(each for part in parts for each in part.released)
     draft.is_new = not draft.released
 
 
-def _items(before: Side, after: Side, draft: Draft) -> set[Item]:
-    return {item for site in draft.sites for _, item in _edited(before, after, site)}
+def _items(after: Side, draft: Draft) -> set[Item]:
+    return {item for site in draft.sites for _, item in edited(after, site)}
 
 
 def _settle(sites: list[tuple[Occurrence, Counter[Cause]]]) -> Hashable:
@@ -147,8 +156,9 @@ def _is_of_keeping(draft: Draft) -> bool:
     return not _is_risky(draft) and (draft.kind in _KEEPING or is_marking)
 
 
-def _edited(before: Side, after: Side, site: Occurrence) -> list[tuple[Side, Item]]:
+def edited(either: Side, site: Occurrence) -> list[tuple[Side, Item]]:
     """The ops that came or went or, if none did, those that changed. Views count least."""
+    before, after = (either.other, either) if either.is_after else (either, either.other)
     found = [
         (s, s.items[n]) for s, nodes in ((before, site.olds), (after, site.news)) for n in nodes
     ]
@@ -169,12 +179,8 @@ def _read(before: Side, after: Side, draft: Draft, owned: Collection[Item]) -> I
 
 def _is_repeat(side: Side, item: Item) -> bool:
     """Which ops run again is the compiler's choice, and moves with any edit near them."""
-    return (
-        isinstance(item, Op)
-        and item not in side.partner
-        and not side.is_forward(item)
-        and item.recomputed
-    )
+    is_second_run = isinstance(item, Op) and side.program.passes[item.index] == (Pass.RECOMPUTED,)
+    return is_second_run and item not in side.partner
 
 
 def _is_view(item: Item) -> bool:
@@ -182,7 +188,7 @@ def _is_view(item: Item) -> bool:
 
 
 def _owners(
-    before: Side, after: Side, draft: Draft, site: Occurrence, owners: dict[Item, list[Cause]]
+    after: Side, draft: Draft, site: Occurrence, owners: dict[Item, list[Cause]]
 ) -> Counter[Cause]:
     """How many of the site's ops each cause accounts for. Empty unless all are accounted for."""
     if draft.kind == Kind.REWIRED and draft.is_new:
@@ -194,7 +200,7 @@ def _owners(
         return next((c for c in found if is_keeping or draft.kind not in c.never), None)
 
     counts: Counter[Cause] = Counter()
-    for side, item in _edited(before, after, site):
+    for side, item in edited(after, site):
         cause = first([item, side.partner.get(item)])
         if cause is None and (is_keeping or _is_view(item)):
             cause = first(side.near(item))
@@ -219,21 +225,21 @@ def _draft(alike: list[Cause], followers: list[Draft]) -> Draft:
     return draft.rate(first.risk, first.reason)
 
 
-def follow_gradients(before: Side, after: Side, others: Sequence[Draft]) -> None:
+def follow_gradients(after: Side, others: Sequence[Draft]) -> None:
     """An edit that lies wholly in the gradients of ops that were edited is listed under those."""
-    edited: dict[tuple[Side, Hashable], Draft] = {}
+    edits: dict[tuple[Side, Hashable], Draft] = {}
     gradients: dict[Draft, list[tuple[Side, Op]]] = {}
     for draft in roots(others):
         if draft.kind in (Kind.ATTRIBUTE_CHANGED, Kind.REPLACED) and _is_risky(draft):
-            items = (each for site in draft.sites for each in _edited(before, after, site))
+            items = (each for site in draft.sites for each in edited(after, site))
             ops = [(side, item) for side, item in items if isinstance(item, Op)]
             forward = [(side, op) for side, op in ops if side.is_forward(op)]
-            edited.update(((s, key), draft) for s, op in forward for key in _names(op, op.inputs))
+            edits.update(((s, key), draft) for s, op in forward for key in _names(op, op.inputs))
             if ops and not forward:
                 gradients[draft] = ops
     for draft, ops in gradients.items():
         found = [
-            next(filter(None, (edited.get((side, key)) for key in _names(op, op.outputs))), None)
+            next(filter(None, (edits.get((side, key)) for key in _names(op, op.outputs))), None)
             for side, op in ops
         ]
         if all(cause and cause.kind == draft.kind for cause in found):

@@ -6,11 +6,12 @@ from collections import Counter
 from typing import Iterator
 
 from harness.diff.findings import Kind
+from harness.diff.module_map import enclosing, is_within
 from harness.diff.naming.adoption import OWN_CHANGES, Cause, of_places
-from harness.diff.naming.sides import Side, enclosing, is_within
+from harness.diff.naming.sides import Side
 from harness.ir.dialect import Risk
+from harness.ir.traits import PRODUCTS
 
-_PRODUCTS = ("matmul", "convolution")
 _REASON = "the same values are kept, or computed again"
 
 
@@ -34,7 +35,7 @@ def recomputation(before: Side, after: Side) -> Iterator[Cause]:
 
 
 def _repeating(side: Side) -> set[str]:
-    return {op.scope for op in side.program.of_family(*_PRODUCTS) if op.recomputed}
+    return {op.scope for op in side.program.of_family(*PRODUCTS) if op.recomputed}
 
 
 def _layers(side: Side, scopes: set[str]) -> list[str]:
@@ -44,7 +45,7 @@ def _layers(side: Side, scopes: set[str]) -> list[str]:
     """
     if not any(scopes):
         return []
-    large = {op.scope for op in side.program.of_family(*_PRODUCTS)}
+    large = {op.scope for op in side.program.of_family(*PRODUCTS)}
     totals, chosen = (Counter(m for s in group for m in enclosing(s)) for group in (large, scopes))
     layers: dict[str, None] = {}
     for scope in sorted(scopes):

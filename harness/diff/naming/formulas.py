@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
+from harness.diff.drafts import Draft, roots
+from harness.diff.findings import Kind
+from harness.diff.graph import Pairing
 from harness.diff.naming.adoption import OTHER_NUMBERS, OWN_CHANGES, Cause, at_places
 from harness.diff.naming.gradients import Gradients
 from harness.diff.naming.sides import Item, Side, edited_modules
@@ -11,9 +14,11 @@ from harness.ir import Op
 from harness.ir.formulas import (
     BATCH_NORM,
     FUSED,
+    GROUP_NORM,
     TANH_FORM,
     Formula,
     Purpose,
+    centred_norm,
     formulas,
     makers,
     origin,
@@ -21,6 +26,7 @@ from harness.ir.formulas import (
 )
 from harness.ir.model import item_size
 from harness.ir.operations import Operation
+from harness.text import listed
 
 _REASON = "another formula is computed"
 
@@ -58,10 +64,6 @@ def _operands(formula: Formula) -> list[Op]:
     return [maker for op in formula.ops for maker in makers(op) if maker not in formula.ops]
 
 
-def _found(side: Side, scope: str) -> list[Formula]:
-    return list(formulas(side.dialect, filter(side.is_forward, side.scopes.get(scope, ()))))
-
-
 def _changed(side: Side, scope: str) -> list[Formula]:
     """Without those that the other program has at the same op."""
 
@@ -70,7 +72,8 @@ def _changed(side: Side, scope: str) -> list[Formula]:
         twins = formulas(side.other.dialect, filter(None, [partner]))
         return any((twin.name, twin.form) == (own.name, own.form) for twin in twins)
 
-    return [formula for formula in _found(side, scope) if not is_kept(formula)]
+    ops = filter(side.is_forward, side.scopes.get(scope, ()))
+    return [formula for formula in formulas(side.dialect, ops) if not is_kept(formula)]
 
 
 def _items(gradients: Gradients, formula: Formula) -> set[Item]:
@@ -121,14 +124,8 @@ def _folding(gradients: Gradients, norm: Formula) -> Iterator[Cause]:
         words = f"batch norm is {'new' if side.is_after else 'gone'}"
     elif len(product.inputs) > 2:
         words += f", or is {'new' if side.is_after else 'gone'}"
-    yield Cause(
-        (BATCH_NORM, words),
-        norm.ops[0].scope,
-        at_places(words),
-        _REASON,
-        items,
-        OWN_CHANGES,
-    )
+    key = BATCH_NORM, words
+    yield Cause(key, norm.ops[0].scope, at_places(words), _REASON, items, OWN_CHANGES)
 
 
 def _reads_only_statistics(norm: Formula) -> bool:
@@ -138,8 +135,8 @@ def _reads_only_statistics(norm: Formula) -> bool:
 
 def epsilons(before: Side, after: Side) -> Iterator[Cause]:
     """Of a norm in small ops, where it is only a number that some sum adds."""
-    roots = (op for op in after.program.ops if after.dialect.operation(op) == Operation.ROOT)
-    for new in formulas(after.dialect, roots):
+    ops = (op for op in after.program.ops if after.dialect.operation(op) == Operation.ROOT)
+    for new in formulas(after.dialect, ops):
         root = after.partner_op(new.ops[0]) if new.eps else None
         for old in formulas(before.dialect, filter(None, [root])):
             if old.eps and new.eps and (change := _eps_change(before, old, new)):
@@ -147,6 +144,40 @@ def epsilons(before: Side, after: Side) -> Iterator[Cause]:
                 says = at_places(f"{new.name}'s {change}")
                 reason = "the norm divides by another number"
                 yield Cause(("eps", new.name, change), new.eps.scope, says, reason, items)
+
+
+def follow_groups(pairing: Pairing, after: Side, others: Sequence[Draft]) -> None:
+    """Names the change of shape that is a norm's number of groups, and lists the rest under it."""
+    for cause in (draft for draft in roots(others) if draft.kind == Kind.SHAPE_CHANGED):
+        ops = [op for site in cause.sites for node in site.news if (op := after.graph.ops[node])]
+        steps = {(op.scope, op.source): step for op in ops if (step := _regrouping(after, op))}
+        if not steps or any((op.scope, op.source) not in steps for op in ops):
+            continue
+        says = at_places(f"{GROUP_NORM}'s groups {listed(sorted(set(steps.values())))}")
+        # It keeps its id, which stands for the groups, and so for all that restates them.
+        cause.summary, cause.vouches = f"{says([s for s, _ in steps])} ({cause.summary})", True
+        for draft in roots(others):
+            own = [graph.ops[node] for graph, node in draft.nodes(pairing)]
+            if own and all(
+                op and (op.scope, op.source) in steps and _restates(draft, op) for op in own
+            ):
+                draft.cause = cause
+
+
+def _regrouping(after: Side, op: Op) -> str:
+    old = after.partner_op(op)
+    if not old or after.dialect.operation(op) != Operation.VARIANCE:
+        return ""
+    was, now = ((each.outputs[0].shape or ())[1:2] for each in (old, op))
+    is_grouped = GROUP_NORM in map(centred_norm, (old, op))
+    return f"{was[0]} -> {now[0]}" if is_grouped and was and now and was != now else ""
+
+
+def _restates(draft: Draft, op: Op) -> bool:
+    """The groups are made by reshapes, and the gradient divides by their size."""
+    if draft.kind == Kind.VIEWS:
+        return not op.traits.permutes
+    return draft.kind == Kind.ATTRIBUTE_CHANGED and bool(op.backward) and not op.recomputed
 
 
 def _eps_change(before: Side, old: Formula, new: Formula) -> str:

@@ -9,6 +9,7 @@ from harness.diff.naming.sides import Item, Side, edited_modules
 from harness.ir import Op
 from harness.ir.flow import depends_on
 from harness.ir.formulas import makers, origin
+from harness.ir.traits import PRODUCTS
 from harness.text import listed
 
 _REASON = "other ops are computed"
@@ -33,7 +34,7 @@ def residuals(before: Side, after: Side) -> Iterator[Cause]:
     for side, state in ((before, "gone"), (after, "new")):
         sums = [op for op in side.unpaired if op.traits.sums]
         for op in sums:
-            if side.is_forward(op) and _is_residual(op) and _are_kept(side, makers(op)):
+            if side.is_forward(op) and _is_residual(op) and side.partner.keys() >= {*makers(op)}:
                 size = op.outputs[0].elements
                 gradients = (s for s in sums if s.backward or not side.is_forward(s))
                 items = [op, *(each for each in gradients if each.outputs[0].elements == size)]
@@ -50,15 +51,11 @@ def _is_residual(op: Op) -> bool:
     )
     ops = [branch.producer] if branch.producer else []
     for each in ops:
-        if each.family in ("matmul", "convolution"):
+        if each.family in PRODUCTS:
             return depends_on(branch, skip)
         later = (m for m in makers(each) if skip.producer and m.index > skip.producer.index)
         ops += [maker for maker in later if maker not in ops]
     return False
-
-
-def _are_kept(side: Side, ops: list[Op]) -> bool:
-    return all(op in side.partner for op in ops)
 
 
 def calls(before: Side, after: Side) -> Iterator[Cause]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Iterator
 
 from harness.diff.findings import Kind
+from harness.diff.module_map import enclosing, is_within
 from harness.diff.naming.adoption import OTHER_NUMBERS, Cause, of_places
-from harness.diff.naming.sides import Item, Side, enclosing, is_within
+from harness.diff.naming.sides import Item, Side
 from harness.ir import Op
 from harness.ir.events import EventKind
 from harness.ir.flow import earlier_forms, later_forms

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Collection, Iterable, Iterator, Sequence, Union
 
 from harness.diff.graph import TRANSPORTS, UNPAIRED, Graph, Pairing
+from harness.diff.module_map import is_within
 from harness.ir import Op, Tensor
 from harness.ir.flow import earlier_forms, later_forms, users
 from harness.ir.formulas import THROUGH, makers, origin, readers
@@ -89,7 +90,7 @@ class Side:
         """The same weight in the other program: by its name or, if renamed, by its place."""
         if source.name in self.other.sources:
             return self.other.sources[source.name]
-        partner = self.other.graph.sources.get(self.partners[self.graph.node_of(source)])
+        partner = self.other.graph.sources.get(self.partners[self.graph.made[source][0]])
         return partner if partner and partner.name not in self.sources else None
 
     def forward_readers(self, source: Tensor) -> list[Op]:
@@ -187,16 +188,6 @@ class Side:
             return list(users(item, THROUGH))
         origins = map(origin, item.inputs)
         return [*(tensor.producer or tensor for tensor in origins), *readers(item)]
-
-
-def is_within(scope: str, outer: str) -> bool:
-    return not outer or f"{scope}/".startswith(f"{outer}/")
-
-
-def enclosing(scope: str) -> list[str]:
-    """The model, each module on the way, and this one."""
-    parts = scope.split("/") if scope else []
-    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
 
 
 def edited_modules(before: Side, after: Side) -> list[tuple[str, str]]:

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Collection, Iterator
+from typing import Collection, Iterator, Sequence
 
-from harness.diff.drafts import Occurrence
+from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import Kind
-from harness.diff.naming.adoption import OWN_CHANGES, Cause, always, of_places
+from harness.diff.module_map import enclosing
+from harness.diff.naming.adoption import OWN_CHANGES, Cause, always, edited, of_places
 from harness.diff.naming.gradients import Gradients
-from harness.diff.naming.sides import Side, enclosing
+from harness.diff.naming.sides import Item, Side
 from harness.diff.phrases import fold_scopes
-from harness.ir import Tensor
+from harness.ir import Op, Tensor
+from harness.ir.dialect import Risk
 from harness.ir.flow import users
-from harness.ir.formulas import THROUGH, origin
+from harness.ir.formulas import THROUGH, makers, origin
+from harness.ir.model import Pass
+from harness.ir.traits import PRODUCTS, Updates
 from harness.text import plural
 
+_OF_ONE_OP = (Kind.REPLACED, Kind.REWIRED, Kind.INSERTED, Kind.REMOVED)
 
-def training(before: Side, after: Side) -> Iterator[Cause]:
+
+def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cause]:
+    """Where this only restates edits to the updates themselves, those `drafts` say it instead."""
     for side, when in ((before, "no longer"), (after, "now")):
         own, others, gradients = side.trained, side.other.trained, Gradients(side)
         if own is None or others is None:
@@ -38,18 +45,67 @@ def training(before: Side, after: Side) -> Iterator[Cause]:
             twin = side.twin(weight)
             others_readers = twin.consumers if twin else ()
             items.update(op for op in others_readers if op.family in ("view", "optimizer"))
-        places = _shortest_names(side, weights)
-        words = of_places(f"is {when} trained", f"are {when} trained")(places)
-        if len(weights) > len(places):
-            words += f" ({plural(len(weights), 'weight')})"
+        if edits := _edits_to_updates(side, weights, items, drafts):
+            # Such an edit's id stands for its op, and so for the weight that the op updates.
+            for edit, its_weights in edits.items():
+                edit.consequences.append(f"with it, {_training(side, its_weights, when)}")
+            continue
         key, reason, never = ("trained", when), "other weights are updated", {Kind.VALUE_CHANGED}
-        cause = Cause(
-            key, fold_scopes(places), always(words), reason, items, never, is_certain=True
-        )
+        place, says = fold_scopes(_shortest_names(side, weights)), _training(side, weights, when)
+        cause = Cause(key, place, always(says), reason, items, never, is_certain=True)
+        if side.dialect.decomposes:
+            cause.nearby = _feeding_modules(side, items)
         # Its id then stands for these weights alone, even where no op differs.
-        nodes = list(map(side.graph.node_of, weights))
+        nodes = [side.graph.made[weight][0] for weight in weights]
         cause.site = Occurrence([], nodes) if side.is_after else Occurrence(nodes, [])
         yield cause
+
+
+def _training(side: Side, weights: Collection[Tensor], when: str) -> str:
+    places = _shortest_names(side, weights)
+    count = f" ({plural(len(weights), 'weight')})" * (len(weights) > len(places))
+    return of_places(f"is {when} trained", f"are {when} trained")(places) + count
+
+
+def _feeding_modules(side: Side, gradients: set[Item]) -> set[Op]:
+    """The ops of the modules whose results these ops read, back to a product or a residual sum.
+
+    A compiler chooses anew which of their values to save, once other gradients are wanted.
+    """
+    found = {op for op in gradients if isinstance(op, Op)}
+    waiting = list(found)
+    for op in waiting:
+        for maker in makers(op):
+            if maker not in found and maker.family not in PRODUCTS:
+                found.add(maker)
+                if not (maker.traits.sums and makers(maker)[1:]):
+                    waiting.append(maker)
+    scopes = {op.scope for op in found if not side.runs_in(op, Pass.BACKWARD) or op in gradients}
+    return {op for s in (side, side.other) for scope in scopes for op in s.scopes.get(scope, ())}
+
+
+def _edits_to_updates(
+    side: Side, weights: Sequence[Tensor], training: set[Item], drafts: Sequence[Draft]
+) -> dict[Draft, list[Tensor]]:
+    """The weights, by the finding that replaces their update, or gives it another operand.
+
+    Empty unless every weight has one. `training` is what only trains them.
+    """
+    edits: dict[Item, Draft] = {}
+    for draft in roots(drafts):
+        for site in draft.sites if draft.kind in _OF_ONE_OP and draft.risk == Risk.RESULTS else ():
+            items = {item for _, item in edited(side, site)}
+            if len(items) <= 2 and (draft.kind == Kind.REWIRED or not items <= training):
+                nodes = site.news if side.is_after else site.olds
+                edits.update((side.items[node], draft) for node in nodes)
+    found: dict[Draft, list[Tensor]] = {}
+    for weight in weights:
+        updates = (op for op in users(weight, THROUGH) if op.traits.updates == Updates.WEIGHT)
+        edit = next((edits[op] for op in updates if op in edits), None)
+        if edit is None:
+            return {}
+        found.setdefault(edit, []).append(weight)
+    return found
 
 
 def tying(before: Side, after: Side) -> Iterator[Cause]:
