@@ -2,10 +2,10 @@
 
     python benchmarks/overhead.py [TARGET]
 
-A capture through the runner is set against a bare process of the target's Python that builds and
-compiles the same model, and keeps nothing. Two compiles differ by more than the harness adds, so
-the same capture is also set against its own import, model and compile, as timed inside its child.
-A last pair has no compiler in it: the model function hands back the largest recording.
+Two compiles differ by more than the harness adds, so a capture is set against its own import,
+model and compile, as timed inside its child. Then one with no compiler in it, whose function hands
+back the largest recording, is set against a bare process that does the same and keeps nothing.
+`night.py` measures a whole run.
 """
 
 import os
@@ -22,7 +22,7 @@ from harness.child.description import COMPILER_VARIABLE
 from harness.runner import Runner, resolve_targets
 from harness.runner.process import command_line
 from harness.settings import find_settings
-from harness.store import Baselines, Case, Manifest, Run, identify
+from harness.store import Baselines, Case, Manifest, Run
 
 ROOT = Path(__file__).resolve().parent.parent
 LARGE = "bert.pretraining-layers_per_ipu=3_7_7_7-outline=false"
@@ -97,7 +97,7 @@ def compare_within(runner, target, folder):
         whole = time.perf_counter() - start
         return float(note.read_text()) + entry.data["compile_seconds"], whole
 
-    show("the same, within each", list(map(pair, range(PAIRS))))
+    show(f"the MLP on {target.name}", list(map(pair, range(PAIRS))))
 
 
 def show(label, pairs):
@@ -115,8 +115,6 @@ def main():
         runner = Runner(Run.create(Path(folder), Manifest(id="overhead", started="")), settings)
         once = seconds(lambda: runner.origin(target))
         print(f"asking {target.name} its version, once a run: {once:.2f} s")
-        mlp = identify(ROOT, "cases.mlp.model:training", {"optimizer": "sgd"})
-        compare(f"the MLP on {target.name}", runner, target, mlp)
         target = msgspec.structs.replace(target, env={**target.env, "PYTHONPATH": folder})
         compare_within(runner, target, Path(folder))
 
@@ -125,7 +123,10 @@ def main():
         text.write_bytes(store.blob(store.get(LARGE)))
         Path(folder, "large.py").write_text(f"def model():\n    return open({str(text)!r}).read()")
         label = f"{text.stat().st_size / 1e6:.1f} MB of recorded IR"
-        compare(label, runner, target, Case("large", "large:model"))
+        fresh = Runner(
+            Run(Path(folder)), settings
+        )  # A fork would start sooner than a bare process.
+        compare(label, fresh, target, Case("large", "large:model"))
 
 
 if __name__ == "__main__":

@@ -95,12 +95,14 @@ def _watching_imports(imported: set[str], path: list[str]) -> Iterator[None]:
 
     def putenv_unchanged(name: Any, value: Any) -> None:
         if os.environb.get(os.fsencode(name)) != os.fsencode(value):
+            refused.append(name)  # A bare `except` would go on without the variable.
             raise ImportedTooEarly
 
     before = read_on_loading()
+    refused: list[Any] = []
     with mock.patch.object(os, "putenv", putenv_unchanged):
         yield
-    if hidden() or read_on_loading() != before:
+    if refused or hidden() or read_on_loading() != before:
         raise ImportedTooEarly
 
 

@@ -104,6 +104,7 @@ def test_a_server_that_is_killed_costs_no_capture(runner):
     [
         "os.environ['OMP_NUM_THREADS'] = '7'",
         "os.putenv('OMP_NUM_THREADS', '7')",
+        "try: os.environ['OMP_NUM_THREADS'] = '7'\nexcept: pass",
         "del os.environ['PYTHONHASHSEED']",
         "sys.path.insert(0, 'vendored')",
         "sys.modules['pkgutil'] = None",
