@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
+import math
 import re
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generator, Iterator
+from typing import Any, Generator, Iterable, Iterator
 
 import msgspec
 import pytest
@@ -15,7 +17,7 @@ from harness.plugin.outcomes import CONTEXT
 from harness.plugin.selection import target_of
 from harness.runner.subruns import LISTING, AskedCase, Job, ListedTest
 from harness.store.files import write_atomically
-from harness.store.footprint import FUNCTION, Footprint, footprint, strings_in
+from harness.store.footprint import Footprint, footprint, joined, strings_in
 from harness.store.runs import stored_id
 from harness.store.source import Module, read_module
 
@@ -28,6 +30,8 @@ class Listing:
     def __init__(self, job: Job) -> None:
         self._job, self._settings = job, job.settings()
         self._tests: dict[str, ListedTest] = {}
+        self._own = lru_cache(maxsize=None)(self._read_own)
+        self._of_text = lru_cache(maxsize=None)(lambda text: footprint(self._settings.root, [text]))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -61,43 +65,52 @@ class Listing:
         tables = (target and settings.targets.get(target.name), settings.health)
         asked = [(case.function, case.given) for case in cases.values()]
         facts = re.sub(r" at 0x\w+", "", repr((values, marks, asked, tables, settings.custom_ops)))
-        statements = list(self._statements(item))
-        texts = strings_in([values, asked])
-        found = footprint(settings.root, texts, statements, facts.replace(self._job.root, ""))
-        nodes = [node for _, statement in statements for node in ast.walk(statement)]
-        if cases and not ended and _may_ask_for_unnamed(nodes, found, cases):
+        own, repeats = self._own(tuple(_functions(item)))
+        named = joined([own, *map(self._of_text, strings_in(values))])
+        parts = [named, *map(self._of_text, strings_in(asked))]
+        found = joined(parts, facts.replace(self._job.root, ""))
+        # Had it gone on, it might have asked for a function whose name stands nowhere in full.
+        built = any(map(_TEMPLATE.fullmatch, own.words))
+        unnamed = built or not named.functions >= {case.function for case in cases.values()}
+        if cases and not ended and unnamed and repeats > len(cases):
             return msgspec.structs.replace(found, dynamic=True)
         return found
 
-    def _statements(self, item: pytest.Function) -> Iterator[tuple[Module, ast.stmt]]:
-        """The test's body, its fixtures and the project's hooks.
+    def _read_own(self, functions: tuple[Any, ...]) -> tuple[Footprint, float]:
+        """The footprint of a test and its helpers, and how often they may call `capture`.
 
-        Not its decorators: one more parameter must not make all its others count as changed.
+        The test's decorators are left out: one more parameter must not change all its others.
         """
-        root = self._settings.root
-        definitions = item._fixtureinfo.name2fixturedefs.values()
-        plugins = item.config.pluginmanager.get_plugins()
-        hooks = [
-            hook
-            for plugin in filter(inspect.ismodule, plugins)
-            for name, hook in vars(plugin).items()
-            if name.startswith("pytest_") and inspect.isfunction(hook)
-        ]
-        fixtures = [definition.func for each in definitions for definition in each]
-        for function in (item.function, *fixtures, *hooks):
+        root, statements = self._settings.root, []
+        for function in functions:
             if module := _module_of(function, root):
                 name = function.__qualname__.partition(".")[0]
                 for statement in module.bindings.get(name) or module.effects:
-                    is_test = function is item.function and isinstance(statement, ast.FunctionDef)
-                    body = statement.body if is_test else [statement]  # type: ignore[attr-defined]
-                    yield module, _joined(body)
+                    if function is functions[0] and isinstance(statement, ast.FunctionDef):
+                        # As one statement, so that their order counts.
+                        statement = ast.If(ast.Constant(True), statement.body, [])
+                    statements.append((module, statement))
+        nodes = [node for _, statement in statements for node in ast.walk(statement)]
+        loops = [node for node in nodes if isinstance(node, _LOOPS)]
+        looped = any(_uses_of_capture(ast.walk(loop)) for loop in loops)
+        return footprint(root, (), statements), math.inf if looped else _uses_of_capture(nodes)
 
 
-def _joined(body: list[ast.stmt]) -> ast.stmt:
-    """As one statement, so that their order counts and a docstring does not."""
-    return ast.If(ast.Constant(True), body, [])
+def _functions(item: pytest.Function) -> Iterator[Any]:
+    """The test's own, then its fixtures, and the hooks of every plugin that is a module."""
+    yield getattr(item.function, "__func__", item.function)
+    for definitions in item._fixtureinfo.name2fixturedefs.values():
+        yield from (definition.func for definition in definitions)
+    for plugin in filter(inspect.ismodule, item.config.pluginmanager.get_plugins()):
+        hooks = (hook for name, hook in vars(plugin).items() if name.startswith("pytest_"))
+        yield from filter(inspect.isfunction, hooks)
 
 
+def _uses_of_capture(nodes: Iterable[ast.AST]) -> int:
+    return sum(isinstance(node, ast.Name) and node.id == "capture" for node in nodes)
+
+
+@lru_cache(maxsize=None)
 def _module_of(function: Any, root: Path) -> Module | None:
     """None for a function from outside the project's own source."""
     code = getattr(inspect.unwrap(function), "__code__", None)
@@ -108,15 +121,3 @@ def _module_of(function: Any, root: Path) -> Module | None:
     return (
         None if parts[0] in ("harness", "pytest_ir_harness") else read_module(".".join(parts), path)
     )
-
-
-def _may_ask_for_unnamed(nodes: list[ast.AST], found: Footprint, cases: dict[str, Any]) -> bool:
-    """Had it gone on, it might have asked for a function whose name stands nowhere in full."""
-
-    def uses(inside: list[ast.AST]) -> int:
-        return sum(isinstance(node, ast.Name) and node.id == "capture" for node in inside)
-
-    looped = any(uses(list(ast.walk(node))) for node in nodes if isinstance(node, _LOOPS))
-    built = any(_TEMPLATE.fullmatch(word) and not FUNCTION.fullmatch(word) for word in found.words)
-    named = any(FUNCTION.fullmatch(str(getattr(node, "value", ""))) for node in nodes)
-    return (looped or uses(nodes) > len(cases)) and (built or (looped and not named))

@@ -17,7 +17,7 @@ from typing import FrozenSet, Iterable, Iterator, Sequence
 import msgspec
 
 from harness.errors import HarnessError
-from harness.store.source import Module, Reached, find_module, import_places
+from harness.store.source import Module, Reached, find_module, import_places, uses
 
 FUNCTION = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 _PROSE = {".md", ".rst"}
@@ -69,10 +69,7 @@ def is_prose(path: Path) -> bool:
 
 
 def footprint(
-    root: Path,
-    texts: Iterable[str],
-    statements: Sequence[tuple[Module, ast.stmt]] = (),
-    settings: object = None,
+    root: Path, texts: Iterable[str], statements: Sequence[tuple[Module, ast.stmt]] = ()
 ) -> Footprint:
     """Follow some statements, and texts such as a model function's name and its parameters."""
     walk = _Walk(root)
@@ -85,14 +82,30 @@ def footprint(
         walk.finish()
     except HarnessError:
         return Footprint()
-    modules = [path.relative_to(root) for path in walk.reached.modules]
     return Footprint(
-        hashlib.sha256(f"{walk.reached.digest} {settings!r}".encode()).hexdigest()[:16],
-        frozenset(path.as_posix() for path in modules),
+        walk.reached.digest,
+        frozenset(path.relative_to(root).as_posix() for path in walk.reached.modules),
         frozenset(walk.imports),
         frozenset(walk.words),
         frozenset(walk.functions),
         walk.dynamic,
+    )
+
+
+def joined(parts: Sequence[Footprint], settings: object = None) -> Footprint:
+    """One for them all, whose digest covers the text of some settings too."""
+    digests = [part.digest for part in parts]
+
+    def union(name: str) -> frozenset[str]:
+        return frozenset().union(*(getattr(part, name) for part in parts))
+
+    return Footprint(
+        hashlib.sha256(ascii((digests, settings)).encode()).hexdigest()[:16] * all(digests),
+        union("modules"),
+        union("imports"),
+        union("words"),
+        union("functions"),
+        any(part.dynamic for part in parts),
     )
 
 
@@ -114,12 +127,13 @@ class _Walk:
         self.words: set[str] = set()
         self.functions: set[str] = set()
         self.dynamic = False
+        self._find = lru_cache(maxsize=None)(find_module)
 
     def read(self, text: str) -> None:
         if len(text) > 200 or "\n" in text:
             return
         name, _, function = text.partition(":")
-        if FUNCTION.fullmatch(text) and (module := find_module(self.root, name)):
+        if FUNCTION.fullmatch(text) and (module := self._find(self.root, name)):
             self.functions.add(text)
             self.reached.add(module, function.partition(".")[0])
         else:
@@ -138,7 +152,7 @@ class _Walk:
                 self._statement(module, statement)
 
     def _module(self, module: Module) -> None:
-        if parent := find_module(self.root, module.name.rpartition(".")[0]):
+        if parent := self._find(self.root, module.name.rpartition(".")[0]):
             self.reached.add(parent, "")
         named = [(name, each) for name, bound in module.bindings.items() for each in bound]
         for name, statement in [*named, *(("", effect) for effect in module.effects)]:
@@ -148,22 +162,21 @@ class _Walk:
                 self.reached.add(module, name)
 
     def _statement(self, module: Module, statement: ast.stmt) -> None:
-        for node in ast.walk(statement):
-            name = getattr(node, "id", None) or getattr(node, "attr", None)
-            self.dynamic |= name in _IMPORTERS
-            if name == "globals":
-                self.reached.add(module, "*")
-            elif isinstance(node, (ast.Import, ast.ImportFrom)):
-                self._import(module, node)
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self.read(node.value)
+        used = uses(statement)
+        self.dynamic |= bool(_IMPORTERS & (used.names | used.attributes))
+        if "globals" in used.names:
+            self.reached.add(module, "*")
+        for node in used.imports:
+            self._import(module, node)
+        for text in used.strings:
+            self.read(text)
 
     def _import(self, module: Module, statement: ast.Import | ast.ImportFrom) -> None:
         for source, name in import_places(module, statement):
             package = source.partition(".")[0]
-            if found := find_module(self.root, source):
+            if found := self._find(self.root, source):
                 self.reached.add(found, "")
-            elif found := find_module(module.path.parent, source):  # pytest puts it on the path.
+            elif found := self._find(module.path.parent, source):  # pytest puts it on the path.
                 self.reached.add(found, name)
             elif package != "harness" and not self._is_ours(package):
                 self.imports.add(package)
@@ -184,4 +197,4 @@ class _Walk:
 
     def _is_ours(self, package: str) -> bool:
         folders = (self.root / package, self.root / "src" / package)
-        return bool(find_module(self.root, package)) or any(map(Path.is_dir, folders))
+        return bool(self._find(self.root, package)) or any(map(Path.is_dir, folders))

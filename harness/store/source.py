@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import hashlib
+import os
 import sys
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, NamedTuple
 
 from harness.errors import HarnessError
 from harness.text import suggestion
@@ -42,11 +43,11 @@ def find_module(root: Path, name: str) -> Module | None:
     """Only the project's own modules: a library's version is part of a capture's origin."""
     if name.split(".")[0] == "harness":
         return None
-    for folder in (root, root / "src"):
-        stem = folder.joinpath(*name.split("."))
-        for path in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
-            if name and path.is_file():
-                return read_module(name, path)
+    for folder in (root, f"{root}/src"):
+        stem = os.path.join(folder, *name.split("."))
+        for path in (f"{stem}/__init__.py", f"{stem}.py"):
+            if name and os.path.isfile(path):
+                return read_module(name, Path(path))
     return None
 
 
@@ -134,11 +135,29 @@ class Reached:
         """Gives the names that a new statement uses."""
         if statement not in self.statements:
             self.statements[statement] = module
-            for node in ast.walk(statement):
-                if isinstance(node, ast.Name):
-                    yield module, node.id
-                elif isinstance(node, (ast.Import, ast.ImportFrom)):
-                    yield from _imported(self.root, module, node, "*")
+            used = uses(statement)
+            yield from ((module, name) for name in used.names)
+            for node in used.imports:
+                yield from _imported(self.root, module, node, "*")
+
+
+class Uses(NamedTuple):
+    names: set[str]
+    attributes: set[str]
+    strings: set[str]
+    imports: list[ast.Import | ast.ImportFrom]
+
+
+@lru_cache(maxsize=4096)
+def uses(statement: ast.stmt) -> Uses:
+    """What stands anywhere in a statement."""
+    nodes = list(ast.walk(statement))
+    return Uses(
+        {node.id for node in nodes if isinstance(node, ast.Name)},
+        {node.attr for node in nodes if isinstance(node, ast.Attribute)},
+        {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)},
+        [node for node in nodes if isinstance(node, (ast.Import, ast.ImportFrom))],
+    )
 
 
 def _imported(

@@ -1,6 +1,7 @@
 from harness.store.records import CheckKind
 from tests.repositories import git, snapshot, write
 from tests.runner.histories import TESTS, History, model
+from tests.runner.nights import short
 
 
 def test_only_what_changed_is_compiled_and_compared(tmp_path):
@@ -64,3 +65,32 @@ def test_a_bad_ref_makes_no_run(tmp_path):
     history = History(tmp_path)
     assert "'mian' is no commit" in history.harness("run", "--against-commit", "mian", exits=2)
     assert not (history.root / "reports").exists()
+
+
+def test_a_case_asked_for_late_is_not_missed(tmp_path):
+    history = History(tmp_path, "abc")
+    tests = """
+        A = "cases.a.model:net"
+        B = "cases.b.model:net"
+        C = "cases.c.model:net"
+
+        def test_named(capture):
+            assert capture(A).ir.ops and capture(B).ir.ops
+
+        def test_built(capture):
+            for name in "ab":
+                assert capture(f"cases.{name}.model:net").ir.ops
+
+        def test_lazy(capture, baseline):
+            for model in (C, B):
+                baseline.check(capture(model))
+
+        def test_unchanged(capture):
+            assert all(capture(C, checkpoint=on).ir.ops for on in (True, False))
+        """
+    history.commit({"cases/test_nets.py": tests})
+    write(history.root, {"cases/b/model.py": model("b", checkpoint=False)})
+    history.harness("run", "--against-commit", "HEAD", exits=1)
+    outcomes = {short(result.test): result.outcome for result in history.latest.results()}
+    assert outcomes == dict.fromkeys(["named", "built", "lazy"], "failed")
+    assert history.builds == ["a", "b", "b"]
