@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any, Iterable, Sequence
 
 from harness.diff import ids
+from harness.diff.abridging import omitted
 from harness.diff.costs import price
 from harness.diff.drafts import Draft, Occurrence
 from harness.diff.findings import EVENTS, Cost, Finding, Kind, Measure, Place, Severity
@@ -64,18 +65,20 @@ def _finding(
         )
         for each in followers
     ]
+    summary, *consequences = map(_line, [draft.summary, *draft.consequences, *dict.fromkeys(lines)])
     return Finding(
         finding_id,
         draft.kind,
         Severity.MAJOR if any(m.severity == Severity.MAJOR for m in members) else Severity.MINOR,
-        _line(draft.summary),
+        summary,
         tuple(_place(pairing, site) for site in _sites(draft, followers)),
-        tuple(map(_line, [*draft.consequences, *dict.fromkeys(lines)])),
+        tuple(consequences),
         costs[draft],
         risk,
         gravest.reason,
         group,
         () if is_new else tuple(released),
+        omitted([summary, *consequences]),
     )
 
 

@@ -7,6 +7,7 @@ import re
 from itertools import groupby
 from typing import Iterable, Tuple
 
+from harness.diff.abridging import abridged
 from harness.diff.drafts import Draft, Pair, each_alone
 from harness.diff.findings import Kind, Severity
 from harness.diff.graph import UNPAIRED, Pairing
@@ -14,7 +15,7 @@ from harness.diff.phrases import phrase, tally, type_counts
 from harness.diff.signatures import as_text
 from harness.ir.dialect import AttributeRole, Change, Risk
 from harness.ir.model import Op
-from harness.text import listed, plural
+from harness.text import plural
 
 _Member = Tuple[Pair, Tuple[Change, ...]]
 _CHEAP = (AttributeRole.STASH_DEPTH, AttributeRole.RECOMPUTATION, AttributeRole.TUNING)
@@ -179,7 +180,7 @@ def _draft(pairing: Pairing, severity: Severity, symmetric: bool, members: list[
         summary = f"{name} goes between {one} and {other} on {plural(len(pairs), 'op')}"
         variants = [((name, one, other),)]
     else:
-        summary = f"{listed(list(map(phrase, first)), 3)} on {subject}"
+        summary = f"{abridged(list(map(phrase, first)), 3)} on {subject}"
     draft = Draft(Kind.ATTRIBUTE_CHANGED, variants, summary, each_alone(pairs), severity)
     draft.attributes = frozenset(name for name, _, _ in first)
     if severity == Severity.MINOR:
@@ -188,10 +189,12 @@ def _draft(pairing: Pairing, severity: Severity, symmetric: bool, members: list[
         draft.reason = "the op may compute something else"
         if all(_is_tuning(pairing, change) for changes in variants for change in changes):
             draft.rate(Risk.COST, "it only says how the work is done")
-        others = [listed(list(map(phrase, changes)), 3) for changes in variants if changes != first]
+        others = [
+            abridged(list(map(phrase, changes)), 3) for changes in variants if changes != first
+        ]
         if others:
             draft.other_values = (
-                f"on {len(pairs) - len(alike):,} more, other values: {listed(others, 1)}"
+                f"on {len(pairs) - len(alike):,} more, other values: {abridged(others, 1)}"
             )
             draft.consequences.append(draft.other_values)
         # An op that now runs at another cadence costs more or less for that reason.

@@ -17,6 +17,7 @@ from typing import Any, Iterable
 from harness.collector import collector_paused
 from harness.dialects import load
 from harness.diff import attributes, ids, minor, placement, relations, shapes
+from harness.diff.abridging import LEFT_OUT
 from harness.diff.assembly import assemble
 from harness.diff.causes import find_causes
 from harness.diff.decompositions import join_decompositions
@@ -51,6 +52,7 @@ def compare(before: Any, after: Any, *, schedule: bool = False) -> Diff:
 
 
 def _compare(before: Program, after: Program, schedule: bool) -> Diff:
+    LEFT_OUT.set({})
     table = SignatureTable()
     graphs = Graph(before, table), Graph(after, table)
     pairing = find_isomorphism(*graphs)

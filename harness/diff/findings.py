@@ -112,6 +112,8 @@ class Finding(msgspec.Struct, frozen=True):
     group: str = ""
     #: What the first release reported for it. Empty where that release did not see all of it.
     released: tuple[Released, ...] = ()
+    #: Each list that its words cut short, such as "a and 2 more", with the items left out.
+    omitted: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @property
     def count(self) -> int:

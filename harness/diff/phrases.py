@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from typing import Iterable, Sequence
 
+from harness.diff.abridging import abridged
 from harness.diff.graph import COMPUTE, VIEW, Graph
 from harness.ir.dialect import Change
 from harness.text import clipped, common_prefix_length, listed, plural
@@ -123,7 +124,7 @@ def constant_name(graph: Graph, node: int, *, with_value: bool = False) -> str:
 
 def fold_scopes(scopes: Iterable[str], limit: int = 2) -> str:
     """Such as "blocks.N.norm and head": module paths that differ only in numbers are one."""
-    return listed(folded_scopes(scopes), limit)
+    return abridged(folded_scopes(scopes), limit)
 
 
 def folded_scopes(scopes: Iterable[str]) -> list[str]:

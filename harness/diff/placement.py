@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterable, Sequence
 
 from harness.diff import ids
+from harness.diff.abridging import abridged
 from harness.diff.drafts import Draft, Pair, connected, each_alone
 from harness.diff.findings import RECOMPUTING, Kind
 from harness.diff.graph import Aspect, Pairing
@@ -156,4 +157,4 @@ def _phrase(aspect: Aspect, steps: Iterable[tuple[Any, Any]]) -> str:
         return listed([f"from {old} to {new}" for old, new in changes])
     if len(changes) == 1:
         return f"from {aspect} {changes[0][0]} to {aspect} {changes[0][1]}"
-    return f"to other {aspect}s ({listed([f'{old} to {new}' for old, new in changes], 4)})"
+    return f"to other {aspect}s ({abridged([f'{old} to {new}' for old, new in changes], 4)})"

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Hashable, Sequence
 
 from harness.diff import ids
+from harness.diff.abridging import abridged
 from harness.diff.drafts import Draft, Occurrence, Pair, connected, each_alone
 from harness.diff.equivalence import known_permutation
 from harness.diff.findings import Kind, Severity
@@ -14,7 +15,7 @@ from harness.diff.graph import UNPAIRED, Pairing, Relation
 from harness.diff.phrases import phrase, some_ops, tally, type_counts
 from harness.ir.dialect import Change, Resource, Risk
 from harness.ir.model import Part
-from harness.text import listed, plural
+from harness.text import plural
 
 _SAME_INLINED = "the ops are the same once inlined"
 
@@ -93,7 +94,7 @@ def _describe_calls(pairing: Pairing) -> list[Draft]:
         dict.fromkeys("a Call's " * of_call + phrase(change) for of_call, change in every)
     )
     ops = plural(sum(map(len, folded.values())), "op")
-    summary = f"{listed(phrases, 2)}, which leaves {ops} the same once inlined"
+    summary = f"{abridged(phrases, 2)}, which leaves {ops} the same once inlined"
     sites = [
         Occurrence([old for old, _ in pairs], [new for _, new in pairs])
         for pairs in folded.values()

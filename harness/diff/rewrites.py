@@ -68,9 +68,10 @@ class _Unpaired:
         self.unpaired = [node for node, partner in enumerate(partners) if partner == UNPAIRED]
         #: For each view, the nearest node above it that is no view.
         self.holders: dict[int, tuple[int, int]] = {}
-        for node, role in enumerate(graph.roles):
-            if role == VIEW:
-                self.holders[node] = self.holder(*graph.inputs[node][0][1:])
+        for node in graph.passthroughs:
+            if graph.roles[node] == VIEW:
+                _, producer, output = graph.inputs[node][0]
+                self.holders[node] = self.holders.get(producer) or (producer, output)
         #: For each unpaired pass-through op, the nearest node above it that is not one.
         self.anchors: dict[int, tuple[int, int]] = {}
         #: The same, passing paired views too.
@@ -145,14 +146,13 @@ class _Gatherer:
         before, after = self.pairing.graphs
         for reader, new_reader in self.pairing.pairs():
             old_edges, new_edges = before.inputs[reader], after.inputs[new_reader]
-            if self.pairing.image(old_edges) == new_edges:
+            if (image := self.pairing.image(old_edges)) == new_edges:
                 continue
-            olds = {port: (node, output) for port, node, output in old_edges}
-            news = {port: (node, output) for port, node, output in new_edges}
-            for port in sorted({*olds, *news}):
-                self._compare(
-                    OperandChange(reader, new_reader, port, olds.get(port), news.get(port))
-                )
+            olds = {edge[0]: edge[1:] for edge in old_edges}
+            news = {edge[0]: edge[1:] for edge in new_edges}
+            for port in sorted({edge[0] for edge in {*image}.symmetric_difference(new_edges)}):
+                change = OperandChange(reader, new_reader, port, olds.get(port), news.get(port))
+                self._compare(change)
 
     def _compare(self, slot: OperandChange) -> None:
         if slot.old and slot.new:

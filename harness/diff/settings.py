@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Sequence
 
+from harness.diff.abridging import abridged
 from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import Kind, Severity
 from harness.diff.graph import Pairing
 from harness.ir import Program
 from harness.ir.dialect import Effect, Risk, Setting
 from harness.ir.model import Part
-from harness.text import clipped, listed
+from harness.text import clipped
 
 _UNSET = object()
 _REASONS = {
@@ -112,7 +113,7 @@ def _changes(before: Program, after: Program, *, differ: bool) -> list[_Change]:
 
 
 def _draft(topic: str, changes: list[_Change]) -> Draft:
-    summary = listed(list(map(str, changes)), 4)
+    summary = abridged(list(map(str, changes)), 4)
     said = (
         c.meaning.says(*(None if v is _UNSET else v for v in c[1:3]))
         for c in changes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Hashable, Sequence
 
+from harness.diff.abridging import abridged
 from harness.diff.drafts import Draft, Occurrence, Pair
 from harness.diff.findings import Kind
 from harness.diff.graph import SOURCE, UNPAIRED, VIEW, Graph, Pairing
@@ -128,7 +129,7 @@ class _Tracer:
     def _draft(self, steps: Hashable, places: list[list[int]]) -> Draft:
         after, backward = self.after, self.pairing.backward
         roots = [node for nodes in places for node in nodes]
-        change = listed([f"{old} -> {new}" for old, new in self._steps(roots)], 3)
+        change = abridged([f"{old} -> {new}" for old, new in self._steps(roots)], 3)
         if len(roots) == 1:
             was, now = self.changed[roots[0]]
             change = change if self.is_dtype else f"{_shape(was)} -> {_shape(now)}"
@@ -142,7 +143,7 @@ class _Tracer:
         draft = Draft(self.kind, steps, summary, sites, reason=f"tensors have another {self.noun}")
         if len(roots) > 1:
             names = [op_name(after, node) for node in roots]
-            draft.consequences.append(f"they are {listed(list(dict.fromkeys(names)), 3)}")
+            draft.consequences.append(f"they are {abridged(list(dict.fromkeys(names)), 3)}")
         self._price(draft, roots)
         return draft
 

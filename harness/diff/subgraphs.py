@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
+from harness.diff.abridging import abridged
 from harness.diff.findings import STASHING, Kind
 from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, VIEW, Graph
 from harness.diff.phrases import compute_readers, node_type, tally, type_counts, value_name
 from harness.ir.printing import form
-from harness.text import listed
 
 
 class Subgraph:
@@ -54,13 +54,13 @@ def transport_summary(kind: Kind, part: Subgraph, places: int) -> str:
     values = {graph.origin(*operand): graph.tensor(*operand) for operand in operands}
     names = list(dict.fromkeys(value_name(graph, *value) for value in values))
     forms = set(map(form, values.values()))
-    subject = listed(names, 2) + (f" ({forms.pop()})" if len(forms) == 1 else "")
+    subject = abridged(names, 2) + (f" ({forms.pop()})" if len(forms) == 1 else "")
     summary = f"{subject} {'is' if len(names) == 1 else 'are'} {kind}"
     if kind in STASHING:
         ipus = sorted({ipu for node in nodes if (ipu := graph.signatures[node].ipu) is not None})
         if all(any(_is_checkpoint(graph, n) for n in graph.route(node)) for node in nodes):
             summary += " at a checkpoint" if len(nodes) == 1 else " at checkpoints"
-        return summary + (f" on IPU {listed(list(map(str, ipus)), 4)}" if ipus else "")
+        return summary + (f" on IPU {abridged(list(map(str, ipus)), 4)}" if ipus else "")
     senders, receivers = zip(*(graph.signatures[node].route for node in nodes))
     if places == 1 and senders[1:] == receivers[:-1]:
         readers = tally(type_counts(graph, compute_readers(graph, nodes[-1])), limit=2)

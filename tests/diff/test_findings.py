@@ -272,3 +272,11 @@ def test_a_product_of_one_operand_is_compared():
         return b.done()
 
     assert not compare(program((8, 8)), program((1, 8, 8))).equal
+
+
+def test_a_finding_holds_what_its_lists_leave_out():
+    edited = layers(lambda b, x, n: b.Relu(x, a=1, b=2, c=3, d=4, e=5))
+    (finding,) = compare(PLAIN, edited).findings
+    phrase = "a = 1 added, b = 2 added, c = 3 added and 2 more"
+    assert finding.summary.startswith(phrase)
+    assert finding.omitted == ((phrase, ("d = 4 added", "e = 5 added")),)

@@ -53,9 +53,9 @@ class _Meaning(NamedTuple):
             # An exact attribute came from the model, as the factor of a user's own Scale does.
             own = any(effect.attributes & op.exact for op in effect.ops)
             return not own and all(re.fullmatch(self.attributes, a) for a in effect.attributes)
-        made = [op for op in effect.ops if self._makes(op)]
-        others = [op for op in effect.ops if not self._makes(op)]
-        return bool(made or prefixes) and all(_INCIDENTAL.fullmatch(o.base_type) for o in others)
+        if not all(_INCIDENTAL.fullmatch(op.base_type) or self._makes(op) for op in effect.ops):
+            return False
+        return bool(prefixes) or any(map(self._makes, effect.ops))
 
     def _makes(self, op: Op) -> bool:
         reads = (tensor.name.partition("___") for tensor in op.inputs)

@@ -155,14 +155,13 @@ def _untied(side: Side) -> dict[Tensor, Tensor]:
     aliases = {name: weight for weight in side.other.sources.values() for name in weight.also}
     found = {}
     for own in side.sources.values():
-        is_renamed = own.name not in aliases and side.twin(own)
-        if own.name in side.other.sources or is_renamed or side.dialect.has_generated_name(own):
+        if own.name in side.other.sources:
             continue
         if own.name in aliases:
             found[own] = aliases[own.name]
-        elif len(own.shape or ()) > 1 and own.role != "input":
+        elif len(own.shape or ()) > 1 and own.role != "input" and not side.twin(own):
             found.update((own, shared) for shared in _shared_in_its_place(side, own))
-    return found
+    return {own: its for own, its in found.items() if not side.dialect.has_generated_name(own)}
 
 
 def _shared_in_its_place(side: Side, weight: Tensor) -> Iterator[Tensor]:
