@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Sequence
@@ -78,7 +79,7 @@ def command(
             _progress("What is done is kept: the same command goes on from here.")
             raise
         except HarnessError:  # What it saw may be about to be mended.
-            shutil.rmtree(work, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
             raise
         shutil.rmtree(work, ignore_errors=True)
     raise SystemExit(0 if len(result.culprits) == 1 else 2)
@@ -88,6 +89,8 @@ def _from_root(test: str, settings: Settings) -> str:
     """A path is taken from here, as by pytest, or else from the root, as in a report."""
     path, colons, rest = test.partition("::")
     place = Path(path) if Path(path).exists() else settings.root / path
+    if not place.exists():
+        raise HarnessError(f"--test takes a test's id, file or folder, and there is no {path}")
     return os.path.relpath(place.resolve(), settings.root) + colons + rest
 
 
@@ -98,7 +101,7 @@ def _range(
     names = {*known_targets(settings), "recorded"}
     is_list = any(word in names or os.path.exists(word) for word in words)
     if not is_list and (len(words) == 2 or (len(words) == 1 and ".." in words[0])):
-        good, bad = words if len(words) == 2 else words[0].split("..", 1)
+        good, bad = words if len(words) == 2 else re.split(r"\.{2,3}", words[0], maxsplit=1)
         return Commits(good, bad or "HEAD", settings), [_one_target(target, tests, settings)]
     if target:
         raise HarnessError("--target goes with a range of commits, GOOD..BAD")
