@@ -1,6 +1,7 @@
 """Addresses, keys, filters and exports, on a run of the three recorded SDKs."""
 
 import csv
+import json
 from urllib.parse import parse_qsl
 
 import pytest
@@ -10,7 +11,7 @@ from harness.diff import compare
 from harness.report import write_reports
 from harness.report.document import link
 from harness.report.pages import diff_page
-from tests.recordings import recording
+from tests.recordings import recording, recording_text
 from tests.report.browsing import finding_of, saved, texts
 from tests.report.nights import Night, recorded
 
@@ -179,3 +180,16 @@ def test_the_theme_follows_the_system_until_it_is_switched_and_is_then_kept(visi
     page.reload()
     assert page.evaluate(scheme) == "light"
     page.evaluate("localStorage.clear()")
+
+
+def test_a_list_that_a_finding_cuts_short_opens(visit, tmp_path):
+    graphs = json.loads(recording_text("3.4", "mlp-sgd"))
+    product = next(op for op in graphs["maingraph"] if op["type"] == "MatMul")
+    product["attributes"].update(dict.fromkeys("vwxyz", "1"))
+    diff = compare(recording("3.4", "mlp-sgd"), graphs)
+    page = visit(saved(tmp_path, diff_page({"": diff}, before="a", after="b")))
+    assert "z = 1" not in page.inner_text(".finding .says")
+    page.click(".says .abridged")
+    assert "and 2 more (y = 1 added, z = 1 added)" in page.inner_text(".finding[open] .says")
+    page.keyboard.press("Enter")
+    assert "z = 1" not in page.inner_text(".finding[open] .says")

@@ -2,7 +2,7 @@
 
 import { addressOf, currentAddress, updateAddress } from '../address.js';
 import { INDEX, SIDES, idsOf } from '../data.js';
-import { $, fill, h } from '../dom.js';
+import { $, buttonProperties, fill, h } from '../dom.js';
 import { drawing } from '../drawing.js';
 import { closeInspector, listButton } from '../inspector.js';
 import { kernelsView } from '../kernels.js';
@@ -33,12 +33,25 @@ export function findingsPanel({ diff, paired, address }) {
   return [search, items, none, notes];
 }
 
-function searchText({ id, kind, severity, risk, summary, consequences, places }, programs) {
+function searchText({ id, kind, severity, risk, summary, consequences, omitted, places }, programs) {
   const types = ({ before, after }) =>
     [before, after].map((indices, side) => indices.map((at) => programs.sides[side][at].type));
-  return [idsOf(id), kind, severity, risk, summary, consequences, places.map((place) => [place.where, types(place)])]
-    .flat(Infinity)
-    .join(' ');
+  const where = places.map((place) => [place.where, types(place)]);
+  return [idsOf(id), kind, severity, risk, summary, consequences, omitted, where].flat(Infinity).join(' ');
+}
+
+/** Each list that was cut short, as in "a and 2 more", opens to show the rest. */
+function sentence(text, omitted) {
+  const [phrase, rest] = omitted.find(([cut]) => text.includes(cut)) ?? [];
+  if (!phrase) return text;
+  const more = h('span.omitted', { hidden: true }, ` (${rest.join(', ')})`);
+  const toggle = (event) => {
+    event?.preventDefault();
+    more.hidden = !more.hidden;
+  };
+  const button = h('span.abridged', { ...buttonProperties(phrase, toggle), title: 'Show the rest' }, phrase);
+  const at = text.indexOf(phrase);
+  return [sentence(text.slice(0, at), omitted), button, more, sentence(text.slice(at + phrase.length), omitted)];
 }
 
 /** The `current` finding is the one that the address names, and that `n` and `p` step through. */
@@ -53,7 +66,7 @@ function findingItem(finding, diff, programs, address, open) {
   const { rating } = finding;
   const heading = [
     h(`span.severity.${rating}`, { title: finding.severity }, rating === 'none' ? 'no risk' : rating),
-    h('span.says', finding.summary),
+    h('span.says', sentence(finding.summary, finding.omitted)),
     h('code.id', finding.id),
     h('span.quiet', plural(finding.places.length, 'place')),
   ];
@@ -132,7 +145,7 @@ function findingBody(finding, diff, programs, state, makeCurrent) {
     finding.consequences.length > 0 &&
       h(
         'ul.consequences',
-        finding.consequences.map((text) => h('li', text)),
+        finding.consequences.map((text) => h('li', sentence(text, finding.omitted))),
       ),
     (all.length > 0 || places.length > 1) &&
       h(
