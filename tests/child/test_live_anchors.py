@@ -4,14 +4,10 @@ import json
 import re
 
 import pytest
-from msgspec.structs import replace
 
 import harness
 from harness.backends.poplar import sdk
-from harness.runner import Runner, resolve_targets
-from harness.settings import Settings
-from harness.store import Case, Manifest, Run
-from tests.conftest import ROOT
+from harness.store import Case
 
 pytestmark = pytest.mark.skipif(not sdk.is_enabled(), reason="needs an enabled Poplar SDK")
 
@@ -29,18 +25,6 @@ TRAINING = {
     "popart-explicit": (ENCODER, {"execution": "explicit", "layers": 2}),
     "popart-phased": (ENCODER, {"execution": "phased"}),
 }
-
-
-@pytest.fixture
-def runner(tmp_path):
-    run = Run.create(tmp_path / "run", Manifest(id="run", started="2026-01-01T00:00:00Z"))
-    return Runner(run, Settings(ROOT, retries=0))
-
-
-@pytest.fixture
-def offline():
-    (target,) = resolve_targets(Settings(ROOT), ["sdk"])
-    return replace(target, device="offline")
 
 
 @pytest.fixture

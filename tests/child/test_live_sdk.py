@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 import harness
 from harness.backends.poplar import sdk
-from harness.runner import CaptureFailed, Recipe, Runner, resolve_targets
-from harness.settings import Settings
-from harness.store import Case, Manifest, Run
+from harness.runner import CaptureFailed, Recipe
+from harness.store import Case
 from tests.conftest import ROOT
 from tests.recordings import recording_text
 
@@ -23,22 +22,6 @@ SMALL = [f"{MODELS}:popart_product", f"{MODELS}:poptorch_linear"]
 
 def case(function, **parameters):
     return Case("-".join([function.partition(":")[2], *parameters]), function, parameters)
-
-
-@pytest.fixture
-def run(tmp_path):
-    return Run.create(tmp_path / "run", Manifest(id="run", started="2026-01-01T00:00:00Z"))
-
-
-@pytest.fixture
-def runner(run):
-    return Runner(run, Settings(ROOT, retries=0))
-
-
-@pytest.fixture
-def offline():
-    (target,) = resolve_targets(Settings(ROOT), ["sdk"])
-    return replace(target, device="offline")
 
 
 @pytest.fixture
