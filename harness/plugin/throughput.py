@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import hashlib
 import shlex
-from functools import partial
-from statistics import fmean, median
+from statistics import median
 from timeit import Timer
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 import pytest
 
 from harness.child.adapter import FailureKind
-from harness.diff import Diff
 from harness.errors import HarnessError
 from harness.plugin import recompiles
 from harness.plugin.timing_checks import Figures, TimingCheck
+from harness.plugin.timing_exact import ALLOCATED, CYCLES, loads_from_cache
+from harness.plugin.timing_rivals import Rival, rival_of_capture, rival_of_loader
 from harness.runner import CaptureFailed, Target
-from harness.runner.reference import time_reference
-from harness.runner.rounds import Round, Schedule, steadied
-from harness.runner.runner import KERNELS, WORK
-from harness.runner.trials import REFERENCE_CALLS, Trials
+from harness.runner.rounds import Round, Schedule, steadied, time_calls
+from harness.runner.subruns import AskedCase
+from harness.runner.trials import Trials
 from harness.store import Case, identify
-from harness.store.diffs import stored_diff
 from harness.store.entries import file_name
-from harness.store.records import (
-    Aspect,
-)
+from harness.store.records import Aspect
+from harness.store.timings import Exact
 from harness.timing import Rules, Trial, Verdict
+from harness.timing.verdicts import QUICK_TO_START, require_fraction
 from harness.timing.wording import (
     CACHED_LOAD,
     CALL,
@@ -44,6 +42,8 @@ if TYPE_CHECKING:
 
 #: Work in pytest's own process shows no noise between processes, so more is assumed between runs.
 IN_PROCESS_NIGHT_NOISE = 0.02
+#: Calls are gathered into rounds of at least this long.
+ROUND_SECONDS = 0.01
 
 
 class ThroughputFixture:
@@ -51,8 +51,8 @@ class ThroughputFixture:
 
     Args:
         threshold: The relative change that matters.
-        processes: Started for one attempt. More attempts follow while the answer is in doubt.
-        rounds: In each process, after one that is thrown away.
+        processes: The fewest that are timed. Up to four times as many are, while in doubt.
+        rounds: In each process, after one that is thrown away. By default 10, or up to 40 if short.
         steps: Timed in each round.
         warm_up: Untimed steps at the start of each round.
 
@@ -60,7 +60,7 @@ class ThroughputFixture:
         The verdict, which is also kept in the run.
 
     Raises:
-        AssertionError: A rerun confirmed a regression.
+        AssertionError: A rerun confirmed a regression, or an exact measure shows one.
         HarnessError: An argument is wrong, or the model, compiler or machine failed.
     """
 
@@ -75,11 +75,15 @@ class ThroughputFixture:
         *,
         threshold: float = 0.05,
         processes: int = 3,
-        rounds: int = 10,
+        rounds: int | None = None,
         steps: int = 10,
         warm_up: int = 1,
+        cycle_threshold: float = 0.01,
     ) -> Verdict:
-        """The capture's samples a second. Latency, compile time and cycles are recorded too.
+        """The capture's samples a second, and its cycles where the device counts them.
+
+        Args:
+            cycle_threshold: The rise in cycles that fails. They are counted once.
 
         Example:
             >>> verdict = throughput.check(capture("cases.net:model"), threshold=0.04)
@@ -91,9 +95,15 @@ class ThroughputFixture:
                 FailureKind.UNSUPPORTED, f"{target.name} has no device to time steps on"
             )
         quantity = SIMULATION if target.device_kind.simulated else THROUGHPUT
-        rules = self._rules(quantity, threshold, processes)
-        schedule = Schedule(rounds, steps, warm_up)
-        return self._check_steps(capture.case, quantity, rules, schedule, self._ir_diff(capture))
+        quick = QUICK_TO_START if target.device_kind.forks else {}
+        rules = self._rules(quantity, threshold, processes, **quick)
+        require_fraction("cycle_threshold", cycle_threshold)
+        schedule, rival = Schedule(rounds, steps, warm_up), rival_of_capture(self._context, capture)
+        check = self._step_check(capture.case, quantity, schedule, rival, capture)
+        value = Round.seconds_per_step if quantity is SIMULATION else Round.samples_per_second
+        verdict, trials = check.time(lambda trials: trials.steps(schedule).trial(value), rules)
+        cycles = check.count_cycles(trials)
+        return check.record(verdict, rules, _figures(trials, quantity, *cycles), cycle_threshold)
 
     def check_loader(
         self,
@@ -102,7 +112,7 @@ class ThroughputFixture:
         *,
         threshold: float = 0.1,
         processes: int = 3,
-        rounds: int = 6,
+        rounds: int | None = None,
         steps: int = 20,
         warm_up: int = 1,
     ) -> Verdict:
@@ -112,10 +122,19 @@ class ThroughputFixture:
             >>> verdict = throughput.check_loader("cases.net:loader", {"batch_size": 8})
         """
         __tracebackhide__ = True
-        self._live_target()
-        case = identify(self._context.state.settings.root, function, parameters or {})
-        rules = self._rules(LOADER, threshold, processes)
-        return self._check_steps(case, LOADER, rules, Schedule(rounds, steps, warm_up), None)
+        context, asked = self._context, AskedCase(function, dict(parameters or {}))
+        root = self._live_target().project(context.state.settings).root
+        case = identify(root, function, asked.given)
+        rules, schedule = (
+            self._rules(LOADER, threshold, processes),
+            Schedule(rounds, steps, warm_up),
+        )
+        check = self._step_check(case, LOADER, schedule, rival_of_loader(context, case, asked))
+        verdict, trials = check.time(
+            lambda trials: trials.steps(schedule, loader=True).trial(Round.samples_per_second),
+            rules,
+        )
+        return check.record(verdict, rules, _figures(trials, LOADER))
 
     def check_compile(
         self, capture: Capture, *, cached: bool = False, threshold: float = 0.2, processes: int = 2
@@ -126,14 +145,24 @@ class ThroughputFixture:
             >>> verdict = throughput.check_compile(capture("cases.net:model"))
         """
         __tracebackhide__ = True
-        target, rival = self._live_target(), self._rival()
+        context, target = self._context, self._live_target()
+        if cached and target.device_kind.simulated:
+            raise CaptureFailed(FailureKind.UNSUPPORTED, f"{target.name} has no executable cache")
         quantity = CACHED_LOAD if cached else COLD_COMPILE
-        rules = self._rules(quantity, threshold, processes)
-        check = TimingCheck(self._context, capture.case, quantity, _settings(target), rival)
-        diff = self._ir_diff(capture)
-        with self._trials(capture.case, self._context.ipus) as trials:
-            verdict = check.settle(partial(trials.compile, cached=cached), rules)
-        return check.record(verdict, rules, Figures(), diff)
+        rules, rival = (
+            self._rules(quantity, threshold, processes),
+            rival_of_capture(context, capture),
+        )
+        check = TimingCheck(context, capture.case, quantity, _settings(target), rival, capture)
+
+        def measure(trials: Trials) -> Trial:
+            __tracebackhide__ = True
+            trial = trials.compile(cached=cached)
+            if cached and not trials.compiles[-1].cached:
+                check.missed_cache(rival_loaded=bool(loads_from_cache(trials.rival_compiles)))
+            return trial
+
+        return check.record(check.time(measure, rules)[0], rules, Figures())
 
     def check_benchmark(
         self,
@@ -143,10 +172,10 @@ class ThroughputFixture:
         name: str | None = None,
         threshold: float = 0.1,
     ) -> Verdict:
-        """Judge what pytest-benchmark's fixture `benchmark` has timed.
+        """Judge the work that pytest-benchmark's fixture `benchmark` has timed.
 
         Args:
-            work: Repeats it, for the reruns.
+            work: Repeats it, so that it can be timed in turns with the reference workloads.
             name: Of the baseline, in place of the test's.
 
         Example:
@@ -163,40 +192,33 @@ class ThroughputFixture:
         if not callable(work):
             raise HarnessError(f"work must be a function that takes no arguments, not {work!r}")
         rules = self._rules(CALL, threshold, 3, night_noise=IN_PROCESS_NIGHT_NOISE)
-        data, calls = benchmark.stats.stats.data, benchmark.stats.iterations
-        size = max(len(data) // rules.processes, 1)
-        blocks = [data[start : start + size] for start in range(0, len(data), size)]
-        del blocks[rules.processes :]
         options = benchmark.stats.options
         # timeit switches the collector off, and pytest-benchmark does only if asked.
         timer = Timer(work, "" if options["disable_gc"] else "gc.enable()", options["timer"])
+        calls = max(round(ROUND_SECONDS / (benchmark.stats.stats.median or ROUND_SECONDS)), 1)
+        rounds = max(len(benchmark.stats.stats.data) // rules.processes, 1)
 
         def measure() -> Trial:
             with context.state.runner.exclusive():
-                values = blocks.pop(0) if blocks else [t / calls for t in timer.repeat(size, calls)]
-                reference = [time_reference() for _ in range(REFERENCE_CALLS)]
-            return Trial(_condensed(values), reference=tuple(reference))
+                return time_calls(timer, calls, rounds)
 
         case = Case(file_name(f"benchmark.{name or self._test_name()}"), "")
         check = TimingCheck(context, case, CALL, {}, None)
         verdict = check.settle(measure, rules)
         benchmark.extra_info.update(verdict=verdict.outcome, change=verdict.change)
-        return check.record(verdict, rules, Figures(), None)
+        return check.record(verdict, rules, Figures())
 
-    def _check_steps(
-        self, case: Case, quantity: Quantity, rules: Rules, schedule: Schedule, diff: Diff | None
-    ) -> Verdict:
-        __tracebackhide__ = True
-        context, loader = self._context, quantity is LOADER
-        value = Round.seconds_per_step if quantity is SIMULATION else Round.samples_per_second
+    def _step_check(
+        self,
+        case: Case,
+        quantity: Quantity,
+        schedule: Schedule,
+        rival: Rival | None,
+        capture: Capture | None = None,
+    ) -> TimingCheck:
         lengths = {"steps": str(schedule.steps), "warm-up": str(schedule.warm_up)}
-        settings = {**_settings(context.target), **lengths}
-        check = TimingCheck(context, case, quantity, settings, self._rival())
-        with self._trials(case, 0 if loader else context.ipus) as trials:
-            verdict = check.settle(
-                lambda: trials.steps(schedule, loader=loader).trial(value), rules
-            )
-        return check.record(verdict, rules, _figures(trials, quantity), diff)
+        settings = {**_settings(self._context.target), **lengths}
+        return TimingCheck(self._context, case, quantity, settings, rival, capture)
 
     def _live_target(self) -> Target:
         target = self._context.target
@@ -205,36 +227,6 @@ class ThroughputFixture:
                 FailureKind.UNSUPPORTED, f"{target.name} is a recording, and cannot be timed"
             )
         return target
-
-    def _rival(self) -> Target | None:
-        """Only like is timed against like. Other targets keep to their stored baselines."""
-        target, rival = self._context.target, self._context.state.time_against
-        if rival is None or rival == target or rival.compiler != target.compiler:
-            return None
-        if rival.device != target.device:
-            raise HarnessError(
-                f"{target.name} ({target.device}) cannot be timed against {rival.name} "
-                f"({rival.device}): they need the same kind of device"
-            )
-        return rival
-
-    def _trials(self, case: Case, ipus: int) -> Trials:
-        context = self._context
-        # Executables are large, and this folder is cleared even after a worker has been killed.
-        folder, rival = context.state.run.folder.absolute() / WORK / KERNELS, self._rival()
-        return Trials(
-            context.state.runner, case, context.target, rival=rival, ipus=ipus, folder=folder
-        )
-
-    def _ir_diff(self, capture: Capture) -> Diff | None:
-        """Against whatever the timing is compared with."""
-        context, state, rival = self._context, self._context.state, self._rival()
-        before = (
-            (state.run.captures(rival.name), state.runner.capture(rival, capture.case))
-            if rival
-            else context.baseline(capture.case.id)
-        )
-        return before and stored_diff(state.run, before, (context.captures, capture.entry))
 
     def _rules(self, quantity: Quantity, threshold: float, processes: int, **more: Any) -> Rules:
         """The run's false alarms are divided among its shards' tests, and then among their checks.
@@ -272,28 +264,27 @@ def _settings(target: Target) -> dict[str, str]:
     return settings
 
 
-def _figures(trials: Trials, quantity: Quantity) -> Figures:
-    rounds = [each for process in trials.rounds for each in process.own]
-    steps = [seconds for each in rounds for seconds in each.steps]
+def _figures(
+    trials: Trials, quantity: Quantity, cycles: int | None = None, rival_cycles: int | None = None
+) -> Figures:
+    steps = [seconds for process in trials.rounds for each in process.own for seconds in each.steps]
     found: dict[str, Sequence[float]] = {
         COLD_COMPILE.metric: [each.seconds for each in trials.compiles if not each.cached],
         CACHED_LOAD.metric: [each.seconds for each in trials.compiles if each.cached],
     }
     if quantity is not SIMULATION:
         found["step_seconds"] = steps
-    metrics = {name: median(values) for name, values in found.items() if values}
-    if quantity is THROUGHPUT and (cycles := trials.cycles()):
-        metrics["cycles"] = cycles
-    if peaks := [each.peak_bytes for each in rounds if each.peak_bytes is not None]:
-        metrics["allocated_bytes"] = max(peaks)
+
+    def exact(rounds: Sequence[Round], loads: bool | None, cycles: int | None) -> Exact:
+        peak = max((each.peak_bytes or 0 for each in rounds), default=0)
+        measures = {name: count for name, count in ((CYCLES, cycles), (ALLOCATED, peak)) if count}
+        return Exact(measures, recompiles.total(rounds[-1].recompiles if rounds else None), loads)
+
     first = trials.rounds[0]
-    own, rival = (side[-1].recompiles if side else None for side in (first.own, first.rival))
-    if own:
-        metrics["recompiles"] = recompiles.total(own) or 0
-    return Figures(metrics, [] if quantity is SIMULATION else steps, own, recompiles.total(rival))
-
-
-def _condensed(values: Sequence[float], most: int = 20) -> tuple[float, ...]:
-    """pytest-benchmark makes thousands of rounds, which a baseline in git does not need."""
-    size = -(-len(values) // most)
-    return tuple(fmean(values[start : start + size]) for start in range(0, len(values), size))
+    return Figures(
+        {name: median(values) for name, values in found.items() if values},
+        found.get("step_seconds", ()),
+        first.own[-1].recompiles,
+        exact(first.own, loads_from_cache(trials.compiles), cycles),
+        exact(first.rival, loads_from_cache(trials.rival_compiles), rival_cycles),
+    )

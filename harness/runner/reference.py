@@ -1,34 +1,41 @@
-"""A fixed workload whose time shows whether the machine itself has changed speed.
+"""Two fixed workloads whose times show whether the machine itself has changed speed.
 
-It runs in the harness's own process, so no SDK can change it. Editing it makes every stored
-timing baseline meaningless: raise `VERSION`, which is part of their key.
+A busy machine slows a tight loop far less than it slows a framework's many small calls, and a step
+is a mixture of the two. They run in the harness's own process, so no SDK can change them. Editing
+either makes every stored timing baseline meaningless: raise `VERSION`, which is part of their key.
 """
 
 from __future__ import annotations
 
+import copy
 import platform
+import pprint
+import statistics
+import textwrap
 from functools import lru_cache
-from time import perf_counter
-from typing import Any
+from typing import Any, Callable
+
+from harness.child.timing import seconds_of
 
 VERSION = 1
-#: Several of the scheduler's time slices.
-LONGEST_SECONDS = 0.05
+LONGEST_SECONDS = 1.0
 
 
-def time_reference(beside: float = LONGEST_SECONDS) -> float:
-    """The mean seconds of one piece of what a host does: interpret, multiply and copy.
+def time_reference(beside: float, *, less_waiting: bool = False) -> tuple[float, float]:
+    """The mean seconds of one piece of each workload: the loops, then the calls.
 
-    It runs for as long as the work that it stands `beside`, up to a limit. A single short piece
-    would slip between the turns of a competing process that the work had to wait for.
+    Together they run for as long as the work that they stand `beside`, up to a limit. A short
+    piece would slip between the disturbances that the work had to sit through.
     """
-    _work()  # The caches are full of the work that was just timed.
-    start = perf_counter()
-    pieces, elapsed = 0, 0.0
-    while not pieces or elapsed < min(beside, LONGEST_SECONDS):
-        _work()
-        pieces, elapsed = pieces + 1, perf_counter() - start
-    return elapsed / pieces
+
+    def mean_seconds(work: Callable[[], None]) -> float:
+        work()  # The caches are full of what was just timed.
+        pieces, elapsed = 0, 0.0
+        while not pieces or elapsed < min(beside, LONGEST_SECONDS) / 2:
+            pieces, elapsed = pieces + 1, elapsed + seconds_of(work, less_waiting=less_waiting)
+        return elapsed / pieces
+
+    return mean_seconds(_loops), mean_seconds(_calls)
 
 
 def software() -> str:
@@ -38,17 +45,34 @@ def software() -> str:
     return f"Python {platform.python_version()}, numpy {np.__version__}"
 
 
-def _work() -> None:
+def _loops() -> None:
+    """Interpret, multiply and copy."""
     import numpy as np
 
-    matrix, product, source, copy = _buffers()
+    matrix, product, source, copied = _buffers()
     total = 0
     for number in range(5000):
         total += number * number
     for _ in range(100):
         np.matmul(matrix, matrix, out=product)
     for _ in range(4):
-        np.copyto(copy, source)
+        np.copyto(copied, source)
+
+
+def _calls() -> None:
+    """Much code, each part run once, as when a framework dispatches its ops."""
+    import numpy as np
+
+    text = "some text " * 9
+    nested = {"a": [1, 2.5, "x", (3, 4)], "b": {"c": list(range(9)), "d": text}}
+    pprint.pformat(copy.deepcopy(nested), width=30)
+    statistics.variance([1.0, 2.0, 4.0])
+    textwrap.fill(text, 20)
+    small: Any = np.linspace(1, 2, 64, dtype=np.float32).reshape(8, 8)
+    for function in (np.median, np.var, np.unique, np.tanh, np.stack):
+        function(small)
+    np.isclose(np.clip(small, 1, 2), np.einsum("ij,jk", small, small))
+    np.pad(small, 1)
 
 
 @lru_cache(maxsize=None)

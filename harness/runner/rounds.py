@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Callable, Mapping, Optional, Sequence, Tuple
+from statistics import median
+from timeit import Timer
+from typing import Any, Callable, Iterator, Mapping, Optional, Sequence, Tuple
 
 import msgspec
 
+from harness.child.adapter import FailureKind
 from harness.child.timing import on_core
 from harness.runner.child import Child
+from harness.runner.failures import CaptureFailed
 from harness.runner.reference import time_reference
 from harness.runner.targets import Target
 from harness.timing import Trial
@@ -18,20 +23,29 @@ from harness.timing.verdicts import require_count
 #: glibc moves these thresholds as a process runs, so whether a large tensor costs page faults at
 #: every step differs from one process to the next. Setting them stops that.
 STEADY_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+#: Unless a test says how many rounds, a process is timed for this long, within these counts.
+ENOUGH_SECONDS, LEAST_ROUNDS, MOST_ROUNDS = 0.4, 10, 40
 
 
 @dataclass(frozen=True)
 class Schedule:
     """How one process is timed. Short rounds keep the two sides of a comparison close in time."""
 
-    rounds: int = 10
+    rounds: Optional[int] = None
     steps: int = 10
     #: Untimed steps at the start of every round.
     warm_up: int = 1
 
     def __post_init__(self) -> None:
         for name in ("rounds", "steps", "warm_up"):
-            require_count(name, getattr(self, name), 1)
+            if (name, self.rounds) != ("rounds", None):
+                require_count(name, getattr(self, name), 1)
+
+    def is_done(self, seconds: Sequence[float]) -> bool:
+        """Whether rounds of these lengths are enough."""
+        if self.rounds is not None:
+            return len(seconds) >= self.rounds
+        return len(seconds) >= (LEAST_ROUNDS if sum(seconds) >= ENOUGH_SECONDS else MOST_ROUNDS)
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,8 @@ class Round:
     recompiles: Optional[Sequence[Mapping[str, Any]]] = None
     #: The most that a GPU's allocator held.
     peak_bytes: Optional[int] = None
+    #: As in a `Trial`. None for steps on one core, whose seconds leave their waits out.
+    waiting: Optional[float] = None
 
     def samples_per_second(self) -> float:
         return self.samples / sum(self.steps)
@@ -56,10 +72,28 @@ class Round:
 class Rounds:
     own: Tuple[Round, ...]
     rival: Tuple[Round, ...] = ()
-    reference: Tuple[float, ...] = ()
+    #: What `time_reference` gave after each.
+    reference: Tuple[Tuple[float, float], ...] = ()
 
     def trial(self, value: Callable[[Round], float]) -> Trial:
-        return Trial(tuple(map(value, self.own)), tuple(map(value, self.rival)), self.reference)
+        own, rival = tuple(map(value, self.own)), tuple(map(value, self.rival))
+        loops, calls = zip(*self.reference)
+        waits = [each.waiting for each in self.own if each.waiting is not None]
+        return Trial(own, rival, loops, calls, round(median(waits), 3) if waits else None)
+
+
+class RivalFailed(CaptureFailed):
+    """It was the rival that could not be built, compiled or run."""
+
+
+@contextmanager
+def blaming_rival(is_rival: bool) -> Iterator[None]:
+    try:
+        yield
+    except CaptureFailed as failure:
+        if is_rival and failure.kind != FailureKind.MACHINE:
+            raise RivalFailed(*failure.args) from None
+        raise
 
 
 def steadied(target: Target) -> Target:
@@ -72,7 +106,7 @@ def steadied(target: Target) -> Target:
 def time_rounds(
     child: Child, schedule: Schedule, *, rival: Child | None = None, loader: bool = False
 ) -> Rounds:
-    """Time a compiled child against its rival if it has one, else beside the reference workload.
+    """Time a compiled child in turns with its rival, if it has one, and the reference workloads.
 
     The caller holds the machine. The order is AB BA AB ..., so that a drift favours neither side
     and the device changes hands only once a round. The first round is not kept.
@@ -82,19 +116,31 @@ def time_rounds(
     request, options = ("time_loader", {}) if loader else ("time", {"core": core})
     rounds: dict[Child | None, list[Round]] = {child: [], rival: []}
     reference = []
-    for _ in range(1 + schedule.rounds):
+    while not schedule.is_done([sum(each.steps) for each in rounds[child][1:]]):
         for side in order:
             if side is not order[0]:
                 order[0].release()
-            answers = side.request_all(
-                request, warm_up=schedule.warm_up, steps=schedule.steps, **options
-            )
+            with blaming_rival(side is rival):
+                answers = side.request_all(
+                    request, warm_up=schedule.warm_up, steps=schedule.steps, **options
+                )
             rounds[side].append(_joined(answers))
-        if rival is None:
-            with on_core(core):
-                reference.append(time_reference(sum(rounds[child][-1].steps)))
+        with on_core(core):
+            beside = sum(rounds[child][-1].steps)
+            reference.append(time_reference(beside, less_waiting=core is not None))
         order.reverse()
     return Rounds(tuple(rounds[child][1:]), tuple(rounds[rival][1:]), tuple(reference[1:]))
+
+
+def time_calls(timer: Timer, calls: int, most_rounds: int) -> Trial:
+    """The seconds of one call in this process, round by round in turns with the reference."""
+    seconds: list[float] = []
+    reference = []
+    while len(seconds) < most_rounds and not Schedule().is_done(seconds):
+        seconds.append(timer.timeit(calls))
+        reference.append(time_reference(seconds[-1]))
+    loops, small_calls = zip(*reference)
+    return Trial(tuple(each / calls for each in seconds), (), loops, small_calls)
 
 
 def _common_core(targets: Sequence[Target]) -> int | None:
@@ -106,5 +152,5 @@ def _common_core(targets: Sequence[Target]) -> int | None:
 def _joined(answers: Sequence[dict[str, Any]]) -> Round:
     slowest = max(answers, key=lambda answer: sum(answer["seconds"]))
     samples = sum(answer["samples"] for answer in answers)
-    noted = {name: slowest.get(name) for name in ("recompiles", "peak_bytes")}
+    noted = {name: slowest.get(name) for name in ("recompiles", "peak_bytes", "waiting")}
     return Round(tuple(slowest["seconds"]), samples, **noted)

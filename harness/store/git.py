@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from functools import cached_property
 from pathlib import Path
-from typing import Iterable
+from typing import Iterable, Mapping
 
 from harness.child.checkout import WORKING_TREE, find_checkout
 from harness.errors import HarnessError
@@ -92,6 +92,22 @@ class Repository:
     def has_edits(self) -> bool:
         """Whether a tracked file differs from HEAD's."""
         return bool(self._edited("no"))
+
+    def edits(self) -> dict[str, str]:
+        """Each tracked file that differs from HEAD's, with its blob's hash, or "" if it is gone."""
+        return {
+            name: self._git("hash-object", "--", name).strip()
+            if (self.top / name).is_file()
+            else ""
+            for name in self._edited("no")
+        }
+
+    def holds(self, commit: str, edits: Mapping[str, str]) -> int:
+        """How many of these `edits` a commit has."""
+        listed = self._git("ls-tree", "-z", commit, "--", *edits) if edits else ""
+        entries = (entry.partition("\t") for entry in listed.split("\0") if entry)
+        blobs = {name: facts.split()[2] for facts, _, name in entries if " blob " in facts}
+        return sum(blobs.get(name, "") == blob for name, blob in edits.items())
 
     def checkout(self, commit: str, cache: Path) -> Path:
         """The project's root as it was at a commit, in a folder under `cache`.

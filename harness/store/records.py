@@ -8,7 +8,7 @@ import msgspec
 
 from harness.divergence.record import Divergence
 from harness.enums import StrEnum
-from harness.timing.verdicts import Conclusion
+from harness.timing.verdicts import Comparison, Conclusion
 
 FORMAT = 1
 
@@ -191,6 +191,8 @@ class NumericsDetails(msgspec.Struct, frozen=True):
 
 
 class TimingDetails(msgspec.Struct, frozen=True):
+    """The change, its interval and `detectable` are those of the comparison that decided."""
+
     verdict: Optional[Conclusion] = None
     metric: str = ""
     unit: str = ""
@@ -207,6 +209,17 @@ class TimingDetails(msgspec.Struct, frozen=True):
     step_seconds: List[float] = []
     #: The ids of the IR's findings.
     findings: List[str] = []
+    #: The commit with the baseline's code, if that was timed in turns with today's.
+    commit: str = ""
+    #: If it could not be: why, and how to do better.
+    why_not_in_turns: str = ""
+    in_turns: Optional[Comparison] = None
+    stored: Optional[Comparison] = None
+    rival_samples: List[float] = []
+    #: Each exact measure that both sides have, such as "kernels": before, and now.
+    measures: Dict[str, List[int]] = {}
+    #: How many runs in a row have been inconclusive, this one included.
+    inconclusive_runs: int = 0
 
 
 _DETAILS = {

@@ -7,22 +7,18 @@ proportional to the value becomes additive.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, inf, isfinite, log, sqrt
 from statistics import fmean, median, variance
-from typing import Sequence, Tuple
+from typing import Optional, Sequence, Tuple
 
 from harness.errors import HarnessError
 from harness.timing.student import upper_quantile
 
 #: Processes that agree better than this do so by luck, or through a coarse clock.
 LEAST_NOISE = 0.002
-#: Fewer earlier nights than this say too little about the noise between nights.
-LEAST_NIGHTS = 6
 #: One process in this many is set aside at each end, so that a single odd one cannot decide.
 TRIM_ONE_IN = 8
-#: A jump between nights of this many times the median jump is a step, not noise.
-STEP_JUMP = 6
 
 
 @dataclass(frozen=True)
@@ -32,15 +28,21 @@ class Trial:
     values: Tuple[float, ...]
     #: The same rounds in a fresh process of the other target, timed in alternation.
     rival: Tuple[float, ...] = ()
-    #: Seconds that the reference workload took between the rounds.
+    #: Seconds that the two reference workloads took between the rounds: tight loops, and many
+    #: small calls. Older baselines have only the first.
     reference: Tuple[float, ...] = ()
+    reference_calls: Tuple[float, ...] = ()
+    #: For work on several cores: how long its threads together waited for one, per second of it.
+    waiting: Optional[float] = None
 
     def __post_init__(self) -> None:
         if not self.values:
             raise HarnessError("A trial needs at least one round")
         if self.rival and len(self.rival) != len(self.values):
             raise HarnessError("Alternating rounds need as many values on one side as on the other")
-        for value in (*self.values, *self.rival, *self.reference):
+        if not 0 <= (self.waiting or 0) < inf:
+            raise HarnessError(f"A wait cannot be {self.waiting!r}")
+        for value in (*self.values, *self.rival, *self.reference, *self.reference_calls):
             if not (isinstance(value, (int, float)) and isfinite(value) and value > 0):
                 raise HarnessError(f"A timing must be a positive number, not {value!r}")
 
@@ -61,6 +63,24 @@ class Estimate:
 
     shift: float
     noises: Tuple[Noise, ...]
+    #: The two figures, as they were measured.
+    new: float
+    old: float
+    #: The logarithm of the reference workloads' time, new over old.
+    machine: Optional[float] = None
+    #: The least and the most of the shift that may still be the machine's. 0 lies between them.
+    machine_share: Tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that the shift can be without the machine's part."""
+        return self.shift - self.machine_share[1], self.shift - self.machine_share[0]
+
+    @property
+    def unexplained(self) -> float:
+        """Of all that lies within the bounds, the nearest to no change."""
+        low, high = self.bounds
+        return min(max(low, 0.0), high)
 
     @property
     def error(self) -> float:
@@ -83,7 +103,7 @@ class Estimate:
             Noise(n.variance / factor, n.freedom * factor) if n.reducible else n
             for n in self.noises
         )
-        return Estimate(self.shift, tuple(noises))
+        return replace(self, noises=tuple(noises))
 
 
 def level(values: Sequence[float]) -> float:
@@ -99,33 +119,9 @@ def alternating(trials: Sequence[Trial]) -> Estimate:
     """Each round is set against its neighbour in time, which cancels the machine's drift."""
     shifts = [level([new / old for new, old in zip(t.values, t.rival)]) for t in trials]
     shift, spread, freedom = _trimmed(shifts)
-    return Estimate(shift, (Noise(spread / len(trials), freedom, reducible=True),))
-
-
-def against_stored(
-    trials: Sequence[Trial], baseline: Sequence[Trial], history: Sequence[float], assumed: float
-) -> Estimate:
-    """Tonight's processes, the baseline's, and the two nights each add their noise."""
-    new, new_spread, new_freedom = _trimmed([level(trial.values) for trial in trials])
-    old, old_spread, old_freedom = _trimmed([level(trial.values) for trial in baseline])
-    freedom = new_freedom + old_freedom
-    pooled = (new_spread * new_freedom + old_spread * old_freedom) / max(freedom, 1)
-    # A few processes can agree by chance, so neither side is believed to be quieter than both.
-    tonight = max(new_spread, pooled) / len(trials)
-    stored = max(old_spread, pooled) / len(baseline)
-    if len(history) < LEAST_NIGHTS:
-        night, night_freedom = assumed**2, inf
-    else:
-        # A night's figure holds the noise of its processes too, which is counted already.
-        whole, night_freedom = _between_nights(history)
-        night = max(whole - pooled / len(baseline), LEAST_NOISE**2)
-    share = tonight / (tonight + stored)
-    noises = (
-        Noise(tonight, freedom * share, reducible=True),
-        Noise(stored, freedom * (1 - share)),
-        Noise(2 * night, night_freedom),
-    )
-    return Estimate(new - old, noises)
+    noise = Noise(spread / len(trials), freedom, reducible=True)
+    new, old = typical([t.values for t in trials]), typical([t.rival for t in trials])
+    return Estimate(shift, (noise,), new, old)
 
 
 def _trimmed(values: Sequence[float]) -> tuple[float, float, int]:
@@ -141,12 +137,3 @@ def _trimmed(values: Sequence[float]) -> tuple[float, float, int]:
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     spread = variance(winsorised) * count * (count - 1) / (len(kept) * (len(kept) - 1))
     return fmean(kept), max(spread, LEAST_NOISE**2), len(kept) - 1
-
-
-def _between_nights(history: Sequence[float]) -> tuple[float, float]:
-    """One night's variance, from successive differences: steps and drift do not inflate those."""
-    jumps = [abs(log(later / earlier)) for earlier, later in zip(history, history[1:])]
-    limit = STEP_JUMP * max(median(jumps), LEAST_NOISE)
-    kept = [jump for jump in jumps if jump <= limit]
-    # Neighbouring differences share a night, which costs a third of their degrees of freedom.
-    return fmean(jump**2 for jump in kept) / 2, len(kept) * 2 / 3

@@ -5,6 +5,7 @@ This is `scipy.stats.t.isf`, and is tested against it. It is all that we would i
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import count
 from math import exp, inf, lgamma, log, log1p
 
@@ -15,6 +16,7 @@ _LARGEST = 300
 _MOST_FREEDOM = 1e8
 
 
+@lru_cache(maxsize=256)
 def upper_quantile(tail: float, freedom: float) -> float:
     """The value that is exceeded with the probability `tail`, which is at most 0.25.
 

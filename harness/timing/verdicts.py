@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import expm1, isfinite, log1p, sqrt
-from statistics import median
 from typing import Callable, Optional, Sequence, Tuple
 
 from harness.enums import StrEnum
 from harness.errors import HarnessError
-from harness.timing.estimates import Estimate, Trial, against_stored, alternating, level, typical
+from harness.timing.estimates import Estimate, Trial, alternating, typical
+from harness.timing.stored import against_stored
 
 INTERVAL_TAIL = 0.025  # a 95% interval
 MISS_RATE = 0.1  # a change of the detectable size is seen nine times in ten
 #: Keeps an interval finite when the processes disagree wildly: a factor of 20 either way.
 WIDEST_MARGIN = 3.0
+#: Once the code has been cleared in turns, the stored figure has only to rule out this much more
+#: time. It still fails at the threshold, where the machine is steady enough to show that.
+ENVIRONMENT_LIMIT = 0.25
+#: `Rules` for processes that start in about a second, where more of them cost little.
+QUICK_TO_START = {"attempts": 8, "first_attempts": 3}
 
 
 class Conclusion(StrEnum):
@@ -32,9 +37,11 @@ class Rules:
     #: The relative change that matters, either way.
     threshold: float = 0.05
     higher_is_better: bool = False
-    #: Fresh processes in one attempt, and the attempts allowed while the answer is in doubt.
+    #: The fewest fresh processes, and how many times as many are allowed while in doubt.
     processes: int = 3
     attempts: int = 4
+    #: How many times as many are timed with nothing to compare, to make a baseline of.
+    first_attempts: int = 1
     #: The chance that noise alone fails any one of a run's `comparisons`.
     false_alarms: float = 0.01
     comparisons: int = 1
@@ -43,21 +50,51 @@ class Rules:
 
     def __post_init__(self) -> None:
         for name in ("threshold", "false_alarms", "night_noise"):
-            value = getattr(self, name)
-            if not (isinstance(value, (int, float)) and 0 < value < 1):
-                raise HarnessError(f"{name} is a fraction, such as 0.05 for 5%, not {value!r}")
+            require_fraction(name, getattr(self, name))
         for name, least in (("processes", 2), ("attempts", 2), ("comparisons", 1)):
             require_count(name, getattr(self, name), least)
 
     @property
+    def most_processes(self) -> int:
+        return self.processes * self.attempts
+
+    @property
     def tail(self) -> float:
-        """Bonferroni's share for one look. The first attempt alone can never fail a test."""
-        return self.false_alarms / self.comparisons / (self.attempts - 1)
+        """Bonferroni's share for one comparison."""
+        return self.false_alarms / self.comparisons
+
+    @property
+    def worse(self) -> int:
+        """The sign of a change for the worse."""
+        return -1 if self.higher_is_better else 1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Tonight's trials against their rivals, or a stored figure. Changes are of the old value."""
+
+    conclusion: Conclusion
+    value: float
+    baseline_value: float
+    change: float
+    #: It holds 95%, and every share of the change that the machine could have.
+    interval: Tuple[float, float]
+    #: The size of the smallest worsening that would have failed, given every process allowed.
+    detectable: float
+    #: The change, less as much of it as the machine could explain.
+    unexplained: float
+    #: How much longer the reference workloads took than they did beside the stored figure.
+    machine_change: Optional[float] = None
+    #: Why it is inconclusive.
+    doubt: str = ""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a timing showed. Changes are fractions of the old value, and None with no baseline."""
+    """What a timing showed. Changes are fractions of the old value, and None with no baseline.
+
+    The figures are those of the comparison that decided.
+    """
 
     conclusion: Conclusion
     value: float
@@ -65,13 +102,9 @@ class Verdict:
     baseline_value: Optional[float] = None
     change: Optional[float] = None
     interval: Optional[Tuple[float, float]] = None
-    #: The size of the smallest worsening that would have failed, given every attempt allowed.
-    #: None when the machine has moved, since then nothing would have.
     detectable: Optional[float] = None
-    #: How much longer the reference workload took than it did beside the baseline.
-    machine_change: Optional[float] = None
-    #: Why the outcome is "inconclusive".
-    doubt: str = ""
+    in_turns: Optional[Comparison] = None
+    stored: Optional[Comparison] = None
 
     @property
     def outcome(self) -> str:
@@ -84,6 +117,11 @@ def require_count(name: str, value: object, least: int) -> None:
         raise HarnessError(f"{name} must be a whole number, at least {least}, not {value!r}")
 
 
+def require_fraction(name: str, value: object) -> None:
+    if not (isinstance(value, (int, float)) and 0 < value < 1):
+        raise HarnessError(f"{name} is a fraction, such as 0.05 for 5%, not {value!r}")
+
+
 def settle(
     measure: Callable[[], Trial],
     rules: Rules,
@@ -91,14 +129,17 @@ def settle(
     baseline: Sequence[Trial] = (),
     history: Sequence[float] = (),
 ) -> Verdict:
-    """Call `measure` for each fresh process, attempt by attempt, until there is an answer."""
-    trials: list[Trial] = []
-    for _ in range(rules.attempts):
-        trials += [measure() for _ in range(rules.processes)]
+    """Call `measure` for one fresh process after another, until there is an answer."""
+    trials = [measure() for _ in range(rules.processes)]
+    while True:
         verdict = judge(trials, rules, baseline=baseline, history=history)
-        if verdict.conclusion != Conclusion.INCONCLUSIVE:
-            break
-    return verdict
+        wanted = {
+            Conclusion.INCONCLUSIVE: rules.most_processes,
+            Conclusion.NO_BASELINE: rules.processes * rules.first_attempts,
+        }
+        if len(trials) >= wanted.get(verdict.conclusion, 0):
+            return verdict
+        trials.append(measure())
 
 
 def judge(
@@ -108,10 +149,10 @@ def judge(
     baseline: Sequence[Trial] = (),
     history: Sequence[float] = (),
 ) -> Verdict:
-    """Compare trials with their rivals if they have any, else with the baseline's trials.
+    """Compare trials with their rivals, if they have any, and with the baseline's trials.
 
-    `history` is one figure for each earlier night, oldest first. It tells only how noisy nights
-    are: the level always comes from the baseline, so a slow drift cannot carry it along.
+    `history` has, for each earlier night, 1 plus its `unexplained` change. It tells only how noisy
+    nights are: the level always comes from the baseline, so a slow drift cannot carry it along.
     """
     if not trials:
         raise HarnessError("A verdict needs at least one trial")
@@ -120,63 +161,85 @@ def judge(
         raise HarnessError("Either every trial has a rival or none has")
     if not paired and not baseline:
         return Verdict(Conclusion.NO_BASELINE, typical([t.values for t in trials]), tuple(trials))
+    if paired and baseline:
+        rules = replace(rules, comparisons=2 * rules.comparisons)
     nights = [value for value in history if isfinite(value) and value > 0]
 
-    def estimate(some: Sequence[Trial]) -> Estimate:
-        if paired:
-            return alternating(some)
-        return against_stored(some, baseline, nights, rules.night_noise)
+    def to_stored(some: Sequence[Trial]) -> Estimate:
+        return against_stored(
+            some, baseline, nights, rules.night_noise, rules.worse, rules.processes
+        )
 
-    def machine_shift(some: Sequence[Trial]) -> float | None:
-        return None if paired else _machine_shift(some, baseline)
-
-    # Trials are set aside for what the reference did, never for their own result.
-    steady = [t for t in trials if abs(machine_shift([t]) or 0) <= log1p(rules.threshold)]
-    moved = len(steady) < min(rules.processes, len(trials))
-    used = trials if moved else steady
-    found, machine = estimate(used), machine_shift(used)
-
-    # Of a smaller move, any part from none to all may have reached the work that was timed.
-    machine_part = 0.0 if moved else (machine or 0) * (-1 if rules.higher_is_better else 1)
-    low, high = sorted((found.shift, found.shift - machine_part))
-    margin = min(found.margin(INTERVAL_TAIL), WIDEST_MARGIN)
-    interval = expm1(low - margin), expm1(high + margin)
-    direction = _direction(low, rules) if _direction(low, rules) == _direction(high, rules) else 0
-    reruns = used[rules.processes :]
-
-    conclusion, doubt = Conclusion.INCONCLUSIVE, ""
-    if moved:
-        doubt = "the machine itself has moved"
-    elif -rules.threshold <= interval[0] and interval[1] <= rules.threshold:
-        conclusion = Conclusion.UNCHANGED
-    elif not direction:
-        doubt = f"the interval reaches past the threshold of {rules.threshold * 100:g}%"
-    elif min(abs(low), abs(high)) <= found.margin(rules.tail):
-        doubt = "noise could explain a change of this size"
-    elif not reruns or _direction(estimate(reruns).shift, rules) != direction:
-        doubt = "no rerun has confirmed the change"
-    else:
-        better = (direction > 0) == rules.higher_is_better
-        conclusion = Conclusion.IMPROVED if better else Conclusion.REGRESSED
-
-    unused = max(rules.processes * rules.attempts - len(trials), 0)
-    at_best = found.with_more(1 + unused / len(used))
+    # Looking again after each process gives noise more chances. Not so against a stored figure,
+    # whose noise is mostly the same at every look.
+    looking_again = replace(rules, comparisons=rules.comparisons * rules.attempts)
+    in_turns = _compare(alternating, trials, looking_again) if paired else None
+    stored = _compare(to_stored, trials, rules, coarse=paired) if baseline else None
+    # A doubt must not hide behind the other comparison's good news.
+    order = [
+        Conclusion.REGRESSED,
+        Conclusion.INCONCLUSIVE,
+        Conclusion.IMPROVED,
+        Conclusion.UNCHANGED,
+    ]
+    decided = min(filter(None, (in_turns, stored)), key=lambda each: order.index(each.conclusion))
     return Verdict(
-        conclusion,
-        typical([trial.values for trial in used]),
+        decided.conclusion,
+        decided.value,
         tuple(trials),
-        typical([t.rival for t in used] if paired else [t.values for t in baseline]),
-        expm1(found.shift),
-        interval,
-        None if moved else _detectable(at_best, abs(machine_part), rules),
-        None if machine is None else expm1(machine),
-        doubt,
+        decided.baseline_value,
+        decided.change,
+        decided.interval,
+        decided.detectable,
+        in_turns,
+        stored,
     )
 
 
-def _machine_shift(trials: Sequence[Trial], baseline: Sequence[Trial]) -> float | None:
-    now, then = ([level(t.reference) for t in side if t.reference] for side in (trials, baseline))
-    return median(now) - median(then) if now and then else None
+def _compare(
+    estimate: Callable[[Sequence[Trial]], Estimate],
+    trials: Sequence[Trial],
+    rules: Rules,
+    *,
+    coarse: bool = False,
+) -> Comparison:
+    """With `coarse`, it passes on ruling out `ENVIRONMENT_LIMIT`, unless a change is in sight."""
+    found = estimate(trials)
+    margin = min(found.margin(INTERVAL_TAIL), WIDEST_MARGIN)
+    low, high = found.bounds
+    interval = low - margin, high + margin
+    direction, reruns = _direction(found.unexplained, rules), trials[rules.processes :]
+
+    conclusion, doubt = Conclusion.INCONCLUSIVE, ""
+    if not any(_direction(end, rules) for end in interval):
+        conclusion = Conclusion.UNCHANGED
+    elif not direction and any(_direction(each, rules) for each in found.machine_share):
+        doubt = "the machine itself has moved far enough to explain a change, or to hide one"
+    elif not direction:
+        doubt = f"the interval reaches past the threshold of {rules.threshold * 100:g}%"
+    elif abs(found.unexplained) <= found.margin(rules.tail):
+        doubt = "noise could explain a change of this size"
+    elif not reruns or _direction(estimate(reruns).unexplained, rules) != direction:
+        doubt = "no rerun has confirmed the change"
+    else:
+        conclusion = Conclusion.REGRESSED if direction == rules.worse else Conclusion.IMPROVED
+
+    if coarse and doubt:
+        in_sight = _direction(interval[0], rules) == _direction(interval[1], rules)
+        if max(rules.worse * end for end in interval) < log1p(ENVIRONMENT_LIMIT) and not in_sight:
+            conclusion, doubt = Conclusion.UNCHANGED, ""
+    at_best = found.with_more(max(rules.most_processes / len(trials), 1))
+    return Comparison(
+        conclusion,
+        found.new,
+        found.old,
+        expm1(found.shift),
+        (expm1(interval[0]), expm1(interval[1])),
+        _detectable(at_best, rules),
+        expm1(found.unexplained),
+        None if found.machine is None else expm1(found.machine),
+        doubt,
+    )
 
 
 def _direction(shift: float, rules: Rules) -> int:
@@ -184,15 +247,14 @@ def _direction(shift: float, rules: Rules) -> int:
     return (expm1(shift) > rules.threshold) - (expm1(shift) < -rules.threshold)
 
 
-def _detectable(estimate: Estimate, machine: float, rules: Rules) -> float:
-    """A failure must clear the threshold, in the reruns alone too, and the noise."""
-    worse = -1 if rules.higher_is_better else 1
+def _detectable(estimate: Estimate, rules: Rules) -> float:
+    """A failure must clear the machine's share, the noise, and the threshold in the reruns too."""
     size = WIDEST_MARGIN
     if estimate.freedom:
         luck, noise = estimate.margin(MISS_RATE), estimate.margin(rules.tail)
         in_reruns = luck * sqrt(rules.attempts / (rules.attempts - 1))
         # The noise to be cleared is itself an estimate, and may come out high.
         with_noise = luck * sqrt(1 + (noise / estimate.error) ** 2 / (2 * estimate.freedom))
-        needed = max(abs(log1p(worse * rules.threshold)) + in_reruns, noise + with_noise)
-        size = min(size, needed + machine)
-    return abs(expm1(worse * size))
+        needed = max(abs(log1p(rules.worse * rules.threshold)) + in_reruns, noise + with_noise)
+        size = min(size, needed + max(rules.worse * each for each in estimate.machine_share))
+    return abs(expm1(rules.worse * size))

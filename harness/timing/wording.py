@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Iterator, Mapping
 
 from harness.text import plural
-from harness.timing.verdicts import Verdict
+from harness.timing.verdicts import ENVIRONMENT_LIMIT, Comparison, Conclusion, Rules, Verdict
 
 
 @dataclass(frozen=True)
@@ -27,35 +28,74 @@ SIMULATION = Quantity("ipu_model_step_seconds", "simulation time", "s/step on th
 COLD_COMPILE = Quantity("cold_compile_seconds", "cold compile time", "s")
 CACHED_LOAD = Quantity("cached_load_seconds", "cached load time", "s")
 CALL = Quantity("call_seconds", "time", "s/call")
+STEP = Quantity("step_seconds", "median step", "s")
 
 
-def headline(verdict: Verdict, quantity: Quantity, against: str) -> str:
-    value = quantity.spell(verdict.value)
-    if verdict.interval is None or verdict.baseline_value is None:
-        return f"{quantity.name} is {value}, with no baseline for this hardware and these settings"
-    low, high = verdict.interval
-    doubt = f", as {verdict.doubt}" if verdict.doubt else ""
-    return (
-        f"{quantity.name} {verdict.outcome}{doubt}: {verdict.change:+.1%} "
-        f"({low:+.1%} to {high:+.1%}), {value} against "
-        f"{quantity.spell(verdict.baseline_value)} {against}"
+def headline(verdict: Verdict, quantity: Quantity, rival: str, baseline: str) -> str:
+    """The comparison that decided, then the other. `rival` and `baseline` follow their figures."""
+    in_turns, stored = verdict.in_turns, verdict.stored
+    decided = next(
+        (c for c in (in_turns, stored) if c and c.conclusion == verdict.conclusion), None
     )
+    if decided is None:
+        value = quantity.spell(verdict.value)
+        return f"{quantity.name} is {value}, with no baseline for this hardware and these settings"
+    doubt = f", as {decided.doubt}" if decided.doubt else ""
+    # With the machine's part taken out, the change is not the ratio of the two figures.
+    net = abs(decided.value / decided.baseline_value - 1 - decided.change) > 0.001
+    allowing = " allowing for the machine" * (net and decided is stored)
+    text = (
+        f"{quantity.name} {verdict.outcome}{doubt}: {_change(decided)}{allowing}, "
+        f"{'at best ' * (decided is stored)}{quantity.spell(decided.value)} against "
+        f"{quantity.spell(decided.baseline_value)} {baseline if decided is stored else rival}"
+    )
+    if not (in_turns and stored):
+        return text
+    if decided is in_turns:
+        return f"{text}; {stored.change:+.1%} against the stored figure"
+    same = in_turns.conclusion == Conclusion.UNCHANGED
+    cause = ", so the project's code is not the cause" if same else ""
+    return f"{text}; {in_turns.change:+.1%} in turns with the accepted code{cause}"
 
 
-def evidence(verdict: Verdict, threshold: float, nights: int) -> str:
-    first = verdict.trials[0]
-    timed = plural(len(verdict.trials), "trial") + f" of {plural(len(first.values), 'round')}"
-    lines = [f"Timed in {timed}{', alternating' if first.rival else ''}."]
-    if verdict.interval is not None:
-        reach = (
-            "this run could not have told any change from the machine's"
-            if verdict.detectable is None
-            else f"the smallest change that this run could have seen is {verdict.detectable:.1%}"
-        )
-        lines.append(f"The threshold is {threshold * 100:g}%, the interval holds 95%, and {reach}.")
-    if verdict.machine_change is not None:
-        lines.append(
-            f"The reference workload's time changed by {verdict.machine_change:+.1%}. "
-            f"The history has {plural(nights, 'earlier run')}."
-        )
-    return "\n".join(lines)
+def evidence(verdict: Verdict, quantity: Quantity, rules: Rules, nights: int) -> Iterator[str]:
+    """A line for the trials, then one for each comparison, saying what its figures are."""
+    rounds = plural(sum(len(trial.values) for trial in verdict.trials), "round")
+    yield (
+        f"Timed in {plural(len(verdict.trials), 'trial')}, with {rounds} in all. The threshold is "
+        f"{rules.threshold * 100:g}%. Each change is in {quantity.name}, with its 95% interval."
+    )
+    if found := verdict.in_turns:
+        yield f"In turns, each round against the other side's next to it: {_outcome(found)}"
+    if found := verdict.stored:
+        yield f"Against the stored figure, the fastest rounds of each: {_outcome(found)}"
+        if found.machine_change is not None:
+            yield (
+                f"As measured, it is {found.value / found.baseline_value - 1:+.1%}. The reference "
+                "workloads show how the machine has moved: their time changed by "
+                f"{found.machine_change:+.1%}, which leaves {found.unexplained:+.1%} unexplained. "
+                f"The history of the noise between runs has {plural(nights, 'run')}."
+            )
+        if verdict.in_turns and found.conclusion == Conclusion.UNCHANGED:
+            yield (
+                "The stored figure is there to see a slower compiler or environment. It passes "
+                f"once it rules out {ENVIRONMENT_LIMIT:.0%} more time."
+            )
+    if verdict.conclusion == Conclusion.INCONCLUSIVE:
+        yield "A quieter machine, more `processes` or a wider `threshold` would help."
+
+
+def also_measured(metrics: Mapping[str, float]) -> str:
+    known = (each for each in (STEP, COLD_COMPILE, CACHED_LOAD) if each.metric in metrics)
+    return ", ".join(f"{each.name} {each.spell(metrics[each.metric])}" for each in known)
+
+
+def _change(found: Comparison) -> str:
+    return f"{found.change:+.1%} ({found.interval[0]:+.1%} to {found.interval[1]:+.1%})"
+
+
+def _outcome(found: Comparison) -> str:
+    return (
+        f"{found.conclusion}, {_change(found)}. A worsening of {found.detectable:.1%} would have "
+        "failed nine times in ten."
+    )

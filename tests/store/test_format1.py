@@ -37,7 +37,7 @@ def test_numerics_and_timing_baselines_keep_their_keys_and_values(stored):
     assert unpack(store.blob(numerics))["[0]"] == pytest.approx(2.270112)
     metric, settings = timing.data["metric"], timing.data["settings"]
     assert timing.variant == timing_variant(metric, timing.origin, settings)
-    assert [len(trial.values) for trial in read_timing(timing)[0]] == [10, 10]
+    assert [len(trial.values) for trial in read_timing(timing).trials] == [10, 10]
 
 
 def test_ids_and_digests_stay_the_same(tmp_path):

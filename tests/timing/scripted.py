@@ -23,6 +23,12 @@ def spend(variable, default):
     now += float(os.environ.get(variable, default)) * (1 + RANK)
 
 
+def usual_step():
+    """From a data file, which no source digest sees."""
+    path = Path("step.txt")
+    return path.read_text() if path.exists() else 0.5
+
+
 def note(event):
     with open("events.txt", "a") as file:
         file.write(f"{os.environ.get('SIDE', 'own')} {event}\n")
@@ -48,6 +54,7 @@ class Scripted(Adapter):
     def compile_executable(self, cache):
         note_company("compile")
         cached = cache is not None and Path(cache, str(RANK)).exists()
+        cached = cached and "NO_CACHE" not in os.environ
         if cache:
             Path(cache, str(RANK)).mkdir(parents=True, exist_ok=True)
         spend(*(("LOAD", 2) if cached else ("COMPILE", 100)))
@@ -68,7 +75,7 @@ class Scripted(Adapter):
     def step(self, inputs):
         self.attach()
         note_company("step")
-        spend("STEP", 0.5)
+        spend("STEP", usual_step())
 
     def samples_per_step(self):
         return 64
@@ -79,7 +86,7 @@ class Scripted(Adapter):
         return count and [{**place, "count": int(count)}]
 
     def count_cycles(self):
-        return 1234
+        return int(os.environ.get("CYCLES", 1234))
 
 
 def model():
@@ -91,7 +98,7 @@ class Loader:
     def __iter__(self):
         spend("START", 9)
         for _ in range(100):
-            spend("STEP", 0.5)
+            spend("STEP", usual_step())
             yield {"images": np.zeros((8, 3)), "names": ["a"] * 8}
 
 

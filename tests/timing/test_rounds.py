@@ -2,20 +2,23 @@
 
 import os
 import shutil
+import subprocess
 import sys
-from itertools import accumulate, cycle
+from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from harness import HarnessError
+from harness.child import timing
 from harness.child.timing import time_loader, time_steps
 from harness.runner import Runner, Target, reference
 from harness.runner.rounds import Round, Schedule, steadied
-from harness.runner.trials import Compile, Trials
+from harness.runner.trials import Compile, Side, Trials
 from harness.settings import Settings
 from harness.store import Case, Manifest, Run
 
@@ -35,7 +38,12 @@ def trials(tmp_path, monkeypatch):
     shutil.copy(Path(__file__).with_name("scripted.py"), tmp_path)
     run = Run.create(tmp_path / "run", Manifest(id="run", started=""))
     runner = Runner(run, Settings(tmp_path))
-    return lambda case, target, **more: Trials(runner, case, target, folder=run.folder, **more)
+
+    def start(case, target, rival=None, **more):
+        rival = rival and Side(rival, case)
+        return Trials(runner, Side(target, case), rival=rival, folder=run.folder, **more)
+
+    return start
 
 
 def company(folder):
@@ -45,7 +53,7 @@ def company(folder):
 def test_compiling_and_attaching_stay_out_of_the_steps(trials, tmp_path):
     with trials(MODEL, IPUS) as timed:
         first, second = (timed.steps(Schedule(rounds=3, steps=2)) for _ in range(2))
-    assert first.own == second.own == (Round((0.5, 0.5), 128),) * 3
+    assert first.own == second.own == (Round((0.5, 0.5), 128, waiting=ANY),) * 3
     assert len(first.reference) == 3
     assert timed.compiles == [Compile(130, cached=False), Compile(32, cached=True)]
     assert not list(tmp_path.glob("run/executables*"))
@@ -73,7 +81,7 @@ def test_a_cold_compile_and_a_cached_load_are_timed_apart(trials, tmp_path, cach
 def test_a_loader_is_timed_without_its_start(trials):
     with trials(LOADER, IPUS, ipus=0) as timed:
         rounds = timed.steps(Schedule(rounds=2, steps=3), loader=True)
-    assert rounds.own == (Round((0.5,) * 3, 24),) * 2
+    assert rounds.own == (Round((0.5,) * 3, 24, waiting=ANY),) * 2
 
 
 @pytest.mark.live_torch
@@ -81,7 +89,7 @@ def test_instances_add_their_samples_and_the_slowest_gives_the_time(trials):
     pytest.importorskip("torch")
     with trials(MODEL, replace(IPUS, launcher=TORCHRUN, instances=2)) as timed:
         rounds = timed.steps(Schedule(rounds=1, steps=2))
-    assert rounds.own == (Round((1.0, 1.0), 2 * 2 * 64),)
+    assert rounds.own == (Round((1.0, 1.0), 2 * 2 * 64, waiting=ANY),)
     assert timed.compiles == [Compile(260, cached=False)]
 
 
@@ -119,12 +127,37 @@ def test_steps_are_held_to_a_core_only_while_they_are_timed():
 def test_the_reference_waits_for_a_competing_process_as_the_work_does(monkeypatch):
     def measured(beside):
         # Each piece takes a millisecond, and every fourth waits for another process's four.
-        clock = accumulate(cycle([0.001, 0.001, 0.001, 0.005]), initial=0)
-        monkeypatch.setattr(reference, "perf_counter", clock.__next__)
+        pieces = cycle([0.001, 0.001, 0.001, 0.005])
+        monkeypatch.setattr(reference, "seconds_of", lambda *_, **__: next(pieces))
         return reference.time_reference(beside)
 
-    assert measured(beside=0.0005) == pytest.approx(0.001)
-    assert [measured(beside=0.015), measured(beside=3600)] == pytest.approx([0.002] * 2, rel=0.1)
+    assert measured(beside=0.0005) == pytest.approx([0.001] * 2)
+    assert [*measured(beside=0.015), *measured(beside=3600)] == pytest.approx([0.002] * 4, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "busy, waited, seconds",
+    [(3, 7, 3), (1, 4, 6), (0, 0, 10), (10.1, 4, 10)],
+    ids=["shared its core", "also slept", "only slept", "waited outside the step"],
+)
+def test_a_step_is_not_charged_for_waiting_for_its_core(monkeypatch, busy, waited, seconds):
+    for name, reading in (("perf_counter", 10), ("thread_time", busy), ("_waited", waited)):
+        monkeypatch.setattr(timing, name, iter([0, reading]).__next__)
+    assert timing.seconds_of(list, less_waiting=True) == seconds
+
+
+@pytest.mark.skipif(not timing._waits(), reason="waits are not counted here")
+def test_the_waits_of_a_loaders_workers_are_counted():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as worker:
+        assert f"/proc/{worker.pid}/task/{worker.pid}" in timing._waits()
+
+
+@pytest.mark.parametrize(
+    "rounds, seconds, count", [(None, 1, 10), (None, 1 / 64, 26), (None, 1e-5, 40), (3, 1e-5, 3)]
+)
+def test_short_rounds_are_many_unless_the_test_says(rounds, seconds, count):
+    done = [n for n in range(50) if Schedule(rounds).is_done([seconds] * n)]
+    assert done[0] == count
 
 
 def test_a_targets_own_settings_stand():

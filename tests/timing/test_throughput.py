@@ -12,7 +12,9 @@ import pytest
 from harness.report.terminal import run_lines
 from harness.report.timing_text import timing_lines
 from harness.store import Run
+from harness.store.history import History
 from tests.recordings import recording_text
+from tests.repositories import commit, git, snapshot
 
 TARGETS = """
 [tool.ir-harness.targets]
@@ -24,12 +26,11 @@ offline = { device = "offline" }
 CONFTEST = """
 import os
 
-from harness.plugin import throughput
 from harness.runner import Runner, rounds, trials
 from harness.store import Origin
 
-for module in (throughput, rounds, trials):
-    module.time_reference = lambda *_: float(os.environ.get("REFERENCE", 1))
+for module in (rounds, trials):
+    module.time_reference = lambda *_, **__: (float(os.environ.get("REFERENCE", 1)),) * 2
 
 def origin(self, target):
     hardware = {"machine": os.environ.get("MACHINE", "first")}
@@ -76,7 +77,7 @@ class Project:
         return subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True)
 
     def run(self, tests, *arguments, targets=("ipus",), **env):
-        """Gives each test's timing check, by the test's name."""
+        """Gives each test's last timing check, by the test's name."""
         out = self.root / f"run-{len(list(self.root.glob('run-*')))}"
         options = [f"--harness-out={out}", *(f"--harness-target={name}" for name in targets)]
         self.output = self.harness("pytest", "-k", tests, *options, *arguments, **env).stdout
@@ -152,14 +153,15 @@ def test_a_slowdown_fails_once_confirmed_and_the_rest_pass(project):
     }
     model = checks["model[ipus]"]
     assert model.details.change == pytest.approx(-1 / 3)
-    assert len(model.details.samples) == 2 * len(model.details.baseline_samples)
+    assert (len(model.details.samples), len(model.details.baseline_samples)) == (6, 4)
     assert model.summary.startswith("throughput regressed: -33.3% (")
     assert model.summary.endswith("in the baseline of poplar-3.4-ipu2; the IR is unchanged")
-    assert "The history has 1 earlier run." in model.explanation
+    assert "Exactly as before: cycles 1,234, estimated peak memory 83.7 KiB" in model.explanation
     assert project.last.exit_code() == 1
     listed = list(timing_lines(project.last.results()))
     assert listed[1:3] == ["  scripted.model on ipus", f"      {model.summary}"]
-    assert "cached load time unchanged: +0.0%" in listed[-1]
+    assert "cached load time unchanged: +0.0%" in listed[-2]
+    assert listed[-1].endswith("Keep the project and its baselines in git.")
 
 
 def test_the_threshold_is_the_cases_own_and_findings_are_named(project):
@@ -169,10 +171,17 @@ def test_the_threshold_is_the_cases_own_and_findings_are_named(project):
     assert "AdamVarUpdate" in check.summary.partition("; the IR has ")[2]
 
 
-def test_a_slower_machine_is_inconclusive_and_exits_0(project):
+def test_a_slower_machine_is_inconclusive_and_a_warning_once_that_lasts(project):
+    history = History(project.root / "reports" / "history.sqlite")
     (check,) = project.run("test_model", STEP="0.75", REFERENCE="1.5").values()
+    assert not project.last.manifest.warnings
+    project.last.update(id="one more such night")
+    history.add(project.last)
+    (check,) = project.run("test_model", STEP="0.75", REFERENCE="1.5").values()
+    (warning,) = project.last.manifest.warnings
+    assert "samples_per_second has been inconclusive in 3 runs in a row" in warning
     assert "inconclusive, as the machine itself has moved" in check.summary
-    assert "could not have told any change from the machine's" in check.explanation
+    assert "their time changed by +50.0%, which leaves +0.0% unexplained" in check.explanation
     assert "\n".join(run_lines(project.last)).count(check.summary) == 1
     assert project.last.exit_code() == 0
 
@@ -194,7 +203,8 @@ def test_two_live_targets_need_no_baseline_and_no_steady_machine(project):
     arguments = ("--harness-time-against=old", "-p", "no:benchmark")
     (check,) = project.run("test_model", *arguments, MACHINE="second", REFERENCE="3").values()
     assert "regressed: -20.0%" in check.summary
-    assert "128 samples/s against 160 samples/s on old; the IR has" in check.summary
+    assert "128 samples/s against 160 samples/s on old; estimated peak memory " in check.summary
+    assert " to 83.7 KiB (-39.3%); the IR has 1 finding" in check.summary
 
 
 def test_a_corrupt_baseline_is_named_before_anything_is_timed(project):
@@ -216,3 +226,66 @@ def test_more_recompiles_than_the_baseline_had_fail_even_at_the_same_speed(proje
     project.harness("harness", "accept", project.last.folder, "--part=timing", "--reason=counted")
     summary = "2 recompiles while steps ran, up from 1; the guard that failed: self.calls == 0"
     assert told(2) == [("failed", summary)]
+
+
+def test_cycles_and_a_lost_cache_fail_at_the_same_speed_with_no_rerun(project):
+    checks = project.run("test_model or True", CYCLES="1250", NO_CACHE="1")
+    model, load = project.last.results()
+    lost = "a new process no longer loads from the executable cache, as one did in the baseline of"
+    assert [(c.status, c.summary.partition(" poplar-3.4")[0]) for c in model.checks[-3:-1]] == [
+        ("failed", lost),
+        ("failed", "cycles regressed: +1.30%, 1,250 against 1,234 in the baseline of"),
+    ]
+    timed = checks["model[ipus]"]
+    assert (timed.details.verdict, len(timed.details.samples)) == ("unchanged", 4)
+    assert "; cycles 1,234 to 1,250 (+1.3%); the IR is unchanged" in timed.summary
+    assert (model.outcome, load.outcome) == ("failed", "failed")
+    assert lost in load.message
+
+
+@pytest.fixture
+def committed(project):
+    """With timing baselines as the first release wrote them."""
+    for path in project.root.glob("baselines/*/*/timing-*.json"):
+        entry = json.loads(path.read_text())
+        kept = ("summary", "metric", "settings", "processes", "reference_software")
+        entry["data"] = {key: entry["data"][key] for key in kept}
+        processes = entry["data"]["processes"]
+        processes[:] = [{key: each[key] for key in ("values", "reference")} for each in processes]
+        path.write_text(json.dumps(entry))
+    ignored = "run-*\nreports\nlocks\nevents.txt\n*.alone\n*.shared\n__pycache__\n"
+    project.commit = commit(project.root, {".gitignore": ignored})
+    return project
+
+
+def test_the_accepted_code_is_timed_in_turns_however_far_the_machine_has_moved(committed):
+    (committed.root / "step.txt").write_text("0.55")
+    before = snapshot(committed.root / ".git")
+    checks = committed.run("test_model or test_loader", REFERENCE="2")
+    model, short = checks["model[ipus]"], committed.commit[:7]
+    assert model.summary.startswith("throughput regressed: -9.1% (")
+    assert (
+        f"against 128 samples/s for the accepted code ({short}); -9.1% against the" in model.summary
+    )
+    assert model.on_baseline
+    assert model.details.measures["cycles"] == [1234, 1234]  # The accepted code gave the first.
+    assert {check.details.commit for check in checks.values()} == {committed.commit}
+    assert checks["loader[ipus]"].details.in_turns.change == pytest.approx(-1 / 11)
+    assert snapshot(committed.root / ".git") == before
+    assert git(committed.root, "status", "--porcelain") == "?? step.txt"
+
+
+def test_a_slower_environment_fails_though_the_accepted_code_is_as_slow(committed):
+    (check,) = committed.run("test_model", STEP="0.625", REFERENCE="0.9").values()
+    assert check.summary.startswith("throughput regressed: -20.0% (")
+    assert "+0.0% in turns with the accepted code, so the project's code is not" in check.summary
+
+
+def test_accepted_code_that_no_longer_runs_leaves_the_stored_figure(committed):
+    (committed.root / "step.txt").write_text("not a number")
+    git(committed.root, "add", "step.txt")
+    git(committed.root, "commit", "--amend", "-qm", "Accept")
+    (committed.root / "step.txt").unlink()
+    (check,) = committed.run("test_model").values()
+    assert (check.details.verdict, check.details.in_turns) == ("unchanged", None)
+    assert "could not convert string to float" in check.details.why_not_in_turns

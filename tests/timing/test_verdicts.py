@@ -42,7 +42,25 @@ class Machine:
         return [measure() for _ in range(3)]
 
     def history(self, nights=30):
-        return [judge(self.baseline(), Rules()).value for _ in range(nights)]
+        first = self.baseline()
+        verdicts = (judge(self.baseline(), Rules(), baseline=first) for _ in range(nights))
+        return [1 + verdict.stored.unexplained for verdict in verdicts]
+
+    def shared(self, factor=1.0, *, load=0.0, feels=1.0, rival=None):
+        """A neighbour that never leaves slows the reference by `load` or more, in logarithms."""
+
+        def measure():
+            loads = [load + self.random.uniform(0, 0.4) for _ in range(30)]
+
+            def rounds(level, share):
+                return tuple(level * exp(share * each) * self.noise(self.round) for each in loads)
+
+            theirs = rounds(rival, feels) if rival else ()
+            return Trial(
+                rounds(factor * self.noise(self.process), feels), theirs, *[rounds(1, 1)] * 2
+            )
+
+        return measure
 
 
 def outcomes(verdicts):
@@ -85,6 +103,7 @@ def test_without_a_baseline_one_attempt_is_made():
     verdict = settle(Machine(1).tonight(7), Rules())
     assert (verdict.outcome, verdict.change, len(verdict.trials)) == ("no baseline", None, 3)
     assert verdict.value == pytest.approx(7, rel=0.03)
+    assert len(settle(Machine(1).tonight(7), Rules(first_attempts=3)).trials) == 9
 
 
 def test_many_steps_of_one_process_prove_nothing():
@@ -100,8 +119,9 @@ def test_alternation_cancels_what_the_machine_does_to_both_sides():
 
 def test_a_failure_needs_a_rerun_that_agrees():
     slow, usual = Trial((1.5,), (1.0,)), Trial((1.0,), (1.0,))
-    assert judge([slow] * 3, Rules()).doubt == "no rerun has confirmed the change"
-    assert judge([slow] * 6, Rules()).outcome == "regressed"
+    assert judge([slow] * 3, Rules()).in_turns.doubt == "no rerun has confirmed the change"
+    assert len(settle(lambda: slow, Rules()).trials) == 4
+    assert judge([slow] * 4, Rules()).outcome == "regressed"
     assert settle(iter([slow] * 3 + [usual] * 9).__next__, Rules()).outcome == "inconclusive"
 
 
@@ -153,7 +173,7 @@ def test_a_slow_drift_fails_against_the_accepted_baseline():
     baseline, history, found = machine.baseline(), [], []
     for night in range(60):
         verdict = settle(machine.tonight(1.002**night), Rules(), baseline=baseline, history=history)
-        history.append(verdict.value)
+        history.append(1 + verdict.stored.unexplained)
         found.append(verdict.outcome)
     assert "regressed" not in found[:15]
     assert set(found[45:]) == {"regressed"}
@@ -172,9 +192,8 @@ def test_a_machine_that_has_moved_makes_it_inconclusive(factor, reference):
     machine = Machine(8)
     verdict = settle(machine.tonight(factor, reference), Rules(), baseline=machine.baseline())
     assert verdict.outcome == "inconclusive"
-    assert "machine itself has moved" in verdict.doubt
-    assert verdict.detectable is None
-    assert verdict.machine_change == pytest.approx(reference - 1)
+    assert "machine itself has moved" in verdict.stored.doubt
+    assert verdict.stored.machine_change == pytest.approx(reference - 1)
 
 
 @pytest.mark.parametrize("higher_is_better, factor", [(False, 1.08), (True, 1 / 1.08)])
@@ -188,10 +207,71 @@ def test_a_small_move_of_the_machine_is_not_charged_to_the_model(higher_is_bette
     assert (outcome(1.0), outcome(1.04)) == ("regressed", "inconclusive")
 
 
+@pytest.mark.parametrize("higher_is_better", [False, True])
+@pytest.mark.parametrize("slowdown, reference", [(3, 0.8), (3, 1.3), (1.25, 0.7), (500, 0.5)])
+def test_a_moved_machine_explains_no_more_than_it_moved(higher_is_better, slowdown, reference):
+    machine, factor = Machine(8), 1 / slowdown if higher_is_better else slowdown
+    rules = Rules(higher_is_better=higher_is_better)
+    verdict = settle(machine.tonight(factor, reference), rules, baseline=machine.baseline())
+    assert verdict.outcome == "regressed"
+
+
+@pytest.mark.parametrize("feels", [0.0, 0.7, 1.5])
+@pytest.mark.parametrize("then, now", [(0, 0.2), (0.2, 0)])
+def test_a_case_is_allowed_as_much_of_a_move_as_it_is_seen_to_feel(feels, then, now):
+    machine = Machine(11, process=0.005, round=0.005)
+    baseline = [machine.shared(load=then, feels=feels)() for _ in range(9)]
+    same, slower = (
+        settle(machine.shared(factor, load=now, feels=feels), Rules(), baseline=baseline)
+        for factor in (1, 1.25)
+    )
+    assert same.outcome in ("unchanged", "inconclusive")
+    assert (slower.outcome, slower.change) == ("regressed", pytest.approx(0.25, abs=0.03))
+
+
+@pytest.mark.parametrize(
+    "today, accepted_tonight, outcome, decided_by",
+    [
+        (1.0, 1.0, "unchanged", "in_turns"),
+        (1.1, 1.0, "regressed", "in_turns"),
+        (0.8, 0.7, "regressed", "in_turns"),
+        (1.25, 1.25, "regressed", "stored"),
+        (1.4, 2.0, "regressed", "stored"),
+        (0.7, 0.7, "improved", "stored"),
+    ],
+)
+def test_the_accepted_code_shows_the_model_and_its_figure_the_environment(
+    today, accepted_tonight, outcome, decided_by
+):
+    machine = Machine(12, process=0.005)
+    baseline = [machine.shared()() for _ in range(9)]
+    tonight = machine.shared(today, load=0.15, rival=accepted_tonight)
+    verdict = settle(tonight, Rules(), baseline=baseline)
+    assert (verdict.outcome, verdict.change) == (outcome, getattr(verdict, decided_by).change)
+
+
+def test_in_turns_the_stored_figure_is_still_held_to_the_threshold_and_its_doubt_is_kept():
+    def outcome(factor, reference):
+        trial, stored = Trial((factor,), (factor,), (reference,)), Trial((1.0,), (), (1.0,))
+        return settle(lambda: trial, Rules(), baseline=[stored] * 3).outcome
+
+    assert (outcome(1.1, 1), outcome(1.1, 1.1)) == ("regressed", "unchanged")
+    assert outcome(1.5, 1.5) == "inconclusive"
+
+
+def test_work_on_several_cores_is_not_charged_for_a_crowd_that_the_reference_escapes():
+    def outcome(factor, waiting):
+        trial, stored = Trial((factor,), waiting=waiting), Trial((1.0,), waiting=0.05)
+        return judge([trial] * 6, Rules(), baseline=[stored] * 3).outcome
+
+    assert (outcome(1.6, 0.5), outcome(1.6, 0.05)) == ("inconclusive", "regressed")
+    assert outcome(3, 0.5) == "regressed"
+
+
 def test_processes_timed_during_a_disturbance_are_set_aside():
     machine = Machine(9, process=0.002)
     baseline, disturbed, calm = machine.baseline(), machine.tonight(1.4, 1.4), machine.tonight()
-    trials = iter([disturbed(), disturbed(), disturbed(), calm(), calm(), calm()])
+    trials = iter([disturbed(), disturbed(), disturbed(), *(calm() for _ in range(9))])
     assert settle(trials.__next__, Rules(), baseline=baseline).outcome == "unchanged"
 
 

@@ -10,35 +10,49 @@ const [LEFT, RIGHT, WIDTH] = [130, 560, 680];
 export const speedPanel = ({ tests }) =>
   measurementsView(tests, 'timing', (details) => [changeChart(details), roundsChart(details)]);
 
-function changeChart({ change, interval, threshold = 0 }) {
-  const [low, high] = interval ?? [];
-  if (![change, low, high].every(Number.isFinite)) return null;
-  const x = linear([low, high, -1.5 * threshold, 1.5 * threshold], LEFT, RIGHT);
-  const caption = 'The dot is the change and the line its 95% interval.';
+function changeChart(details) {
+  const { in_turns: inTurns, stored, threshold = 0 } = details;
+  // An older run kept only one comparison.
+  const named = inTurns || stored ? [['In turns', inTurns], ['Stored figure', stored]] : [['Change', details]];
+  const rows = named.filter(([, found]) => found?.interval && [found.change, ...found.interval].every(Number.isFinite));
+  if (!rows.length) return null;
+  const x = linear([...rows.flatMap(([, found]) => found.interval), -1.5 * threshold, 1.5 * threshold], LEFT, RIGHT);
+  const height = rows.length * 32;
+  const row = ([name, { change, interval: [low, high] }], at) =>
+    svg(
+      'g',
+      { transform: `translate(0 ${at * 32})` },
+      svg('text', { y: 20 }, name),
+      svg('path.interval', { d: `M${x(low)} 11v10m0 -5H${x(high)}m0 -5v10` }),
+      svg('circle', { cx: x(change), cy: 16, r: 4.5 }),
+      svg('text', { x: RIGHT + 20, y: 20 }, signed(change, percent)),
+    );
   return h(
     'figure.change',
     svg(
       'svg.chart.timing',
-      { viewBox: `0 0 ${WIDTH} 32`, role: 'img', 'aria-label': 'The change, against the threshold' },
-      svg('text', { y: 20 }, 'Change'),
-      svg('rect.threshold', { x: x(-threshold), y: 2, width: x(threshold) - x(-threshold), height: 28 }),
-      svg('path.rule', { d: `M${x(0)} 2v28` }),
-      svg('path.interval', { d: `M${x(low)} 11v10m0 -5H${x(high)}m0 -5v10` }),
-      svg('circle', { cx: x(change), cy: 16, r: 4.5 }),
-      svg('text', { x: RIGHT + 20, y: 20 }, signed(change, percent)),
+      { viewBox: `0 0 ${WIDTH} ${height}`, role: 'img', 'aria-label': 'The change, against the threshold' },
+      svg('rect.threshold', { x: x(-threshold), y: 2, width: x(threshold) - x(-threshold), height: height - 4 }),
+      svg('path.rule', { d: `M${x(0)} 2v${height - 4}` }),
+      rows.map(row),
     ),
     h(
       'figcaption.quiet',
-      caption,
+      'The dot is the change and the line its 95% interval.',
       threshold > 0 && ` The band is the threshold, ±${percent(threshold)} about no change.`,
+      inTurns && ` In turns: against ${rivalName(details)}, timed round by round beside this run.`,
+      stored && " Stored figure: this run's fastest rounds against the baseline's, allowing for the machine's own change of speed.",
     ),
   );
 }
 
+const rivalName = ({ rival, commit = '' }) => rival || `the accepted code (${commit.slice(0, 7)})`;
+
 /** It gives no average of its own: the check's summary has the one that was judged. */
-function roundsChart({ samples = [], baseline_samples: baseline = [], unit, rival }) {
+function roundsChart({ samples = [], baseline_samples: baseline = [], rival_samples: accepted = [], unit, rival }) {
   const strips = [
     [rival || 'Baseline', baseline],
+    ['Accepted code', accepted],
     ['This run', samples],
   ].filter(([, values]) => values?.length);
   if (!strips.length) return null;
@@ -55,7 +69,7 @@ function roundsChart({ samples = [], baseline_samples: baseline = [], unit, riva
       ),
       svg('text', { x: RIGHT + 20, y: 4 }, plural(values.length, 'round')),
     );
-  return svg(
+  const chart = svg(
     'svg.chart.timing',
     { viewBox: `0 0 ${WIDTH} ${bottom + 20}`, role: 'img', 'aria-label': 'Each timed round' },
     strips.map(strip),
@@ -64,4 +78,6 @@ function roundsChart({ samples = [], baseline_samples: baseline = [], unit, riva
     svg('text.middle', { x: (LEFT + RIGHT) / 2, y: bottom + 15 }, unit),
     svg('text.end', { x: RIGHT, y: bottom + 15 }, significant(largest(all))),
   );
+  const caption = accepted.length ? ' The baseline was timed when it was accepted, and its code again in this run.' : '';
+  return h('figure', chart, h('figcaption.quiet', `Each dot is one timed round.${caption}`));
 }
