@@ -88,8 +88,9 @@ class RunOutcome:
         trouble, gaps = self._trouble(), [*self._missing_baselines(), *self._other_gaps()]
         if self.state == Outcome.SKIPPED:
             return "Nothing was checked"
-        if self.state == Outcome.PASSED and self.manifest.compared and not self.results:
-            return f"No case has changed since {self.manifest.compared.commit[:SHORT_HASH]}"
+        if self.state == Outcome.PASSED and (other := self.manifest.compared) and not self.results:
+            which = "remaining case" if other.removed else "case"
+            return f"No {which} has changed since {other.commit[:SHORT_HASH]}"
         if self.state == Outcome.PASSED:
             return "Nothing broke" + f", but {' and '.join(gaps)}" * bool(gaps)
         text = "; ".join([trouble, *gaps] if trouble else gaps)

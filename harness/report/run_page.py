@@ -71,19 +71,17 @@ def run_page(run: Run, outcome: RunOutcome) -> tuple[str, list[SignOff]]:
 def _start(outcome: RunOutcome, comparisons: list[SignOff]) -> str:
     """An upgrade opens on its gravest sign-off, unless the run has news that none of them tells.
 
-    A run is an upgrade if it tries a target against another version, or compares all its targets.
+    A run is an upgrade if it tries a target against another version, or if its targets were
+    chosen and are all compared.
     """
-    tried = {c.after.name for c in comparisons if not c.before.origin}
-    compared = {side.name for c in comparisons for side in (c.before, c.after)}
-    is_upgrade = tried or (compared and compared >= {t.name for t in outcome.manifest.targets})
+    manifest = outcome.manifest
+    tried = {c.after.name for c in comparisons if not (c.before.origin or c.before.is_commit)}
+    compared = {side.name for c in comparisons if c.before.origin for side in (c.before, c.after)}
+    typed = {word.partition("=")[0] for word in manifest.arguments}
+    by_default = "run" in typed and "--target" not in typed
+    only_compares = compared and compared >= {t.name for t in manifest.targets} and not by_default
     untold = any(result.outcome.bad and result.target not in tried for result in outcome.results)
-    if (
-        untold
-        or outcome.errors
-        or outcome.unfinished
-        or outcome.manifest.compared
-        or not is_upgrade
-    ):
+    if untold or outcome.errors or outcome.unfinished or not (tried or only_compares):
         return ""
     gravest = min(comparisons, key=lambda c: (c.verdict.rank, -c.count))
     return link(compare=gravest.before.name, **{"with": gravest.after.name})

@@ -105,11 +105,18 @@ def test_an_upgrade_opens_on_its_verdict_then_its_causes_then_its_cases(visit, u
     page.wait_for_selector(".comparison.shown")
 
 
-@pytest.mark.parametrize("others, view", [((), ".comparison"), ((TORCH,), "#overview")])
+@pytest.mark.parametrize(
+    "typed, others, view",
+    [
+        ("run --target=recorded", (), ".comparison"),
+        ("run --target=a", (TORCH,), "#overview"),
+        ("run", (), "#overview"),
+    ],
+)
 def test_a_passing_run_says_so_and_opens_on_a_hold_only_if_comparing_is_all_it_does(
-    visit, tmp_path, others, view
+    visit, tmp_path, typed, others, view
 ):
-    night = Night(tmp_path, OLD, recorded("3.1"), *others)
+    night = Night(tmp_path, OLD, recorded("3.1"), *others, arguments=typed.split())
     for target in (OLD, recorded("3.1")):
         night.replay(target, RESNET)
     (signed,) = write_reports(night.run)
