@@ -35,3 +35,9 @@ def test_a_checkpoint_that_stops_the_gradient_is_caught(pair, target, numerics):
     faulty = replace(checkpointed, weights={**checkpointed.weights, **untrained})
     with numerics.must_fail(r"trained weights: .* layers\.0\."):
         numerics.same_run(plain, faulty, margin=MARGINS[target.compiler])
+
+
+@pytest.mark.full
+@pytest.mark.compilers("torch")
+def test_checkpoints_and_dropout_agree_with_eager(capture, numerics):
+    numerics.eager(capture("cases.bert.model:tiny", checkpoint=True), steps=2)

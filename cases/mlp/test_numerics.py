@@ -65,3 +65,8 @@ def test_losses_that_drift_from_the_baseline_are_caught(unbroken, numerics):
     drifted = [loss * loss.dtype.type(1.001) for loss in unbroken.outputs]
     with numerics.must_fail("outputs against .* would pass with"):
         numerics.baseline(unbroken, drifted, rtol=1e-4)
+
+
+@pytest.mark.compilers("torch")
+def test_training_agrees_with_eager(mlp, numerics):
+    numerics.eager(mlp, steps=2, inputs=BATCHES[:2])

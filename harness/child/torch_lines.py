@@ -56,7 +56,8 @@ def probe_lines(traced: GraphModule, kind: type, only: Sequence[str] | None) -> 
         nodes, label = list(group), _label(frame)
         wanted = label and (only is None or torch_sources.spelt(frame) in only)
         for node in nodes if wanted else ():
-            if _can_be_replaced(node) and any(user not in nodes for user in node.users):
+            leaves_line = any(user not in nodes or _writes_unseen(user) for user in node.users)
+            if leaves_line and _can_be_replaced(node):
                 with node.graph.inserting_after(node):
                     probe = node.graph.call_function(PROBE, (node, label, 0))
                 probe.meta.update(node.meta)
@@ -65,20 +66,20 @@ def probe_lines(traced: GraphModule, kind: type, only: Sequence[str] | None) -> 
 
 def lines_in(place: Place, readings: Sequence[Reading]) -> list[dict[str, Any]]:
     """Each line that ran in that call, with the values that it made and their gradients."""
-    edges = [each for each in readings if each.label.startswith(f"{place.module}|")]
-    calls, inside = [], not place.module or not any("|inputs" in each.label for each in edges)
-    current: list[Reading] = []
+    inputs, outputs = f"{place.module}|inputs", f"{place.module}|outputs"
+    # Where its inputs have no probe, a call is taken to begin as the last one ends.
+    has_inputs = any(each.label.startswith(inputs) for each in readings)
+    call, inside, ended, own = 0, not has_inputs, False, []
     for each in readings:
-        if each.label.startswith(_LINE):
-            current += [each] * inside
-        elif each.label.startswith(f"{place.module}|inputs"):
-            inside = True
-        elif each.label.startswith(f"{place.module}|outputs") and current:
-            calls.append(current)
-            current, inside = [], False
+        if each.label.startswith(outputs):
+            call, inside, ended = call + (not ended), not has_inputs, True
+        elif each.label.startswith(inputs):
+            inside, ended = True, False
+        elif inside and each.label.startswith(_LINE):
+            ended = False
+            own += [each] if call == place.call else []
     lines = []
-    chosen = [*calls, current][place.call : place.call + 1]
-    for label, group in groupby(chosen[0] if chosen else (), lambda each: each.label):
+    for label, group in groupby(own, lambda each: each.label):
         source, code = json.loads(label[len(_LINE) :])
         made = list(group)
         values = [each.value for each in made]
@@ -93,6 +94,14 @@ def _label(frame: FrameSummary | None) -> str:
 
 def _is_not(probe: Node, user: Node) -> bool:
     return user is not probe
+
+
+def _writes_unseen(node: Node) -> bool:
+    """It works in place, on a tensor that no probe can stand in for."""
+    operands = map(stages.traced_value, node.all_input_nodes)
+    return any(each is stages.traced_value(node) for each in operands) and not _can_be_replaced(
+        node
+    )
 
 
 def _can_be_replaced(node: Node) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import random
 from collections import defaultdict
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, Callable, ContextManager, Mapping, Sequence
+from typing import Any, ContextManager, Iterator, Mapping, Sequence
 
 import torch
 from torch.fx import GraphModule
@@ -27,11 +28,14 @@ class TorchReplay(Replay):
     def __init__(self, model: TorchModel, device: str) -> None:
         self._model, self._device = model, device
         self._trainers = [x for x in (model.optimizer, model.scheduler) if x is not None]
-        self._trainers_at_start = [copy.deepcopy(each.state_dict()) for each in self._trainers]
+        savable = (each for each in self._trainers if hasattr(each, "state_dict"))
+        self._saved = [(each, copy.deepcopy(each.state_dict())) for each in savable]
         self._attributes = [vars(module) for module in model.module.modules()]
         self._snapshots = [Snapshot(self._attributes)]
+        held = (value for attributes in self._attributes for value in attributes.values())
+        self._generators = [(x, x.get_state()) for x in held if isinstance(x, torch.Generator)]
         self._own_inputs = replace(model).inputs_at
-        self._inputs: dict[int, tuple[Any, torch.Tensor]] = {}
+        self._inputs: dict[int, tuple[Any, ...]] = {}
         model.inputs = self._inputs_at
         #: By step, the random numbers of the last shaken run, for the float64 run to repeat.
         self._draws: dict[int, list[Any]] = defaultdict(list)
@@ -46,24 +50,19 @@ class TorchReplay(Replay):
         self._run.close()
         for snapshot in reversed(self._snapshots):
             snapshot.restore()
-        for trainer, state in zip(self._trainers, self._trainers_at_start):
+        for generator, state in self._generators:
+            generator.set_state(state)
+        for trainer, state in self._saved:
             trainer.load_state_dict(copy.deepcopy(state))
         self.stage, self._shake, self._float64, self._surveying = stage, shake, float64, survey
         self._step = 0
         self._lines: Place | None = None
         self._adopted: Mapping[str, Any] | None = None
         dynamo.forget_compiled()
-        self._function: Callable[..., Any] = self._model.module
-        if stage == stages.EAGER:
-            self._run.enter_context(dynamo.switched_off())
-        else:
-            self._function = torch_step.compiled(self._model)
-            self._run.enter_context(dynamo.without_silent_fallback())
-            self._run.enter_context(stages.compiling_up_to(stage, self._edit, LOG.next_turn))
-            if self._is_random:
-                self._run.enter_context(stages.drawing_as_eager_does())
+        eager = stage == stages.EAGER
+        self._function = self._model.module if eager else torch_step.compiled(self._model)
         if float64:
-            self._widen([self._attributes, [each.state_dict() for each in self._trainers]])
+            self._widen([self._attributes, [each.state_dict() for each, _ in self._saved]])
 
     def places(self) -> list[Place]:
         """Those of the last step that was surveyed, or else of the first."""
@@ -101,7 +100,7 @@ class TorchReplay(Replay):
         before = {name: each.detach().clone() for name, each in given.items()}
         random_state = self._random_state()
         LOG.clear()
-        with collector_paused(), self._rounding():
+        with self._compiler(), self._rounding():
             with self._observing():
                 outputs = step.forward(inputs)
             LOG.forward = False
@@ -114,8 +113,9 @@ class TorchReplay(Replay):
         }
         self._gradients = _gradients(dict(model.module.named_parameters()))
         self._adopt()
-        for trainer in self._trainers:
-            trainer.step()
+        with self._compiler():  # An optimiser may compile its own step.
+            for trainer in self._trainers:
+                trainer.step()
         self._step += 1
         return plain(outputs)
 
@@ -133,10 +133,24 @@ class TorchReplay(Replay):
         if step not in self._inputs:
             inputs = placed(self._own_inputs(step), self._device)
             self._snapshots.append(Snapshot(inputs))
-            self._inputs[step] = inputs, torch.get_rng_state()
-        inputs, random_state = self._inputs[step]
-        torch.set_rng_state(random_state)
+            self._inputs[step] = inputs, torch.get_rng_state(), random.getstate()
+        inputs, torchs, pythons = self._inputs[step]
+        torch.set_rng_state(torchs)  # As making them left it.
+        random.setstate(pythons)
         return inputs
+
+    @contextmanager
+    def _compiler(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.stage == stages.EAGER:
+                stack.enter_context(dynamo.switched_off())
+            else:
+                stack.enter_context(collector_paused())
+                stack.enter_context(dynamo.without_silent_fallback())
+                stack.enter_context(stages.compiling_up_to(self.stage, self._edit, LOG.next_turn))
+                if self._is_random:
+                    stack.enter_context(stages.drawing_as_eager_does())
+            yield
 
     def _edit(self, traced: GraphModule) -> None:
         if self._lines:

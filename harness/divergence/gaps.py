@@ -21,6 +21,8 @@ _FLOORS = {
     "float64": 2**-44,
     "complex128": 2**-44,
 }
+#: A gradient is a long sum whose terms cancel. In a narrow type, that sum is made in float32.
+_GRADIENT_FLOORS = 8
 #: An attention mask's elements are at most this, and would drown all others in a norm.
 _MASKED, _HUGE = -1e4, 1e30
 
@@ -75,7 +77,13 @@ def rounding_of(array: np.ndarray) -> Distance:
     return Distance(size.l2 * share, size.largest * share)
 
 
-def gap(expected: np.ndarray, actual: np.ndarray, noise: Distance | None = None) -> Gap:
+def gap(
+    expected: np.ndarray,
+    actual: np.ndarray,
+    noise: Distance | None = None,
+    *,
+    gradient: bool = False,
+) -> Gap:
     """`noise` is the furthest that other rounding moved this tensor."""
     if expected.shape != actual.shape:
         return Gap(math.inf, 0.0, math.inf, 0.0)
@@ -83,11 +91,12 @@ def gap(expected: np.ndarray, actual: np.ndarray, noise: Distance | None = None)
     found, size, noise = _norms(differences), _norms(sizes), noise or Distance()
     # The noise of a few elements is often small by luck.
     factor = NOISE_FACTOR * (1 + 1 / math.sqrt(max(expected.size, 1)))
-    allowed = max(factor * noise.l2, floor(expected) * size.l2)
+    least = floor(expected) * (_GRADIENT_FLOORS if gradient and expected.itemsize >= 4 else 1)
+    allowed = max(factor * noise.l2, least * size.l2)
     if unmatched:
         return Gap(math.inf, size.l2, math.inf, allowed, unmatched=True)
     # One wrong element hides in the norm of a large tensor.
-    in_one = 2 * max(factor * noise.largest, floor(expected) * size.largest)
+    in_one = 2 * max(factor * noise.largest, least * size.largest)
     excess = max(_ratio(found.l2, allowed), _ratio(found.largest, in_one))
     return Gap(found.l2, size.l2, excess, allowed)
 

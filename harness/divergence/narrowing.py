@@ -19,7 +19,18 @@ from harness.divergence import gaps, lines
 from harness.divergence.counterparts import counterparts
 from harness.divergence.record import Cause, Direction, Divergence, Layer, Stage
 from harness.divergence.runs import Runs, measure
-from harness.divergence.sides import INPUTS, MODEL, OUTPUTS, WEIGHTS, Line, Trace, Trial, Values
+from harness.divergence.sides import (
+    GRADIENTS,
+    INPUTS,
+    MODEL,
+    OUTPUTS,
+    WEIGHTS,
+    Line,
+    OutOfTime,
+    Trace,
+    Trial,
+    Values,
+)
 from harness.divergence.symptoms import Symptom, carried_error
 from harness.divergence.timeline import Edge, Timeline
 from harness.errors import HarnessError
@@ -30,7 +41,7 @@ from harness.text import listed, plural
 _FEW, _MANY = 24, 256
 #: The elements of their outputs, which bounds the memory that a round needs.
 _MOST_ELEMENTS = 2**25
-#: Once a fault is known, the excess at which it has begun. Rounding alone stays under a half.
+#: An excess that leads up to a fault is its beginning. Rounding alone stays under a half.
 _BEGUN = 0.65
 
 
@@ -82,6 +93,8 @@ class Narrowing:
                     if symptom.is_in(runs.run_actual(Trial(self._step + 1, stage=stage))[-1]):
                         self._stage = stage
                         break
+                except OutOfTime:
+                    raise
                 except HarnessError as error:
                     self._notes.append(f"It may enter as early as {stage}: {_cause(error)}")
             self._found_stage = self._stage or runs.actual.stages[-1]
@@ -109,12 +122,11 @@ class Narrowing:
     def _watch(self, names: Sequence[str]) -> bool:
         """False if that makes the symptom vanish."""
         runs, trial = self._runs, Trial(self._step + 1, names, self._stage)
-        actual = runs.run_actual(trial)[-1]
-        if self._symptom and not self._symptom.is_in(actual):
+        actual, expected = runs.run_actual(trial)[-1], runs.run_expected(trial)
+        if self._symptom and not self._symptom.is_in(actual, expected):
             return False
-        expected = runs.run_expected(trial)
         noise = runs.noise(trial, expected, actual)
-        found = {k: x for k, x in measure(expected, actual, noise).items() if k.place != MODEL}
+        found = measure(expected, actual, noise)
         self._timeline.add({**found, **runs.result_gaps(self._step)})
         self._expected.update(expected.values)
         self._actual.update(actual.values)
@@ -169,8 +181,15 @@ class Narrowing:
             return None if first is None else edges[first]
         if symptom and symptom.nonfinite:
             return next((edge for edge, gap in found.items() if gap.unmatched), None)
-        least = _BEGUN if symptom and self._runs.replayed and symptom.key.part != WEIGHTS else 1
-        return next((edge for edge, gap in found.items() if gap.excess > least), None)
+        begun = None
+        for edge, gap in found.items():
+            if gap.excess <= _BEGUN:
+                begun = None
+            elif begun is None or begun.direction != edge.direction:
+                begun = edge
+            if gap.excess > 1:
+                return begun
+        return None
 
     def _holds_nonfinite(self, edge: Edge) -> bool:
         return any(gaps.nonfinite(self._actual[key]) for key in self._timeline.keys[edge])
@@ -180,7 +199,19 @@ class Narrowing:
 
     def _around(self, edge: Edge) -> str:
         """The place within which the values crossing that edge were made."""
-        return edge.place if edge.leaving else self._timeline.places[edge.place].parent or MODEL
+        if edge.leaving:
+            return edge.place
+        timeline, at = self._timeline, self._timeline.position[edge]
+        read = max(
+            (timeline.position[x] for x in timeline.gaps() if timeline.position[x] < at), default=0
+        )
+        # A wrapper that the other model lacks may have been handed what was already wrong.
+        return next(
+            name
+            for name in timeline.lineage(timeline.places[edge.place].parent or MODEL)
+            if name in self._runs.counterparts
+            or timeline.position[edge._replace(place=name)] < read
+        )
 
     def _unwatched(self) -> list[str]:
         """The places that may yet hold the fault, as near the outside as any are, in order."""
@@ -210,13 +241,13 @@ class Narrowing:
 
     def _blamed(self, edge: Edge) -> str:
         name, timeline = self._around(edge), self._timeline
-        within = timeline.children[name]
-        for child in within if edge.direction == Direction.FORWARD else ():
-            if child not in self._runs.counterparts and self._turns_right_to_wrong(child, edge):
-                return child
+        for other in timeline.places if edge.direction == Direction.FORWARD else ():
+            alone = other not in self._runs.counterparts and name in timeline.lineage(other)
+            if alone and self._turns_right_to_wrong(other, edge):
+                return other
         # A fault that needs a module fused with its neighbours lies in the module around them,
         # but to name the whole model would say nothing.
-        vanishing = [each for each in self._vanishing if each in within]
+        vanishing = [each for each in self._vanishing if each in timeline.children[name]]
         return vanishing[0] if name == MODEL and vanishing else name
 
     def _turns_right_to_wrong(self, name: str, edge: Edge) -> bool:
@@ -237,7 +268,8 @@ class Narrowing:
         name, culprit = self._culprit(edge) if edge else self._updated()
         cause = Cause.NONFINITE if symptom and symptom.nonfinite else Cause.FAULT
         if culprit is None:
-            cause = Cause.UNKNOWN if symptom or self._notes else Cause.ROUNDING
+            unsure = self._notes or self._vanishing or cause == Cause.NONFINITE
+            cause = Cause.UNKNOWN if unsure else Cause.ROUNDING
         elif self._line:
             culprit = msgspec.structs.replace(culprit, source=self._line.source)
         counterpart = self._runs.counterparts.get(name, name)
@@ -277,7 +309,7 @@ class Narrowing:
         off = [k for k, gap in found.items() if k.part == WEIGHTS and gap.excess > 1]
         key = symptom.key if symptom.nonfinite else next(iter(off), symptom.key)
         name = timeline.first_user(key.slot)
-        gradient = found.get(key._replace(part="gradients"))
+        gradient = found.get(key._replace(part=GRADIENTS))
         return name, timeline.layer(name, Direction.UPDATE, found[key], gradient)
 
 

@@ -17,6 +17,7 @@ from harness.divergence.sides import (
     OUTPUTS,
     WEIGHTS,
     Key,
+    OutOfTime,
     Side,
     Trace,
     Trial,
@@ -126,6 +127,8 @@ class Runs:
                 shaken = side.run(replace(eager, shake=shake))
                 yield shaken
             exact = side.run(replace(eager, float64=True))
+        except OutOfTime:
+            raise
         except HarnessError as error:
             cause = getattr(error, "summary", "") or str(error)
             self.notes[f"Rounding was not measured against float64: that run {cause}"] = None
@@ -161,7 +164,9 @@ class Runs:
 def measure(expected: Trace, actual: Trace, noise: Noise) -> dict[Key, Gap]:
     """The gap of each tensor that both have. Two models need not pass their modules the same."""
     return {
-        key: gaps.gap(array, actual.values[key], noise.get(key))
+        key: gaps.gap(
+            array, actual.values[key], noise.get(key), gradient=key.part.endswith(GRADIENTS)
+        )
         for key, array in expected.values.items()
         if key in actual.values and (key.part == OUTPUTS or array.shape == actual.values[key].shape)
     }

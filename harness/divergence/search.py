@@ -121,7 +121,7 @@ def _at_start(runs: Runs, sides: str) -> Divergence | None:
 
 
 def _recurs(runs: Runs, first_outputs: tuple[Mapping[str, np.ndarray], ...]) -> bool:
-    """The outputs that failed were no further apart than rounding explains now."""
+    """The outputs that failed were no further apart than now, or than rounding explains."""
     expected, actual = (
         Trace({Key(MODEL, OUTPUTS, slot): array for slot, array in outputs.items()})
         for outputs in first_outputs
@@ -130,4 +130,7 @@ def _recurs(runs: Runs, first_outputs: tuple[Mapping[str, np.ndarray], ...]) -> 
     if all(gap.excess <= 1 for gap in failed.values()):
         return True
     now = runs.measured_gaps(0)
-    return all(gap.distance <= 2 * now[key].allowed for key, gap in failed.items() if key in now)
+    shared = failed.keys() & now.keys()
+    return all(
+        failed[key].distance <= 2 * max(now[key].allowed, now[key].distance) for key in shared
+    )

@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.child.adapter import Place
 from harness.divergence.record import Stage
+from harness.errors import HarnessError
 
 #: The name of the place that is the whole model.
 MODEL = ""
@@ -17,6 +18,10 @@ INPUTS, OUTPUTS = "inputs", "outputs"
 INPUT_GRADIENTS, OUTPUT_GRADIENTS = "input_gradients", "output_gradients"
 #: The model alone has these. Its weights are those after the step.
 CHANGED_INPUTS, GRADIENTS, WEIGHTS = "changed_inputs", "gradients", "weights"
+
+
+class OutOfTime(HarnessError):
+    """Unlike any other failure of a run, it ends the search."""
 
 
 class Key(NamedTuple):

@@ -28,13 +28,15 @@ class Symptom:
     def nonfinite(self) -> bool:
         return self.shared_nonfinite or self.gap.unmatched
 
-    def is_in(self, trace: Trace) -> bool:
+    def is_in(self, trace: Trace, expected: Trace | None = None) -> bool:
+        """`expected` is the other side's trace of the same trial, if that was run."""
         array = trace.values.get(self.key)
         if array is None:
             return False
         if self.shared_nonfinite:
             return gaps.nonfinite(array)
-        return gaps.gap(self.expected.values[self.key], array).distance >= _KEPT * self.gap.distance
+        found = gaps.gap((expected or self.expected).values[self.key], array)
+        return found.error >= _KEPT * self.gap.error
 
 
 def first_symptom(runs: Runs, *, allow_nonfinite: bool) -> Symptom | None:

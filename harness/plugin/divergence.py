@@ -21,6 +21,8 @@ from harness.runner import Execution, Recipe, Target
 from harness.runner.tracing import Tracer, named_outputs
 from harness.store.records import Case
 
+_UNTRIED = "Anchored programs are known to compile, but reading them is untried on an IPU."
+
 
 class Subject(NamedTuple):
     """What can be run again."""
@@ -46,7 +48,8 @@ class Searches:
         def find(progress: search.Progress) -> Divergence:
             return search.search_compiler(runs, progress, allow_nonfinite=self._allow_nonfinite)
 
-        return self._within_limit(find, [subject], [tracer])
+        with tracer:  # `must_fail` searches after the comparison has closed it.
+            return self._within_limit(find, [subject], [tracer])
 
     def behind(
         self, expected: Any, actual: Any, mapping: WeightMap | None = None
@@ -129,10 +132,14 @@ class Searches:
 
         try:
             found = self._linked(find(progress), subjects)
-        except HarnessError as error:
-            cause = str(error).partition("\n")[0]
+        except Exception as error:
+            cause = (str(error) if isinstance(error, HarnessError) else repr(error)).partition(
+                "\n"
+            )[0]
             note = f"The search for where results part gave up: {cause}"
             found = Divergence(cause=Cause.UNKNOWN, not_searched=[note])
+        if any(each.target.compiler == "poplar" for each in subjects):
+            found = replace(found, not_searched=[*found.not_searched, _UNTRIED])
         seconds = round(time.monotonic() - start, 1)
         return replace(found, runs=sum(each.runs for each in tracers), seconds=seconds)
 
@@ -144,14 +151,15 @@ class Searches:
         if culprit is None:
             return found
         try:
-            programs = [self._program(each) for each in subjects]
-            if len(programs) == 1 and (stored := self._context.baseline(subjects[0].case.id)):
-                programs.insert(0, stored[0].program(stored[1]))
+            if len(subjects) == 2:
+                before = self._program(subjects[0])
+            elif stored := self._context.baseline(subjects[0].case.id):
+                before = stored[0].program(stored[1])
+            else:
+                return found
+            after = self._program(subjects[-1])
         except HarnessError:  # The check of its IR says what is wrong.
             return found
-        if len(programs) == 1:
-            return found
-        before, after = programs
         ours = culprit.module.replace(".", "/")
         theirs = found.counterpart.partition("#")[0].replace(".", "/") or ours
         backward = culprit.direction == Direction.BACKWARD

@@ -13,7 +13,17 @@ import numpy as np
 
 from harness.child.adapter import Place
 from harness.divergence.record import Stage
-from harness.divergence.sides import GRADIENTS, MODEL, OUTPUTS, WEIGHTS, Key, Line, Trace, Trial
+from harness.divergence.sides import (
+    GRADIENTS,
+    MODEL,
+    OUTPUTS,
+    WEIGHTS,
+    Key,
+    Line,
+    OutOfTime,
+    Trace,
+    Trial,
+)
 from harness.errors import HarnessError
 from harness.numerics.arrays import flatten, path_name
 from harness.runner.child import Child
@@ -24,7 +34,7 @@ from harness.store.records import Case
 
 
 class Tracer(ExitStack):
-    """A `harness.divergence.sides.Side`. Use it in a `with` block.
+    """A `harness.divergence.sides.Side`. Use it in a `with` block, or in several.
 
     A child that can replay its model serves every trial. Any other compiles once, and so each
     trial has a new one.
@@ -83,7 +93,7 @@ class Tracer(ExitStack):
                     child.request("compile", cache=self._runner.cache(self._target))
                 traces = [self._step(child, step, trial) for step in range(trial.steps)]
         if not stages:
-            self._end_child()
+            self.close()
         return traces
 
     def _step(self, child: Child, step: int, trial: Trial) -> Trace:
@@ -129,16 +139,17 @@ class Tracer(ExitStack):
             self._child.deadline = self.deadline
             yield self._child
         except HarnessError:
-            self._end_child()
+            self.close()
             self._require_time()
             raise
 
     def _require_time(self) -> None:
         if time.monotonic() >= self.deadline:
-            raise HarnessError("its time is up; `search-timeout` in the settings gives it more")
+            raise OutOfTime("its time is up; `search-timeout` in the settings gives it more")
 
     def _start(self) -> Child:
         recipe = self._recipe
+        self.callback(self._forget_child)
         # As for an execution, which is one instance under no launcher.
         alone = msgspec.structs.replace(self._target, launcher=(), instances=1)
         child = self.enter_context(
@@ -152,8 +163,7 @@ class Tracer(ExitStack):
         self._stages = [Stage(name) for name in child.request("stages")]
         return child
 
-    def _end_child(self) -> None:
-        self.close()
+    def _forget_child(self) -> None:
         self._child, self._surveyed = None, -1
 
 

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from harness.child.torch_private.nodes import map_leaves
+from harness.child.torch_private.nodes import leaves, map_leaves
 
 #: What these give depends on the order of a sum, which a compiler is free to choose.
 _SUMMING = (
     "mm", "mv", "dot", "convolution", "sum", "mean", "var", "std", "norm", "softmax", "attention",
 )  # fmt: skip
-#: The standard deviation of a shake, in epsilons. Narrow types are summed in float32, and
-#: rounded once.
-_NARROW_SHAKE, _WIDE_SHAKE = 0.4, 2.0
+#: In epsilons. Narrow types are summed in float32, and rounded once.
+_NARROW_SHAKE = 0.4
+#: Any other sum is shaken by an epsilon times the root of its terms, as one added up in a row is.
+_FEWEST_TERMS, _MOST_TERMS = 4, 2**14
 
 
 class Shaking(TorchDispatchMode):
@@ -38,17 +40,26 @@ class Shaking(TorchDispatchMode):
         if _draws(func):
             self._draws.append(map_leaves(torch.clone, results))
         elif not _writes(func) and any(word.endswith(_SUMMING) for word in _words(func)):
-            map_leaves(self._shake, results)
+            made = [each for each in leaves(results) if _is_dense_float(each) and each.numel()]
+            most = max((each.numel() for each in leaves(args) if _is_dense_float(each)), default=1)
+            terms = most / min((each.numel() for each in made), default=1)
+            for tensor in made:
+                self._shake(tensor, terms, centred="norm" in _words(func))
         return results
 
-    def _shake(self, tensor: Any) -> None:
-        if _is_float(tensor) and tensor.layout == torch.strided:
-            shake = _NARROW_SHAKE if tensor.itemsize < 4 else _WIDE_SHAKE
-            size = self._sign * shake * torch.finfo(tensor.dtype).eps
-            wide = tensor.double()
-            noise = torch.randn(tensor.shape, generator=self._generator).to(wide) * size
-            # A whole number may be a count, which is exact in any order.
-            tensor.copy_(torch.where(wide == wide.round(), wide, wide * (1 + noise)))
+    def _shake(self, tensor: torch.Tensor, terms: float, *, centred: bool) -> None:
+        wide = tensor.double()
+        noise = torch.randn(tensor.shape, generator=self._generator).to(wide) * wide
+        if tensor.itemsize < 4:
+            noise *= _NARROW_SHAKE
+        else:
+            # The error of a mean that was subtracted is shared by all elements, so later sums
+            # do not average it away.
+            shared = wide.nan_to_num(0, 0, 0).abs().mean() if centred else 0
+            noise = (noise + shared) * math.sqrt(min(max(terms, _FEWEST_TERMS), _MOST_TERMS))
+        noise *= self._sign * torch.finfo(tensor.dtype).eps
+        # A whole number may be a count, which is exact in any order.
+        tensor.copy_(torch.where(wide == wide.round(), wide, wide + noise))
 
 
 class InFloat64(TorchDispatchMode):
@@ -80,6 +91,10 @@ def _widened(value: Any) -> Any:
 
 def _is_float(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def _is_dense_float(value: Any) -> bool:
+    return _is_float(value) and value.layout == torch.strided
 
 
 def _words(operator: Any) -> list[str]:
