@@ -169,9 +169,11 @@ def _slots(value: Any, label: str, call: int) -> Iterator[_Seen]:
     elif inner := members(value):
         if dataclasses.is_dataclass(value) and not all(x.init for x in dataclasses.fields(value)):
             return
-        yield _Seen(label, call, value, _state(value), ENTER)
-        for key, member in inner.items():
-            yield from _slots(member, f"{label}/{key}", call)
+        within = [
+            x for key, member in inner.items() for x in _slots(member, f"{label}/{key}", call)
+        ]
+        if within:  # One with no tensor in it, such as a model's configuration, is left as it is.
+            yield from (_Seen(label, call, value, _state(value), ENTER), *within)
 
 
 def _state(value: Any) -> Any:

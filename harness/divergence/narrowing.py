@@ -270,6 +270,10 @@ class Narrowing:
         if culprit is None:
             unsure = self._notes or self._vanishing or cause == Cause.NONFINITE
             cause = Cause.UNKNOWN if unsure else Cause.ROUNDING
+            if unwatched := len(timeline.places.keys() - self._tried):
+                self._notes.append(
+                    f"{unwatched:,} of {len(timeline.places):,} places were not watched."
+                )
         elif self._line:
             culprit = msgspec.structs.replace(culprit, source=self._line.source)
         counterpart = self._runs.counterparts.get(name, name)

@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
+import psutil
 from msgspec.structs import replace
 
 from harness.divergence import search
@@ -20,7 +21,10 @@ from harness.plugin.context import Context
 from harness.runner import Execution, Recipe, Target
 from harness.runner.tracing import Tracer, named_outputs
 from harness.store.records import Case
+from harness.text import plural
 
+#: Of the weights, for each step: each side's, their gradients, and a run that measures rounding.
+_COPIES = 6
 _UNTRIED = "Anchored programs are known to compile, but reading them is untried on an IPU."
 
 
@@ -38,6 +42,7 @@ class Searches:
     def __init__(self, context: Context, tolerance: Mapping[str, Any]) -> None:
         self._context = context
         self._allow_nonfinite = bool(tolerance.get("allow_nonfinite"))
+        self._notes: list[str] = []
 
     def tracer(self, subject: Subject) -> Tracer:
         return Tracer(self._context.state.runner, *subject, ipus=self._context.ipus)
@@ -66,7 +71,7 @@ class Searches:
             return None
 
         def find(progress: search.Progress) -> Divergence:
-            steps, allowed = subject.recipe.steps, self._allow_nonfinite
+            steps, allowed = self._steps(subject, tracer), self._allow_nonfinite
             return search.search_alone(tracer, steps, progress, allow_nonfinite=allowed)
 
         with self.tracer(subject) as tracer:
@@ -101,13 +106,25 @@ class Searches:
             names = "the first run", "the second run"
 
         def find(progress: search.Progress) -> Divergence:
-            runs = Runs(expected, actual, ours.recipe.steps, mapping=mapping or WeightMap())
+            runs = Runs(expected, actual, self._steps(ours, actual), mapping=mapping or WeightMap())
             allowed = self._allow_nonfinite
             return search.search_pair(runs, names, outputs, progress, allow_nonfinite=allowed)
 
         with ExitStack() as stack:
             expected, actual = (stack.enter_context(self.tracer(each)) for each in (theirs, ours))
             return self._within_limit(find, [theirs, ours], [expected, actual])
+
+    def _steps(self, subject: Subject, tracer: Tracer) -> int:
+        """As many of its steps as there is room for."""
+        held = _COPIES * sum(array.nbytes for array in tracer.initial_weights.values())
+        steps = min(
+            subject.recipe.steps, max(1, psutil.virtual_memory().available // 2 // (held or 1))
+        )
+        if steps < subject.recipe.steps:
+            self._notes.append(
+                f"There was memory to search only the first {plural(steps, 'step')}."
+            )
+        return steps
 
     def _within_limit(
         self,
@@ -139,7 +156,8 @@ class Searches:
             note = f"The search for where results part gave up: {cause}"
             found = Divergence(cause=Cause.UNKNOWN, not_searched=[note])
         if any(each.target.compiler == "poplar" for each in subjects):
-            found = replace(found, not_searched=[*found.not_searched, _UNTRIED])
+            self._notes.append(_UNTRIED)
+        found = replace(found, not_searched=[*found.not_searched, *self._notes])
         seconds = round(time.monotonic() - start, 1)
         return replace(found, runs=sum(each.runs for each in tracers), seconds=seconds)
 
