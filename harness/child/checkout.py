@@ -29,7 +29,9 @@ def redirect_imports(project: str) -> None:
 
     def moved(entry: str) -> str:
         path = Path(entry).resolve()
-        if tree not in (path, *path.parents) or checkout in (path, *path.parents):
+        if other := find_checkout(path):  # A process in another checkout may have started us.
+            path = other[1] / path.relative_to(other[0])
+        if tree not in (path, *path.parents):
             return entry
         there = checkout / path.relative_to(tree)
         # What git ignores, such as a virtual environment, is only linked.

@@ -136,7 +136,7 @@ def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
     if hasattr(report, "wasxfail"):
         return f"expected to fail: {report.wasxfail}"
     if report.skipped and isinstance(report.longrepr, tuple):
-        return re.sub(r"^(Check)?Skipped: ", "", report.longrepr[2])
+        return re.sub(r"^[\w.]*Skipped: ", "", report.longrepr[2])
     text = report.longreprtext
     if len(text) > _MAX_MESSAGE:
         return f"{text[: _MAX_MESSAGE // 2]}\n[...]\n{text[-_MAX_MESSAGE // 2 :]}"

@@ -37,14 +37,18 @@ def test_a_checkout_is_whole_and_touches_nothing(tmp_path):
     assert snapshot(top, "reports") == before
 
 
-def test_a_checkout_imports_its_own_code_through_pythonpath(tmp_path):
+@pytest.mark.parametrize("started_from_another", [False, True])
+def test_a_checkout_imports_its_own_code_through_pythonpath(tmp_path, started_from_another):
     first = commit(tmp_path, {"lib/shared_code.py": "AGE = 'old'", ".gitignore": "cache"})
-    write(tmp_path, {"lib/shared_code.py": "AGE = 'new'"})
-    root = Repository.find(tmp_path).checkout(first, tmp_path / "cache")
+    second = commit(tmp_path, {"lib/shared_code.py": "AGE = 'new'"})
+    root, other = (
+        Repository.find(tmp_path).checkout(c, tmp_path / "cache") for c in (first, second)
+    )
+    library = (other if started_from_another else tmp_path) / "lib"
     script = f"""
 import sys
 from harness.child.checkout import redirect_imports
-sys.path.insert(0, {str(tmp_path / "lib")!r})
+sys.path.insert(0, {str(library)!r})
 redirect_imports({str(root)!r})
 import shared_code
 print(shared_code.AGE)"""
