@@ -28,9 +28,7 @@ def assemble(
     unseen = {draft.root for draft in drafts if draft.kind == Kind.EAGER}
     costs.update((draft, ()) for draft in drafts if draft.root in unseen)
     followers: dict[Draft, list[Draft]] = {draft: [] for draft in drafts if not draft.cause}
-    for draft in sorted(
-        drafts, key=lambda draft: _importance(draft, costs[draft], len(draft.sites))
-    ):
+    for draft in sorted(drafts, key=lambda d: _importance(d, costs[d], len(d.sites))):
         if draft.cause:
             followers[draft.root].append(draft)
     findings = [_finding(pairing, draft, listed, costs) for draft, listed in followers.items()]
@@ -55,16 +53,7 @@ def _finding(
         member.is_new and member.risk == Risk.RESULTS for member in members
     )
     released = dict.fromkeys(each for member in members for each in member.released)
-    lines = [
-        as_consequence(
-            each.kind,
-            1 if each.is_new else len(each.sites),
-            each.summary,
-            each.other_values,
-            costs[each],
-        )
-        for each in followers
-    ]
+    lines = [as_consequence(each, costs[each]) for each in followers]
     summary, *consequences = map(_line, [draft.summary, *draft.consequences, *dict.fromkeys(lines)])
     return Finding(
         finding_id,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Sequence
+from functools import lru_cache, partial
+from typing import Callable, Sequence
 
 from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import COPYING, STASHING, Kind, Severity
@@ -79,8 +80,10 @@ def _follow_moves(pairing: Pairing, drafts: Sequence[Draft]) -> tuple[list[Draft
     moves = [draft for draft in moves if draft not in transports]
     between_ipus = [draft for draft in moves if draft.aspect == Aspect.IPU]
     moved = _nodes_after(moves)
-    routes = _Routes(pairing)
-    ends = {d: [routes.ends(d.kind, site) & moved for site in d.sites] for d in transports}
+    users = lru_cache(maxsize=None)(partial(_users, pairing))
+    ends = {
+        d: [_ends(pairing, d.kind, site, users) & moved for site in d.sites] for d in transports
+    }
     ends = {draft: sets for draft, sets in ends.items() if all(sets)}
     reached = {node for sets in ends.values() for nodes in sets for node in nodes}
     causes = [draft for draft in moves if not reached.isdisjoint(_nodes_after([draft]))]
@@ -136,32 +139,25 @@ def _renumbers_stages(pairing: Pairing) -> bool:
     return is_rising and len(known) == len(steps - {(None, None)})
 
 
-class _Routes:
-    def __init__(self, pairing: Pairing) -> None:
-        self.pairing = pairing
-        self._ends: dict[tuple[Graph, int], set[int]] = {}
+def _ends(
+    pairing: Pairing, kind: Kind, site: Occurrence, users: Callable[[Graph, int], set[int]]
+) -> set[int]:
+    """The ops that make and read the values carried here, where moving them could matter."""
+    passthroughs = [(graph, n) for graph, n in site.nodes(pairing) if graph.roles[n] >= VIEW]
+    origins = {(graph, graph.origin(node, 0)[0]) for graph, node in passthroughs}
+    ends = {end for origin in origins for end in users(*origin)}
+    is_copied = any((op := graph.ops[n]) and op.family == "copy" for graph, n in passthroughs)
+    if kind in STASHING and not is_copied:
+        # Only a move that parts ops, or brings them together, makes a stash come or go.
+        before, after = pairing.before.signatures, pairing.after.signatures
+        steps = {(before[pairing.backward[end]].stage, after[end].stage) for end in ends}
+        if len(steps) == len(dict(steps)) == len({now for _, now in steps}):
+            return set()
+    return ends
 
-    def ends(self, kind: Kind, site: Occurrence) -> set[int]:
-        """The ops that make and read the values carried here, where moving them could matter."""
-        passthroughs = [(g, node) for g, node in site.nodes(self.pairing) if g.roles[node] >= VIEW]
-        origins = {(graph, graph.origin(node, 0)[0]) for graph, node in passthroughs}
-        ends = {end for origin in origins for end in self._ends_of(*origin)}
-        is_copied = any((op := graph.ops[n]) and op.family == "copy" for graph, n in passthroughs)
-        if kind in STASHING and not is_copied:
-            # Only a move that parts ops, or brings them together, makes a stash come or go.
-            before, after = self.pairing.before.signatures, self.pairing.after.signatures
-            steps = {(before[self.pairing.backward[end]].stage, after[end].stage) for end in ends}
-            if len(steps) == len(dict(steps)) == len({now for _, now in steps}):
-                return set()
-        return ends
 
-    def _ends_of(self, graph: Graph, origin: int) -> set[int]:
-        """The paired ones, as nodes of `after`."""
-        if (graph, origin) not in self._ends:
-            partners = self.pairing.partners(graph)
-            nodes = [
-                n for n in (origin, *compute_readers(graph, origin)) if partners[n] != UNPAIRED
-            ]
-            is_after = graph is self.pairing.after
-            self._ends[graph, origin] = {node if is_after else partners[node] for node in nodes}
-        return self._ends[graph, origin]
+def _users(pairing: Pairing, graph: Graph, origin: int) -> set[int]:
+    """The paired ops that make or read a value, as nodes of `after`."""
+    partners = pairing.partners(graph)
+    nodes = [n for n in (origin, *compute_readers(graph, origin)) if partners[n] != UNPAIRED]
+    return {node if graph is pairing.after else partners[node] for node in nodes}

@@ -6,7 +6,7 @@ from typing import Iterator
 
 import numpy as np
 
-from harness.diff.graph import VIEW, Graph
+from harness.diff.graph import HUB_READERS, VIEW, Edge, Graph
 from harness.diff.refine import Wiring
 
 #: A colour is a hash of all that lies within so many edges of a node (Weisfeiler and Leman).
@@ -15,19 +15,14 @@ RADII = (32, 16, 8, 4, 2, 1, 0)
 STRICTNESSES = 3
 COLUMNS = len(RADII) * STRICTNESSES
 
-# A mask or a learning rate is read all over a model, and would tell each reader of every change.
-_HUB_READERS = 12
-
 
 class ComputeGraph(Wiring):
     """A graph without its pass-through ops: each op reads from the op that made the value."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
         self.kinds = graph.kinds
         self.nodes: list[int] = []
-        self.inputs = [()] * len(graph)
-        self.readers = [[] for _ in graph.ops]
+        direct: list[tuple[Edge, ...]] = [()] * len(graph)
         origins, roles = graph.origins, graph.roles
         exact = [each.exact for each in graph.signatures]
         routes = [0] * len(graph)
@@ -42,9 +37,9 @@ class ComputeGraph(Wiring):
             for port, passthrough, carried in inputs:
                 producer, output = origins[passthrough] or (passthrough, carried)
                 own.append((port, producer, output))
-                self.readers[producer].append((port, node, output))
                 edges += (producer, node, hash((port, output)), routes[passthrough])
-            self.inputs[node] = tuple(own)
+            direct[node] = tuple(own)
+        super().__init__(graph, direct)
         likeness = [each.likeness for each in graph.signatures]
         labels = np.array([exact, likeness, self.kinds], np.int64)[:, self.nodes]
         rows = np.zeros(len(graph), np.intp)
@@ -87,7 +82,7 @@ def _colour(labels: np.ndarray, edges: np.ndarray) -> np.ndarray:
     producers, readers = edges[:, 0], edges[:, 1]
     weights = np.tile(edges[:, 2].astype(np.uint64), (STRICTNESSES, 1))
     weights[0] += edges[:, 3].astype(np.uint64)
-    upward = np.bincount(producers, minlength=count)[producers] <= _HUB_READERS
+    upward = np.bincount(producers, minlength=count)[producers] <= HUB_READERS
     # Every node also sends to itself, so that no sum is empty.
     own = np.arange(count)
     senders = np.concatenate([producers, readers[upward], own])

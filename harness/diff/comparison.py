@@ -25,7 +25,7 @@ from harness.diff.drafts import Draft, Occurrence, Pair
 from harness.diff.equivalence import Equivalence
 from harness.diff.events import describe_events
 from harness.diff.findings import Kind, Severity
-from harness.diff.graph import VIEW, Graph, Pairing, Relation
+from harness.diff.graph import SOURCE, VIEW, Graph, Pairing, Relation
 from harness.diff.isomorphism import find_isomorphism, is_isomorphism
 from harness.diff.layouts import describe_layouts
 from harness.diff.levels import describe_levels
@@ -169,16 +169,10 @@ def _changed(pairing: Pairing, unlike: list[Pair], dataflow: Dataflow) -> list[P
         (old, new) for old, new in unlike if before.signatures[old].differs(after.signatures[new])
     ]
     for rewrite in dataflow.rewrites:
+        roles = {before.roles[n] for n in rewrite.removed} | {after.roles[n] for n in rewrite.added}
+        has_work = not roles <= {SOURCE, VIEW}
         for slot in rewrite.slots:
-            if (
-                not (slot.old and slot.new)
-                or not (rewrite.removed or rewrite.added)
-                or all(
-                    graph.ops[node] is None or graph.roles[node] == VIEW
-                    for graph, nodes in ((before, rewrite.removed), (after, rewrite.added))
-                    for node in nodes
-                )
-            ):
+            if not (slot.old and slot.new and has_work):
                 changed.append((slot.reader, slot.new_reader))
     for old, new in unlike:
         if before.ops[old] is None and before.signatures[old].differs(after.signatures[new]):

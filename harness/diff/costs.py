@@ -73,16 +73,10 @@ def price(
         while payer:
             changes[payer].update(change)
             payer = payer.cause
-    priced = []
-    for change in changes.values():
-        found = [
-            Cost(
-                measure,
-                amount,
-                abs(amount) / (totals[measure] or before.totals[measure] or after.totals[measure]),
-            )
-            for measure, amount in change.items()
-            if amount
-        ]
-        priced.append(tuple(sorted(found, key=lambda cost: (-cost.share, cost.measure))))
-    return priced
+
+    def cost(measure: Measure, amount: int) -> Cost:
+        total = totals[measure] or before.totals[measure] or after.totals[measure]
+        return Cost(measure, amount, abs(amount) / total)
+
+    found = ([cost(*each) for each in change.items() if each[1]] for change in changes.values())
+    return [tuple(sorted(own, key=lambda each: (-each.share, each.measure))) for own in found]

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Hashable, Iterator, Tuple
 
-from harness.diff.graph import COMPUTE, UNPAIRED, VIEW, Graph, Pairing
+from harness.diff.graph import COMPUTE, HUB_READERS, UNPAIRED, VIEW, Graph, Pairing
 from harness.diff.rewrites import NEW, OLD, Rewrite
 from harness.diff.union_find import UnionFind
 
@@ -25,8 +25,6 @@ _GAP = 3
 _LARGE = frozenset({"matmul", "convolution", "attention", "collective", "control"})
 # A norm with its gradient and its recomputation has about 30 ops.
 _SMALL_MODULE = 64
-# A mask or a constant that many ops read does not make them neighbours.
-_HUB_READERS = 12
 
 
 def join_decompositions(pairing: Pairing, rewrites: list[Rewrite]) -> list[Rewrite]:
@@ -81,7 +79,7 @@ class _Neighbours:
         near = [*operands, *self.twins(node)]
         for value in (node, *operands):
             readers = self.readers.get(value, ())
-            near += readers if len(readers) <= _HUB_READERS else ()
+            near += readers if len(readers) <= HUB_READERS else ()
         for other in near:
             op = self.graph.ops[other]
             if op and op.scope == self.scope(node) and op.family not in _LARGE:

@@ -93,16 +93,10 @@ def _describe(events: list[Event], *, is_new: bool) -> dict[Draft, list[Event]]:
     drafts = {}
     for key, alike in folded.items():
         sites = [Occurrence((), (), _where(event)) for event in alike]
-        draft = Draft(
-            _KINDS[alike[0].kind],
-            key,
-            _summary(alike, is_new),
-            sites,
-            is_new=True,
-            event=alike[0].kind,
-        )
+        event_kind, summary = alike[0].kind, _summary(alike, is_new)
+        draft = Draft(_KINDS[event_kind], key, summary, sites, is_new=True, event=event_kind)
         drafts[draft] = alike
-        if alike[0].kind == EventKind.EAGER:
+        if event_kind == EventKind.EAGER:
             draft.rate(Risk.RESULTS, "ops outside the IR cannot be compared")
         else:
             draft.rate(Risk.COST, "it costs time, and changes no op by itself")
@@ -137,15 +131,10 @@ def _eager_ops(olds: list[Event], news: list[Event]) -> list[Draft]:
     folded: dict[tuple[str, str], list[Event]] = {}
     keys = {}
     for event in news:
-        if (
-            event.kind == EventKind.EAGER
-            and (old := was.get(_place(event)))
-            and old.ops != event.ops
-        ):
-            gone, come = (
-                Counter(old.ops) - Counter(event.ops),
-                Counter(event.ops) - Counter(old.ops),
-            )
+        old = was.get(_place(event)) if event.kind == EventKind.EAGER else None
+        if old and old.ops != event.ops:
+            one, other = Counter(old.ops), Counter(event.ops)
+            gone, come = one - other, other - one
             folded.setdefault((tally(gone), tally(come)), []).append(event)
             keys[tally(gone), tally(come)] = sorted(gone.items()), sorted(come.items())
     drafts = []

@@ -23,6 +23,8 @@ SOURCE, COMPUTE, VIEW, TRANSPORT = range(4)
 TRANSPORTS = ("copy", "stash", "restore")
 _ROLES = {"view": VIEW, **dict.fromkeys(TRANSPORTS, TRANSPORT)}
 UNPAIRED = -1
+#: A mask or a learning rate has more readers than this, and does not make them neighbours.
+HUB_READERS = 12
 # Keeps the work for each operand bounded. Real routes are a dozen pass-through ops long at most.
 _LONGEST_ROUTE = 32
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterator, Sequence
+from typing import Iterator, Sequence
 
 from harness.diff.drafts import Draft, Occurrence
 from harness.diff.findings import Kind, Severity
@@ -12,35 +12,24 @@ from harness.ir import Tensor
 from harness.ir.dialect import Risk
 from harness.ir.model import Part
 
-#: Puts a change in words, from the two tensors and what to call them.
-_Words = Callable[[Tensor, Tensor, str], str]
-
 
 def describe_layouts(pairing: Pairing, drafts: Sequence[Draft]) -> list[Draft]:
     if any(Part.LAYOUTS in graph.program.missing for graph in pairing.graphs):
         return []
-    before, after = pairing.graphs
     pairs = [
         (new, was, now)
-        for outputs, new in zip(before.outputs, pairing.forward)
+        for outputs, new in zip(pairing.before.outputs, pairing.forward)
         if new != UNPAIRED
-        for was, now in zip(outputs, after.outputs[new])
+        for was, now in zip(outputs, pairing.after.outputs[new])
         if (was.strides != now.strides or was.symbols != now.symbols) and was.shape == now.shape
     ]
-    return [
-        *_describe(pairing, pairs, drafts, "strides", _strides),
-        *_describe(pairing, pairs, drafts, "symbols", _symbols),
-    ]
+    return [d for field in ("strides", "symbols") for d in _describe(pairing, pairs, drafts, field)]
 
 
 def _describe(
-    pairing: Pairing,
-    pairs: list[tuple[int, Tensor, Tensor]],
-    drafts: Sequence[Draft],
-    field: str,
-    words: _Words,
+    pairing: Pairing, pairs: list[tuple[int, Tensor, Tensor]], drafts: Sequence[Draft], field: str
 ) -> Iterator[Draft]:
-    after = pairing.after
+    after, words = pairing.after, _strides if field == "strides" else _symbols
     changed = {n: (a, b) for n, a, b in pairs if _compared(a, field) != _compared(b, field)}
     if all(after.roles[node] == VIEW for node in changed):
         return

@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, Mapping, Protocol, Sequence, Tuple
 
+from harness.diff.drafts import Draft
 from harness.diff.findings import EVENTS, NO_LONGER, Cost, Finding, Kind, Measure, Place, Severity
 from harness.ir import Program
 from harness.ir.dialect import Risk
@@ -193,13 +194,12 @@ def notes(diffs: Mapping[str, Compared]) -> list[str]:
     return list(map(printable, lines))
 
 
-def as_consequence(
-    kind: Kind, count: int, summary: str, other_values: str, costs: Sequence[Cost]
-) -> str:
+def as_consequence(draft: Draft, costs: Sequence[Cost]) -> str:
     """One line for a finding that is listed under its cause."""
-    summary += f", {count:,} times" * (count > 1 and kind in _REPEATS)
+    is_repeated = len(draft.sites) > 1 and draft.kind in _REPEATS and not draft.is_new
+    summary = draft.summary + f", {len(draft.sites):,} times" * is_repeated
     priced = f": {', '.join(map(cost_text, costs))}" if costs else ""
-    return f"with it, {'; '.join(filter(None, [summary, other_values]))}{priced}"
+    return f"with it, {'; '.join(filter(None, [summary, draft.other_values]))}{priced}"
 
 
 def cost_text(cost: Cost) -> str:

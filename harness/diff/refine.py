@@ -23,13 +23,13 @@ _EDGE, _OTHER_PORT, _LIKENESS, _ARITY, _EXACT, _PAIRED = 8, 3, 7, 6, 1, 2
 
 
 class Wiring:
-    """The edges at each node of a graph, its pass-through ops included."""
+    """The edges at each node of a graph: its own, unless `inputs` gives others."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.inputs = graph, graph.inputs
+    def __init__(self, graph: Graph, inputs: Sequence[tuple[Edge, ...]] = ()) -> None:
+        self.graph, self.inputs = graph, inputs or graph.inputs
         #: The operand number at the reader, the reader, and which output it reads.
         self.readers: list[list[Edge]] = [[] for _ in graph.ops]
-        for node, edges in enumerate(graph.inputs):
+        for node, edges in enumerate(self.inputs):
             for port, producer, output in edges:
                 self.readers[producer].append((port, node, output))
 

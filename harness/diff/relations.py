@@ -18,31 +18,29 @@ from harness.ir.model import Part
 from harness.text import plural
 
 _SAME_INLINED = "the ops are the same once inlined"
+_REGROUPINGS: dict[Relation | Resource, str] = {
+    Relation.REGION: "moved to another loop or branch",
+    Relation.COPY: "with tensors grouped or ordered differently",
+    **{each: f"sharing a {each} with other ops than before" for each in Resource},
+}
 
 
 def describe_relations(pairing: Pairing) -> list[Draft]:
     outlined = _regrouped(pairing, Relation.CALL)
-    moved = _regrouped(pairing, Relation.REGION) + _regrouped(pairing, Relation.OWNER)
+    in_regions = _regrouped(pairing, Relation.REGION) + _regrouped(pairing, Relation.OWNER)
+    moved = list(dict.fromkeys(in_regions))
     # A body holds the ids of one call site only, so they say nothing once the calls differ.
     unreliable = set(outlined)
-    rewirings: dict[Relation | Resource, str] = {
-        Relation.COPY: "with tensors grouped or ordered differently",
-        **{each: f"sharing a {each} with other ops than before" for each in Resource},
-    }
     drafts = []
-
-    def add(kind: Kind, relation: Relation | Resource, pairs: list[Pair], words: str) -> None:
+    for relation, words in _REGROUPINGS.items():
+        kind = Kind.MOVED if relation == Relation.REGION else Kind.REWIRED
+        pairs = moved if kind == Kind.MOVED else _regrouped(pairing, relation, unreliable)
         if pairs:
             summary = f"{some_ops(pairing.after, [new for _, new in pairs])} {words}"
             draft = Draft(kind, ids.regrouping_key(relation), summary, connected(pairing, pairs))
+            drafts.append(draft.rate(Risk.RESULTS, "the ops may see other values"))
             if relation == Relation.COPY:
-                drafts.append(draft.rate(Risk.COST, "the same tensors are sent"))
-            else:
-                drafts.append(draft.rate(Risk.RESULTS, "the ops may see other values"))
-
-    add(Kind.MOVED, Relation.REGION, list(dict.fromkeys(moved)), "moved to another loop or branch")
-    for relation, words in rewirings.items():
-        add(Kind.REWIRED, relation, _regrouped(pairing, relation, unreliable), words)
+                draft.rate(Risk.COST, "the same tensors are sent")
     if outlined:
         counts = [len({name for op in g.program.ops for name in op.calls}) for g in pairing.graphs]
         summary = f"outlining differs for {plural(len(outlined), 'op')}"

@@ -28,6 +28,8 @@ class Output(NamedTuple):
 
 
 _output = attrgetter(*Output._fields)
+_placement = attrgetter("ipu", "stage", "phase", "cadence", "recomputed", "backward")
+_NOWHERE = None, None, None, None, False, None
 
 
 class Signature(msgspec.Struct, frozen=True, eq=False):
@@ -100,29 +102,18 @@ class SignatureTable:
     def of_op(
         self, op: Op, attributes: int, indices: tuple[int, ...], outputs: tuple[Tensor, ...]
     ) -> Signature:
-        key = (
-            op.type,
-            attributes,
-            op.ipu,
-            op.stage,
-            op.phase,
-            op.cadence,
-            op.recomputed,
-            op.backward,
-            indices,
-            *map(_output, outputs),
-        )
+        key = op.type, attributes, _placement(op), indices, *map(_output, outputs)
         return self._signatures.get(key) or self._add(key, op.traits)
 
     def of_source(self, tensor: Tensor) -> Signature:
-        key = ("", _NO_ATTRIBUTES, None, None, None, None, False, None, (0,), _output(tensor))
+        key = "", _NO_ATTRIBUTES, _NOWHERE, (0,), _output(tensor)
         return self._signatures.get(key) or self._add(key, _SOURCE)
 
     def _add(self, key: tuple[Any, ...], traits: Traits) -> Signature:
-        op_type, number, ipu, stage, phase, cadence, recomputed, backward, indices, *values = key
+        op_type, number, (ipu, stage, phase, cadence, recomputed, backward), indices, *values = key
+        placement = ipu, stage, phase, cadence, recomputed, backward
         attributes, significant = self._attributes[number]
         sizes = [(math.prod(shape or ()), dtype) for shape, dtype, _, _ in values]
-        placement = ipu, stage, phase, cadence, recomputed, backward
         signature = self._signatures[key] = Signature(
             op_type,
             attributes,

@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.dialects.fx.traits import ATTENTION, WRAPPERS
 from harness.ir.flow import VIEWS, earlier_forms, users
+from harness.ir.formulas import origin
 from harness.ir.model import Op, Tensor
 from harness.ir.patterns import Pattern, op, optional, repeated, value
 
@@ -129,24 +130,20 @@ def _is_activation(match: Any) -> bool:
         if each.base_type not in (*_ELEMENTWISE, *_CUT, *_SPLIT):
             return False
         seen.add(each)
-        waiting += [_original(tensor).producer for tensor in each.inputs]
+        waiting += [earlier_forms(tensor)[-1].producer for tensor in each.inputs]
     return any(each.base_type in _NONLINEAR for each in seen)
 
 
 def _is_a_block(match: Any) -> bool:
     """Not a pooler and the classifier after it, nor a product of two activations."""
     expand, contract = match.latest("expand"), match.latest("contract")
-    weight = _original(contract.inputs[-1], "cast").producer
+    weight = origin(contract.inputs[-1]).producer
     if weight and weight.family == "matmul":
         return False
     width, hidden, result = map(_width, (expand.inputs[-2], *expand.outputs, *contract.outputs))
-    feeder = _original(match.latest("input"), "cast").producer
+    feeder = origin(match.latest("input")).producer
     pooled = feeder is not None and feeder.base_type in ("aten.select", "aten.mean")
     return not (pooled and width == hidden != result)
-
-
-def _original(tensor: Tensor, *also_through: str) -> Tensor:
-    return earlier_forms(tensor, ("view", *also_through))[-1]
 
 
 def _width(tensor: Tensor) -> tuple[int, ...]:

@@ -52,27 +52,25 @@ def find_boundary(
     produced = [output.name for op in body for output in op.outputs]
     body_forms = forms(graph)
     is_call = sites[0].op.type == "Call"
-    body_names = _Names(graph, free), _Names(graph, produced + free)
+    read, held = _Names(graph, free), _Names(graph, produced + free)
 
     def operands(site: CallSite) -> Sequence[RawInput]:
         # A loop's trip count and condition are not values of its body.
         first = {"Loop": 2, "If": 1}.get(site.op.type, 0)
         return [i for i in site.op.inputs if int(i.index) >= first] if first else site.op.inputs
 
+    def results_of(site: CallSite) -> Sequence[RawOutput]:
+        return site.op.outputs if is_call else ()
+
     def by_name(site: CallSite) -> tuple[int, dict[int, str], dict[int, str]]:
-        given = {i.name: (i.shape, i.type) for i in site.op.inputs}
-        inputs, score = body_names[0].match(operands(site), site.graph, given, body_forms)
-        results = site.op.outputs if is_call else ()
-        outputs, more = body_names[1].match(results, site.graph, forms(site.graph), body_forms)
+        inputs, score = read.match(operands(site), site.graph, forms_in([site.op]), body_forms)
+        outputs, more = held.match(results_of(site), site.graph, forms(site.graph), body_forms)
         return score + more, inputs, outputs
 
-    def ceiling(site: CallSite) -> int:
-        results = site.op.outputs if is_call else ()
-        most = body_names[0].ceiling(operands(site), site.graph)
-        return most + body_names[1].ceiling(results, site.graph)
-
     # Most sites have other names than the body, and cannot rival the one that it was cut from.
-    ceilings = [ceiling(site) for site in sites]
+    ceilings = [
+        read.ceiling(operands(s), s.graph) + held.ceiling(results_of(s), s.graph) for s in sites
+    ]
     first = sites[ceilings.index(max(ceilings))]
     likeliest = by_name(first)
     matches = [
@@ -95,7 +93,7 @@ def find_boundary(
         inputs, guessed = {**kept, **carried}, guessed - set(carried.values())
         _join_last_of_a_name(graph, inputs, operands(sites[0]), free, body_forms)
     wanted = {int(i.index): (i.shape, i.type) for i in operands(sites[0])}
-    guessed |= _fill_by_form(inputs, wanted, [free], body_forms)
+    guessed |= _fill_by_form(inputs, wanted, free, body_forms)
     if is_call:
         results: dict[int, Form | None] = {}
         for site in sites:
@@ -103,8 +101,8 @@ def find_boundary(
                 index = int(output.index)
                 results[index] = results.get(index) or forms(site.graph).get(output.name)
         unread = [name for name in produced if name not in body_forms]
-        read = [name for name in reversed(produced) if name in body_forms]
-        guessed |= _fill_by_form(outputs, results, [unread, read], body_forms)
+        latest = [name for name in reversed(produced) if name in body_forms]
+        guessed |= _fill_by_form(outputs, results, unread + latest, body_forms)
     return Boundary(inputs, outputs, guessed)
 
 
@@ -132,11 +130,7 @@ def _pipelined_operands(
 
 
 def _join_last_of_a_name(
-    graph: str,
-    joined: dict[int, str],
-    operands: Sequence[RawInput],
-    free: Sequence[str],
-    forms: Forms,
+    graph: str, joined: dict[int, str], operands: Sequence[RawInput], free: list[str], forms: Forms
 ) -> None:
     left = [operand for operand in operands if int(operand.index) not in joined]
     given = {operand.name: (operand.shape, operand.type) for operand in left}
@@ -215,13 +209,13 @@ class _Names:
 def _fill_by_form(
     joined: dict[int, str],
     wanted: Mapping[int, Form | None],
-    pools: Sequence[Sequence[str]],
+    pool: Sequence[str],
     body_forms: Forms,
 ) -> set[str]:
     """Join the operands left to the first tensors that fit. Returns those that had a rival."""
     left = [index for index in sorted(wanted) if index not in joined]
     taken = set(joined.values())
-    spare = [tensor for pool in pools for tensor in pool if tensor not in taken]
+    spare = [tensor for tensor in pool if tensor not in taken]
     guessed = set()
     for index in left:
         fitting = [tensor for tensor in spare if _fits(wanted[index], body_forms.get(tensor))]

@@ -145,9 +145,8 @@ class _Inliner:
     def fresh_tensors(self, graph: str, joined: dict[str, Tensor], mark: str) -> dict[str, Tensor]:
         """For one run of the graph. `mark` tells its own tensors from those of other runs."""
         if graph not in self.names:
-            names = list(
-                {t.name: None for op in self.graphs[graph] for t in op.inputs + op.outputs}
-            )
+            operands = (op.inputs + op.outputs for op in self.graphs[graph])
+            names = list({tensor.name: None for tensors in operands for tensor in tensors})
             self.names[graph] = dict(zip(names, local_names(names, graph) if mark else names))
         return {
             name: joined.get(name) or Tensor(local + mark)

@@ -12,22 +12,17 @@ from harness.diff.drafts import Draft, roots
 from harness.diff.findings import Severity
 from harness.diff.graph import Pairing
 from harness.diff.naming import checkpoints, formulas, modules, precision, weights
-from harness.diff.naming.adoption import Cause, adopt, follow_gradients
+from harness.diff.naming.adoption import adopt, follow_gradients
 from harness.diff.naming.sides import Side
 
 
 def name_causes(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
     """The causes. Those of `others` that follow from one have it as their `cause`."""
-    if pairing.before.program.dialect is not pairing.after.program.dialect:
+    before = Side(pairing.before, pairing.forward, is_after=False)
+    after = Side(pairing.after, pairing.backward, is_after=True)
+    if before.dialect is not after.dialect:
         return []
-    with Side.both(pairing) as (before, after):
-        causes = adopt(before, after, _propose(before, after, others), others)
-        follow_gradients(after, others)
-        formulas.follow_groups(pairing, after, others)
-    return causes
-
-
-def _propose(before: Side, after: Side, others: Sequence[Draft]) -> list[Cause]:
+    before.other, after.other = after, before
     found = [*weights.training(before, after, others)]
     if any(draft.severity == Severity.MAJOR for draft in roots(others)):
         # Where two account for the same ops, the earlier has them.
@@ -43,4 +38,9 @@ def _propose(before: Side, after: Side, others: Sequence[Draft]) -> list[Cause]:
             modules.calls,
         ):
             found += propose(before, after)
-    return found
+    causes = adopt(before, after, found, others)
+    follow_gradients(after, others)
+    formulas.follow_groups(pairing, after, others)
+    # This cycle would keep all of the diff's working state until the next collection.
+    del before.other, after.other
+    return causes

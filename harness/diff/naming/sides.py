@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Collection, Iterable, Iterator, Sequence, Union
 
-from harness.diff.graph import TRANSPORTS, UNPAIRED, Graph, Pairing
+from harness.diff.graph import TRANSPORTS, UNPAIRED, Graph
 from harness.diff.module_map import is_within
 from harness.ir import Op, Tensor
 from harness.ir.flow import earlier_forms, later_forms, users
@@ -24,16 +23,6 @@ class Side:
     def __init__(self, graph: Graph, partners: list[int], *, is_after: bool) -> None:
         self.graph, self.partners, self.is_after = graph, partners, is_after
         self.program, self.dialect = graph.program, graph.program.dialect
-
-    @staticmethod
-    @contextmanager
-    def both(pairing: Pairing) -> Iterator[tuple[Side, Side]]:
-        before = Side(pairing.before, pairing.forward, is_after=False)
-        after = Side(pairing.after, pairing.backward, is_after=True)
-        before.other, after.other = after, before
-        yield before, after
-        # This cycle would keep all of the diff's working state until the next collection.
-        del before.other, after.other
 
     @cached_property
     def items(self) -> list[Item]:

@@ -118,9 +118,8 @@ def tying(before: Side, after: Side) -> Iterator[Cause]:
             name, first = _name(side, own), _name(side.other, shared)
             says = always(f"{first} and {name} are {when} tied: {name} is {state}")
             reason = "tied weights share their values and their updates"
-            yield Cause(
-                ("tied", when, name), name, says, reason, items, OWN_CHANGES, is_certain=True
-            )
+            key = "tied", when, name
+            yield Cause(key, name, says, reason, items, OWN_CHANGES, is_certain=True)
 
 
 def biases(before: Side, after: Side) -> Iterator[Cause]:
