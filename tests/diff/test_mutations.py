@@ -31,7 +31,8 @@ def test_every_field_of_a_torch_capture_counts():
     program = load(document)
     ops = {op["type"]: op for graph in document["graphs"] for op in graph["ops"]}
     tensors = [document["graphs"][0]["sources"][0], *(op["outputs"]["0"] for op in ops.values())]
-    changes = [(tensor, key, "other") for tensor in tensors for key in ("dtype", "role")]
+    changes = [(tensor, "dtype", "int16") for tensor in tensors]
+    changes += [(tensor, "role", "other") for tensor in tensors]
     changes += [(tensor, "shape", [7, 7]) for tensor in tensors]
     changes += [(graph, "backward", not graph["backward"]) for graph in document["graphs"]]
     changes += [(graph, "saved", graph["saved"][1:]) for graph in document["graphs"][1:]]
