@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness.child.adapter import FailureKind
-from harness.errors import HarnessError
+from harness.errors import CorruptFile, HarnessError
 from harness.plugin.state import State
 from harness.runner import CaptureFailed, Execution, Target
 from harness.runner.subruns import AskedCase
@@ -74,8 +74,13 @@ class Context:
             entry = store.get(case_id, part, variant)
         if entry is None:
             return None
-        if copies.get(case_id, part, variant) != entry:
-            copies.copy(entry, store)
+        try:
+            if copies.get(case_id, part, variant) != entry:
+                copies.copy(entry, store)
+        except CorruptFile:
+            if store.get(case_id, part, variant) == entry:
+                raise
+            return self.baseline(case_id, part, variant, set_name=set_name)  # It was just replaced.
         return copies, entry
 
     def against(self, origin: Origin) -> str:

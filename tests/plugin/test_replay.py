@@ -244,3 +244,23 @@ def test_other_pytest_runs_are_left_alone(pytester):
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("*= ir-harness =*")
     assert not (pytester.path / "reports").exists()
+
+
+def test_a_baseline_that_is_replaced_while_it_is_read_is_not_corrupt(project):
+    project.write(
+        "cases/conftest.py",
+        """
+from harness.store import EntryStore
+
+copy = EntryStore.copy
+
+def copy_after_an_accept(self, entry, source, **changes):
+    EntryStore.copy = copy
+    source.put(entry, source.blob(entry) + b" ")
+    return copy(self, entry, source, **changes)
+
+EntryStore.copy = copy_after_an_accept
+""",
+    )
+    project.run("--target", "recorded-3.4", "--against", "3.1", "-k", "mlp", exits=1)
+    assert "corrupt" not in project.output and "against poplar-3.1" in project.output
