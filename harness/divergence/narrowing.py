@@ -11,12 +11,13 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from itertools import accumulate
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from harness.divergence import gaps, lines
 from harness.divergence.counterparts import counterparts
+from harness.divergence.gaps import Gap
 from harness.divergence.record import Cause, Direction, Divergence, Layer, Stage
 from harness.divergence.runs import Runs, measure
 from harness.divergence.sides import (
@@ -181,15 +182,13 @@ class Narrowing:
             return None if first is None else edges[first]
         if symptom and symptom.nonfinite:
             return next((edge for edge, gap in found.items() if gap.unmatched), None)
-        begun = None
-        for edge, gap in found.items():
-            if gap.excess <= _BEGUN:
-                begun = None
-            elif begun is None or begun.direction != edge.direction:
-                begun = edge
-            if gap.excess > 1:
-                return begun
-        return None
+        # An input that its place ignores is no cause, unless nothing else is.
+        heeded = {
+            edge: gap
+            for edge, gap in found.items()
+            if found.get(edge._replace(leaving=True), gap).excess > _BEGUN or gap.excess <= _BEGUN
+        }
+        return _beginning(heeded) or _beginning(found)
 
     def _holds_nonfinite(self, edge: Edge) -> bool:
         return any(gaps.nonfinite(self._actual[key]) for key in self._timeline.keys[edge])
@@ -315,6 +314,19 @@ class Narrowing:
         name = timeline.first_user(key.slot)
         gradient = found.get(key._replace(part=GRADIENTS))
         return name, timeline.layer(name, Direction.UPDATE, found[key], gradient)
+
+
+def _beginning(found: Mapping[Edge, Gap]) -> Edge | None:
+    """The first edge past rounding, or the first of those just short of it that lead up to it."""
+    begun = None
+    for edge, gap in found.items():
+        if gap.excess <= _BEGUN:
+            begun = None
+        elif begun is None or begun.direction != edge.direction:
+            begun = edge
+        if gap.excess > 1:
+            return begun
+    return None
 
 
 def _cause(error: HarnessError) -> str:

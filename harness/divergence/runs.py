@@ -168,8 +168,13 @@ def measure(expected: Trace, actual: Trace, noise: Noise) -> dict[Key, Gap]:
             array, actual.values[key], noise.get(key), gradient=key.part.endswith(GRADIENTS)
         )
         for key, array in expected.values.items()
-        if key in actual.values and (key.part == OUTPUTS or array.shape == actual.values[key].shape)
+        if key in actual.values and (key.part == OUTPUTS or _alike(array, actual.values[key]))
     }
+
+
+def _alike(one: np.ndarray, other: np.ndarray) -> bool:
+    """A mask may be of booleans in one model, and of floats in the other."""
+    return one.shape == other.shape and (one.dtype == bool) == (other.dtype == bool)
 
 
 def _widen(noises: Sequence[Noise], plain: Sequence[Trace], others: Sequence[Trace]) -> None:

@@ -4,16 +4,14 @@ import dataclasses
 
 import torch
 from torch import nn
+from torch._inductor import config
 from torch.utils.checkpoint import checkpoint
 
 from harness import TorchModel
 
-#: Inductor then calls torch's own kernels, and needs no C++ compiler.
-NO_KERNELS = {
-    "fallback_by_default": True,
-    "use_joint_graph_passes": False,
-    "use_post_grad_passes": False,
-}
+#: Inductor then calls torch's own kernels, and builds no C++. An older torch lacks these.
+_OPTIONS = {"fallback_by_default": True, "use_joint_graph_passes": False}
+NO_KERNELS = {key: value for key, value in _OPTIONS.items() if hasattr(config, key)}
 
 
 class Faulty(nn.Module):
@@ -164,5 +162,5 @@ def _wrong_fusion(graph):
 
 def fused_wrongly():
     """A pass of Inductor's spoils a softmax that directly follows a product."""
-    torch._inductor.config.pre_grad_custom_pass = _wrong_fusion
+    config.pre_grad_custom_pass = _wrong_fusion
     return described(Deep("body", nn.Sequential(nn.Linear(8, 8), Attention(), nn.Linear(8, 8))))

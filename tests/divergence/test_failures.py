@@ -10,7 +10,7 @@ pytestmark = pytest.mark.live_torch
 
 TESTS = """
 MODEL = "cases.test_gain:model"
-import torch
+import torch._inductor.config
 from torch import nn
 
 import harness
@@ -25,6 +25,7 @@ class Gain(nn.Module):
 
 def model(gain):
     options = {"fallback_by_default": True, "use_joint_graph_passes": False}
+    options = {key: x for key, x in options.items() if hasattr(torch._inductor.config, key)}
     net = nn.Sequential(nn.Tanh(), Gain(gain), nn.Tanh())
     return harness.TorchModel(net, [torch.linspace(-1, 1, 9)], compile={"options": options})
 
