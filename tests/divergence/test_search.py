@@ -81,7 +81,7 @@ def between(expected, actual, mapping=None, steps=1, outputs=({}, {})):
 @pytest.fixture(autouse=True)
 def _as_in_a_child(monkeypatch):
     """One thread, and none of the tracing records that torch makes for pytest's log handlers."""
-    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
+    monkeypatch.setattr("torch._logging._internal.trace_log", logging.Logger("unhandled"))
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     yield
@@ -92,18 +92,12 @@ def place(found):
     return found.culprit.module, found.culprit.call, found.culprit.direction
 
 
-FAULTS = [
-    ("cell", "second call", 1, Direction.FORWARD, "y = y * 1.001"),
-    ("cell", "gradient", 1, Direction.BACKWARD, "y = Steeper.apply(y)"),
-]
-
-
-@pytest.mark.parametrize("where, fault, call, direction, code", FAULTS)
-def test_a_fault_of_tracing_is_placed(where, fault, call, direction, code):
-    found = against_eager(side("net", where=where, fault=fault, only_compiled=True))
+def test_a_fault_of_tracing_is_placed_in_the_backward_pass():
+    """The module's other call is within a checkpoint."""
+    found = against_eager(side("net", where="cell", fault="gradient", only_compiled=True))
     assert (found.cause, found.stage, found.step) == (Cause.FAULT, Stage.TRACING, 0)
-    assert place(found) == (where, call, direction)
-    assert found.code.startswith(code)
+    assert place(found) == ("cell", 1, Direction.BACKWARD)
+    assert found.code == "y = Steeper.apply(y)"
     file, line = found.culprit.source.split(":")
     assert linecache.getline(str(Path(file).absolute()), int(line)).strip() == found.code
     assert found.culprit.input_error < found.culprit.limit < found.culprit.error < 2e-3
@@ -116,11 +110,15 @@ def test_graph_breaks_do_not_confuse_layers_that_share_code():
     assert found.code.startswith("y += x")
 
 
-def test_two_models_are_told_apart_with_no_compile():
-    found = between(side("net"), side("net", where="split", fault="dict"))
+@pytest.mark.parametrize(
+    "where, fault, call, code",
+    [("split", "dict", 0, "other = x.sin()"), ("cell", "second call", 1, "y = y * 1.001")],
+)
+def test_two_models_are_told_apart_with_no_compile(where, fault, call, code):
+    found = between(side("net"), side("net", where=where, fault=fault))
     assert (found.stage, found.sides) == (Stage.MODEL, "b against a, both eager")
-    assert place(found) == ("split", 0, Direction.FORWARD)
-    assert found.code.startswith("other = x.sin()")
+    assert place(found) == (where, call, Direction.FORWARD)
+    assert found.code.startswith(code)
 
 
 def test_a_sound_model_with_dropout_agrees_with_eager_in_bfloat16():
