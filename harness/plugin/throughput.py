@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import shlex
 from statistics import median
+from time import perf_counter
 from timeit import Timer
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
 
 #: Work in pytest's own process shows no noise between processes, so more is assumed between runs.
 IN_PROCESS_NIGHT_NOISE = 0.02
+#: Its trials follow each other at once, and must outlast a passing disturbance.
+IN_PROCESS_TRIALS = 6
 #: Calls are gathered into rounds of at least this long.
 ROUND_SECONDS = 0.01
 
@@ -51,8 +54,8 @@ class ThroughputFixture:
 
     Args:
         threshold: The relative change that matters.
-        processes: The fewest that are timed. Up to four times as many are, while in doubt.
-        rounds: In each process, after one that is thrown away. By default 10, or up to 40 if short.
+        processes: The fewest that are timed. More follow while the answer is in doubt.
+        rounds: In each process, after one that is thrown away. None is 10, or up to 40 short ones.
         steps: Timed in each round.
         warm_up: Untimed steps at the start of each round.
 
@@ -112,7 +115,7 @@ class ThroughputFixture:
         *,
         threshold: float = 0.1,
         processes: int = 3,
-        rounds: int | None = None,
+        rounds: int = 6,
         steps: int = 20,
         warm_up: int = 1,
     ) -> Verdict:
@@ -191,7 +194,7 @@ class ThroughputFixture:
             raise HarnessError("call benchmark(...) before throughput.check_benchmark(...)")
         if not callable(work):
             raise HarnessError(f"work must be a function that takes no arguments, not {work!r}")
-        rules = self._rules(CALL, threshold, 3, night_noise=IN_PROCESS_NIGHT_NOISE)
+        rules = self._rules(CALL, threshold, IN_PROCESS_TRIALS, night_noise=IN_PROCESS_NIGHT_NOISE)
         options = benchmark.stats.options
         # timeit switches the collector off, and pytest-benchmark does only if asked.
         timer = Timer(work, "" if options["disable_gc"] else "gc.enable()", options["timer"])
@@ -200,7 +203,7 @@ class ThroughputFixture:
 
         def measure() -> Trial:
             with context.state.runner.exclusive():
-                return time_calls(timer, calls, rounds)
+                return time_calls(timer, calls, rounds, wall_clock=options["timer"] is perf_counter)
 
         case = Case(file_name(f"benchmark.{name or self._test_name()}"), "")
         check = TimingCheck(context, case, CALL, {}, None)

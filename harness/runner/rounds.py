@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from timeit import Timer
 from typing import Any, Callable, Iterator, Mapping, Optional, Sequence, Tuple
@@ -12,7 +13,7 @@ from typing import Any, Callable, Iterator, Mapping, Optional, Sequence, Tuple
 import msgspec
 
 from harness.child.adapter import FailureKind
-from harness.child.timing import on_core
+from harness.child.timing import on_core, seconds_of
 from harness.runner.child import Child
 from harness.runner.failures import CaptureFailed
 from harness.runner.reference import time_reference
@@ -132,13 +133,17 @@ def time_rounds(
     return Rounds(tuple(rounds[child][1:]), tuple(rounds[rival][1:]), tuple(reference[1:]))
 
 
-def time_calls(timer: Timer, calls: int, most_rounds: int) -> Trial:
-    """The seconds of one call in this process, round by round in turns with the reference."""
+def time_calls(timer: Timer, calls: int, most_rounds: int, *, wall_clock: bool) -> Trial:
+    """The seconds of one call in this process, round by round in turns with the reference.
+
+    If the timer reads the `wall_clock`, waits for a core are left out.
+    """
+    work = partial(timer.timeit, calls)
     seconds: list[float] = []
     reference = []
     while len(seconds) < most_rounds and not Schedule().is_done(seconds):
-        seconds.append(timer.timeit(calls))
-        reference.append(time_reference(seconds[-1]))
+        seconds.append(seconds_of(work, less_waiting=True) if wall_clock else work())
+        reference.append(time_reference(seconds[-1], less_waiting=True))
     loops, small_calls = zip(*reference)
     return Trial(tuple(each / calls for each in seconds), (), loops, small_calls)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from math import ceil, exp, fsum, inf, log, log1p, sqrt
 from statistics import fmean, median
-from typing import List, NamedTuple, Sequence
+from typing import Callable, List, NamedTuple, Sequence
 
 from harness.timing.estimates import LEAST_NOISE, Estimate, Noise, Trial
 
@@ -28,6 +28,8 @@ LEAST_NIGHTS = 6
 #: A jump between nights of this many times the median jump is a step, not noise.
 STEP_JUMP = 6
 
+_Figure = Callable[[Sequence[Sequence[float]]], float]
+
 
 class _Process(NamedTuple):
     """The logarithms of its rounds' times, and of the reference's."""
@@ -43,21 +45,25 @@ def against_stored(
     assumed: float,
     worse: int,
     least_processes: int,
+    *,
+    every_round: bool = False,
 ) -> Estimate:
     """Tonight's processes, the baseline's, and the two nights each add their noise.
 
     A night's noise is `assumed` until the history shows it. `worse` is 1 for times, -1 for rates.
+    With `every_round` the slow ones count too, and the machine is allowed the most that it can be.
     """
     both = [*trials, *baseline]
     loops, calls = all(t.reference for t in both), all(t.reference_calls for t in both)
     now, then = ([_process(t, worse, loops, calls) for t in side] for side in (trials, baseline))
-    new, old = (_fastest([p.own for p in side]) for side in (now, then))
+    figure = _mean if every_round else _fastest
+    new, old = (figure([p.own for p in side]) for side in (now, then))
     machine = None
     if loops:
-        machine = _fastest([p.reference for p in now]) - _fastest([p.reference for p in then])
-    felt, at_most = _sensitivity([now, then])
+        machine = figure([p.reference for p in now]) - figure([p.reference for p in then])
+    felt, at_most = (0.0, MOST_SENSITIVITY) if every_round else _sensitivity([now, then])
 
-    spreads = [_spread(side, felt) for side in (now, then)]
+    spreads = [_spread(side, figure, felt) for side in (now, then)]
     freedom = len(both) - 2
     pooled = (spreads[0] * (len(now) - 1) + spreads[1] * (len(then) - 1)) / max(freedom, 1)
     # A few processes can agree by chance, so neither side is believed to be quieter than both.
@@ -106,6 +112,11 @@ def _fastest(processes: Sequence[Sequence[float]]) -> float:
     return fmean(rounds[: ceil(FASTEST * len(rounds))]) if rounds else 0.0
 
 
+def _mean(processes: Sequence[Sequence[float]]) -> float:
+    rounds = [value for values in processes for value in values]
+    return fmean(rounds) if rounds else 0.0
+
+
 def _sensitivity(nights: Sequence[Sequence[_Process]]) -> tuple[float, float]:
     """How much of the reference's move the case is seen to share, and how much more it might.
 
@@ -128,7 +139,7 @@ def _sensitivity(nights: Sequence[Sequence[_Process]]) -> tuple[float, float]:
 
 
 def _centred(values: Sequence[float]) -> list[float]:
-    mean = fmean(values) if values else 0.0
+    mean = _mean([values])
     return [value - mean for value in values]
 
 
@@ -136,11 +147,11 @@ def _swing(centred: Sequence[float]) -> float:
     return sqrt(fmean(value**2 for value in centred))
 
 
-def _spread(night: Sequence[_Process], felt: float) -> float:
+def _spread(night: Sequence[_Process], figure: _Figure, felt: float) -> float:
     """The variance that one process brings to a night's figure, by the jackknife."""
     others = ([*night[:at], *night[at + 1 :]] for at in range(len(night)))
     figures = [
-        _fastest([p.own for p in rest]) - felt * _fastest([p.reference for p in rest])
+        figure([p.own for p in rest]) - felt * figure([p.reference for p in rest])
         for rest in others
     ]
     return (len(night) - 1) * fsum(value**2 for value in _centred(figures))

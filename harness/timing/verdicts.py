@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import expm1, isfinite, log1p, sqrt
 from typing import Callable, Optional, Sequence, Tuple
 
@@ -30,6 +31,15 @@ class Conclusion(StrEnum):
     INCONCLUSIVE = "inconclusive"
     NO_BASELINE = "no baseline"
     UNCHANGED = "unchanged"
+
+
+#: Of two comparisons, which decides. A doubt must not hide behind the other's good news.
+_DECIDING = (
+    Conclusion.REGRESSED,
+    Conclusion.INCONCLUSIVE,
+    Conclusion.IMPROVED,
+    Conclusion.UNCHANGED,
+)
 
 
 @dataclass(frozen=True)
@@ -76,8 +86,9 @@ class Comparison:
     conclusion: Conclusion
     value: float
     baseline_value: float
+    #: Less the machine's part, where that could be measured.
     change: float
-    #: It holds 95%, and every share of the change that the machine could have.
+    #: It holds 95%, and every further part that the machine could have.
     interval: Tuple[float, float]
     #: The size of the smallest worsening that would have failed, given every process allowed.
     detectable: float
@@ -87,6 +98,7 @@ class Comparison:
     machine_change: Optional[float] = None
     #: Why it is inconclusive.
     doubt: str = ""
+    of_fastest_rounds: bool = False
 
 
 @dataclass(frozen=True)
@@ -163,26 +175,14 @@ def judge(
         return Verdict(Conclusion.NO_BASELINE, typical([t.values for t in trials]), tuple(trials))
     if paired and baseline:
         rules = replace(rules, comparisons=2 * rules.comparisons)
-    nights = [value for value in history if isfinite(value) and value > 0]
-
-    def to_stored(some: Sequence[Trial]) -> Estimate:
-        return against_stored(
-            some, baseline, nights, rules.night_noise, rules.worse, rules.processes
-        )
-
     # Looking again after each process gives noise more chances. Not so against a stored figure,
     # whose noise is mostly the same at every look.
     looking_again = replace(rules, comparisons=rules.comparisons * rules.attempts)
     in_turns = _compare(alternating, trials, looking_again) if paired else None
-    stored = _compare(to_stored, trials, rules, coarse=paired) if baseline else None
-    # A doubt must not hide behind the other comparison's good news.
-    order = [
-        Conclusion.REGRESSED,
-        Conclusion.INCONCLUSIVE,
-        Conclusion.IMPROVED,
-        Conclusion.UNCHANGED,
-    ]
-    decided = min(filter(None, (in_turns, stored)), key=lambda each: order.index(each.conclusion))
+    stored = _compare_stored(trials, baseline, history, rules) if baseline else None
+    decided = min(
+        filter(None, (in_turns, stored)), key=lambda each: _DECIDING.index(each.conclusion)
+    )
     return Verdict(
         decided.conclusion,
         decided.value,
@@ -194,6 +194,26 @@ def judge(
         in_turns,
         stored,
     )
+
+
+def _compare_stored(
+    trials: Sequence[Trial], baseline: Sequence[Trial], history: Sequence[float], rules: Rules
+) -> Comparison:
+    """By the fastest rounds, unless the others show a large slowdown that those have escaped."""
+    estimate = partial(
+        against_stored,
+        baseline=baseline,
+        history=[value for value in history if isfinite(value) and value > 0],
+        assumed=rules.night_noise,
+        worse=rules.worse,
+        least_processes=rules.processes,
+    )
+    fastest = _compare(estimate, trials, rules, coarse=bool(trials[0].rival))
+    overall = _compare(partial(estimate, every_round=True), trials, rules)
+    large = rules.worse * log1p(overall.unexplained) > log1p(ENVIRONMENT_LIMIT)
+    if large and fastest.conclusion != Conclusion.REGRESSED:
+        return overall
+    return replace(fastest, of_fastest_rounds=True)
 
 
 def _compare(

@@ -46,15 +46,16 @@ def headline(verdict: Verdict, quantity: Quantity, rival: str, baseline: str) ->
     allowing = " allowing for the machine" * (net and decided is stored)
     text = (
         f"{quantity.name} {verdict.outcome}{doubt}: {_change(decided)}{allowing}, "
-        f"{'at best ' * (decided is stored)}{quantity.spell(decided.value)} against "
+        f"{'at best ' * decided.of_fastest_rounds}{quantity.spell(decided.value)} against "
         f"{quantity.spell(decided.baseline_value)} {baseline if decided is stored else rival}"
     )
     if not (in_turns and stored):
         return text
     if decided is in_turns:
         return f"{text}; {stored.change:+.1%} against the stored figure"
-    same = in_turns.conclusion == Conclusion.UNCHANGED
-    cause = ", so the project's code is not the cause" if same else ""
+    apart = stored.interval[1] < in_turns.interval[0] or in_turns.interval[1] < stored.interval[0]
+    elsewhere = apart and in_turns.interval[0] <= 0 <= in_turns.interval[1]
+    cause = ", so the project's code is not the cause" if elsewhere else ""
     return f"{text}; {in_turns.change:+.1%} in turns with the accepted code{cause}"
 
 
@@ -68,7 +69,8 @@ def evidence(verdict: Verdict, quantity: Quantity, rules: Rules, nights: int) ->
     if found := verdict.in_turns:
         yield f"In turns, each round against the other side's next to it: {_outcome(found)}"
     if found := verdict.stored:
-        yield f"Against the stored figure, the fastest rounds of each: {_outcome(found)}"
+        which = "the fastest rounds" if found.of_fastest_rounds else "all the rounds"
+        yield f"Against the stored figure, by {which} of each: {_outcome(found)}"
         if found.machine_change is not None:
             yield (
                 f"As measured, it is {found.value / found.baseline_value - 1:+.1%}. The reference "

@@ -259,6 +259,12 @@ def test_in_turns_the_stored_figure_is_still_held_to_the_threshold_and_its_doubt
     assert outcome(1.5, 1.5) == "inconclusive"
 
 
+def test_a_large_slowdown_fails_though_a_few_rounds_escape_it():
+    stalling, steady = Trial((1.0, 2.0, 2.0, 2.0)), Trial((1.0,) * 4)
+    verdict = settle(lambda: stalling, Rules(), baseline=[steady] * 3)
+    assert (verdict.outcome, verdict.change) == ("regressed", pytest.approx(2**0.75 - 1))
+
+
 def test_work_on_several_cores_is_not_charged_for_a_crowd_that_the_reference_escapes():
     def outcome(factor, waiting):
         trial, stored = Trial((factor,), waiting=waiting), Trial((1.0,), waiting=0.05)

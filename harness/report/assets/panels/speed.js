@@ -41,7 +41,7 @@ function changeChart(details) {
       'The dot is the change and the line its 95% interval.',
       threshold > 0 && ` The band is the threshold, ±${percent(threshold)} about no change.`,
       inTurns && ` In turns: against ${rivalName(details)}, timed round by round beside this run.`,
-      stored && " Stored figure: this run's fastest rounds against the baseline's, allowing for the machine's own change of speed.",
+      stored && ` Stored figure: this run's ${stored.of_fastest_rounds ? 'fastest ' : ''}rounds against the baseline's, allowing for the machine's own change of speed.`,
     ),
   );
 }
