@@ -3,7 +3,7 @@
     python benchmarks/timing.py                                      # measure, save and print
     python benchmarks/timing.py --load reports/timing-samples.jsonl  # print again
 
-Needs torch, pytest-benchmark, about 10 GB of memory, and 25 minutes of a machine that is doing
+Needs torch, pytest-benchmark, about 8 GB of memory, and 25 minutes of a machine that is doing
 nothing else.
 
 Every sample is a real step of a compiled model, timed by the product's own loop, and every slowdown
@@ -36,7 +36,7 @@ from harness.runner import Runner, resolve_targets
 from harness.runner.rounds import Round, Rounds, Schedule, steadied, time_rounds
 from harness.settings import Settings
 from harness.store import Manifest, Run, identify
-from harness.timing import Rules, settle
+from harness.timing import Rules, Trial, settle
 from harness.timing.estimates import alternating
 from harness.timing.verdicts import QUICK_TO_START
 
@@ -155,13 +155,13 @@ def mean_step(processes):
     return {"mean": stats.mean}
 
 
-def comparisons(nights, *, in_turns=True):
+def comparisons(nights, *, in_turns=True, kept=list):
     """Each night's verdict against each baseline, and whether pytest-benchmark's check fails it."""
     series, gate = defaultdict(list), parse_compare_fail("mean:5%")
     for night in nights:
         series[night.condition, night.model, night.kind].append(night)
     baselines = [
-        (night.model, list(map(trial, night.processes)), mean_step(night.processes))
+        (night.model, kept(list(map(trial, night.processes))), mean_step(night.processes))
         for night in nights
         if night.kind == BASELINE
     ]
@@ -171,10 +171,9 @@ def comparisons(nights, *, in_turns=True):
                 trial(rounds) for each in alike[at:] + alike[:at] for rounds in each.processes
             ]
             trials = trials if in_turns else [replace(each, rival=()) for each in trials]
-            # No process's timings are used twice in one verdict.
-            rules = replace(
-                RULES, attempts=max(min(RULES.attempts, len(trials) // RULES.processes), 2)
-            )
+            # No timing is used twice in one verdict, so a short series allows fewer attempts.
+            attempts = min(RULES.attempts, len(trials) // RULES.processes)
+            rules = replace(RULES, attempts=max(attempts, 2))
             mean = mean_step(night.processes)
             for _, baseline, stored_mean in (each for each in baselines if each[0] == model):
                 if len(trials) >= rules.most_processes:
@@ -216,15 +215,23 @@ def slowdowns(pools):
         print(f"{model}: steps take {', '.join(f'{expm1(size):.1%}' for size in sizes)} longer")
 
 
+def as_released(baseline):
+    """What the first release would have stored: 3 processes of 10 rounds, with one reference."""
+    return [Trial(each.values[:10], reference=each.reference[:10]) for each in baseline[:3]]
+
+
 def report(nights):
-    for in_turns, title in ((True, "with the accepted code"), (False, "the stored figure alone")):
-        found = list(comparisons(nights, in_turns=in_turns))
-        for condition in dict.fromkeys(night.condition for night in nights):
-            chosen = [each for each in found if each[0].condition == condition]
-            print(f"\n### {condition}: {title}\n", *table(chosen), sep="\n")
-        for model in MORE_LAYERS if in_turns else ():
-            chosen = [each for each in found if each[0].model == model]
-            print(f"\n### {model}: {title}\n", *table(chosen), sep="\n")
+    def show(title, found):
+        print(f"\n### {title}\n", *table(found), sep="\n", flush=True)
+
+    found = list(comparisons(nights))
+    for condition in dict.fromkeys(night.condition for night in nights):
+        show(condition, [each for each in found if each[0].condition == condition])
+    for model in MORE_LAYERS:
+        show(f"Only {model}", [each for each in found if each[0].model == model])
+    show("Baselines of four processes", list(comparisons(nights, kept=lambda trials: trials[:4])))
+    show("Baselines as released", list(comparisons(nights, kept=as_released)))
+    show("With no git: the stored figure alone", list(comparisons(nights, in_turns=False)))
 
 
 def main():

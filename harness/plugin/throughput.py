@@ -128,10 +128,8 @@ class ThroughputFixture:
         context, asked = self._context, AskedCase(function, dict(parameters or {}))
         root = self._live_target().project(context.state.settings).root
         case = identify(root, function, asked.given)
-        rules, schedule = (
-            self._rules(LOADER, threshold, processes),
-            Schedule(rounds, steps, warm_up),
-        )
+        rules = self._rules(LOADER, threshold, processes)
+        schedule = Schedule(rounds, steps, warm_up)
         check = self._step_check(case, LOADER, schedule, rival_of_loader(context, case, asked))
         verdict, trials = check.time(
             lambda trials: trials.steps(schedule, loader=True).trial(Round.samples_per_second),
@@ -152,10 +150,8 @@ class ThroughputFixture:
         if cached and target.device_kind.simulated:
             raise CaptureFailed(FailureKind.UNSUPPORTED, f"{target.name} has no executable cache")
         quantity = CACHED_LOAD if cached else COLD_COMPILE
-        rules, rival = (
-            self._rules(quantity, threshold, processes),
-            rival_of_capture(context, capture),
-        )
+        rules = self._rules(quantity, threshold, processes)
+        rival = rival_of_capture(context, capture)
         check = TimingCheck(context, capture.case, quantity, _settings(target), rival, capture)
 
         def measure(trials: Trials) -> Trial:

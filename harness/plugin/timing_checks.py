@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, NoReturn, Sequence
 
@@ -89,10 +89,11 @@ class TimingCheck:
             entry = stored[1]
             self._baseline = timing = read_timing(entry)
             self._stored_label = f"in the baseline of {entry.origin.baseline_set}"
-            if timing.reference_software != reference.software():
+            if not reference.is_comparable(timing.reference_software):
                 self._notes.append(
                     f"The baseline's reference workloads ran on {timing.reference_software}, and "
-                    f"these on {reference.software()}, which can look like a change of machine."
+                    f"these on {reference.software()}, which can look like a change of machine. "
+                    "A timing accepted anew would see more."
                 )
             # Against another version's baselines the compiler is the question, not the code.
             if case.function and entry.origin.baseline_set == context.origin.baseline_set:
@@ -128,8 +129,11 @@ class TimingCheck:
 
     def settle(self, measure: Callable[[], Trial], rules: Rules) -> Verdict:
         __tracebackhide__ = True
-        baseline = self._baseline.trials if self._baseline else ()
-        return settle(measure, rules, baseline=baseline, history=self._history)
+        if baseline := self._baseline:
+            same = reference.is_comparable(baseline.reference_software)
+            rules = replace(rules, same_reference=same)
+            return settle(measure, rules, baseline=baseline.trials, history=self._history)
+        return settle(measure, rules if self._keeps_baselines else replace(rules, first_attempts=1))
 
     def count_cycles(self, trials: Trials) -> tuple[int | None, int | None]:
         """Today's, and the rival's if the baseline has none. Each count costs a compile."""
@@ -197,7 +201,7 @@ class TimingCheck:
         self._context.record(
             *(more or recompiles.repeated(case, figures.recompiles)),
             *timing_exact.lost_cache(case, before, now, self._against, advice),
-            *self._cycles(measures, cycle_threshold, advice),
+            *self._cycles(before, now, cycle_threshold, advice),
             Check(CheckKind.TIMING, status, summary, case, explanation, details, metrics),
         )
         return verdict
@@ -244,15 +248,22 @@ class TimingCheck:
         return TimingDetails(rival=name, baseline_set=context.against(context.origin), **fields)
 
     def _cycles(
-        self, measures: Mapping[str, list[int]], threshold: float, advice: str
+        self, then: Exact, tonight: Exact, threshold: float, advice: str
     ) -> Iterator[Check]:
-        if CYCLES not in measures:
+        before, now = then.measures.get(CYCLES), tonight.measures.get(CYCLES)
+        if not before:
             return
-        before, now = measures[CYCLES]
+        stored = self._baseline and CYCLES in self._baseline.measures
+        against = self._rival.label if self._rival and not stored else self._against
+        if not now:
+            summary = f"cycles could not be counted, and were {before:,} {against}"
+            details = self._details(verdict=Conclusion.INCONCLUSIVE, metric=CYCLES, unit=CYCLES)
+            yield Check(CheckKind.TIMING, Status.INCONCLUSIVE, summary, self._case.id, "", details)
+            return
         change = now / before - 1
         moved = Conclusion.REGRESSED if change > 0 else Conclusion.IMPROVED
         conclusion = moved if abs(change) > threshold else Conclusion.UNCHANGED
-        summary = f"cycles {conclusion}: {change:+.2%}, {now:,} against {before:,} {self._against}"
+        summary = f"cycles {conclusion}: {change:+.2%}, {now:,} against {before:,} {against}"
         lines = [f"The device counted one step, once. The threshold is {threshold * 100:g}%."]
         lines += [advice] * bool(advice and conclusion != Conclusion.UNCHANGED)
         details = self._details(
@@ -266,6 +277,9 @@ class TimingCheck:
         parts = [headline(verdict, self._quantity, *labels), timing_exact.changes_text(measures)]
         if self._capture:
             parts.append(_about_the_ir(self._diff))
+        if (commit := self._context.state.baseline_commit) and not self._rival:
+            value = self._quantity.spell(verdict.value)
+            return f"{self._quantity.name} is {value}, and could not be timed at {commit.label}"
         first = command and verdict.conclusion == Conclusion.NO_BASELINE
         return "; ".join(filter(None, parts)) + (f". To make one: {command}" if first else "")
 
@@ -307,11 +321,8 @@ class TimingCheck:
     def _read_history(self) -> None:
         context, metric = self._context, self._quantity.metric
         history = History(context.state.settings.reports_folder / FILE_NAME)
-        case, target, started = (
-            self._case.id,
-            context.target.name,
-            context.state.run.manifest.started,
-        )
+        case, target = self._case.id, context.target.name
+        started = context.state.run.manifest.started
 
         def earlier_runs(metric: str) -> list[str]:
             found = history.series(metric, case=case, target=target, last=RECENT_RUNS)
@@ -322,9 +333,8 @@ class TimingCheck:
                 series = metric + TO_BASELINE, case, target
                 self._history = history.recent_values(*series, context.origin, before=started)
             doubtful = set(earlier_runs(metric + INCONCLUSIVE_RUNS))
-            self._doubts_before = len(
-                list(takewhile(doubtful.__contains__, earlier_runs(metric)[::-1]))
-            )
+            streak = takewhile(doubtful.__contains__, reversed(earlier_runs(metric)))
+            self._doubts_before = len(list(streak))
         except HarnessError as error:
             self._notes.append(f"Judged without the history: {error}")
 

@@ -10,12 +10,15 @@ from __future__ import annotations
 import copy
 import platform
 import pprint
+import re
 import statistics
+import sys
 import textwrap
 from functools import lru_cache
 from typing import Any, Callable
 
 from harness.child.timing import seconds_of
+from harness.collector import collector_paused
 
 VERSION = 1
 LONGEST_SECONDS = 1.0
@@ -35,7 +38,14 @@ def time_reference(beside: float, *, less_waiting: bool = False) -> tuple[float,
             pieces, elapsed = pieces + 1, elapsed + seconds_of(work, less_waiting=less_waiting)
         return elapsed / pieces
 
-    return mean_seconds(_loops), mean_seconds(_calls)
+    # Coverage, a debugger or a large heap in this process would pass for a slower machine.
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        with collector_paused():
+            return mean_seconds(_loops), mean_seconds(_calls)
+    finally:
+        sys.settrace(tracer)
 
 
 def software() -> str:
@@ -43,6 +53,12 @@ def software() -> str:
     import numpy as np
 
     return f"Python {platform.python_version()}, numpy {np.__version__}"
+
+
+def is_comparable(stored_software: str) -> bool:
+    """Whether that differs from this `software` by no more than patch releases."""
+    then, now = (re.findall(r"(\d+\.\d+)\S*", each) for each in (stored_software, software()))
+    return then == now
 
 
 def _loops() -> None:

@@ -47,11 +47,13 @@ def against_stored(
     least_processes: int,
     *,
     every_round: bool = False,
+    same_reference: bool = True,
 ) -> Estimate:
     """Tonight's processes, the baseline's, and the two nights each add their noise.
 
     A night's noise is `assumed` until the history shows it. `worse` is 1 for times, -1 for rates.
     With `every_round` the slow ones count too, and the machine is allowed the most that it can be.
+    So it is without the `same_reference`, whose move may then be its software's own.
     """
     both = [*trials, *baseline]
     loops, calls = all(t.reference for t in both), all(t.reference_calls for t in both)
@@ -61,7 +63,9 @@ def against_stored(
     machine = None
     if loops:
         machine = figure([p.reference for p in now]) - figure([p.reference for p in then])
-    felt, at_most = (0.0, MOST_SENSITIVITY) if every_round else _sensitivity([now, then])
+    felt, at_most = 0.0, MOST_SENSITIVITY
+    if same_reference and not every_round:
+        felt, at_most = _sensitivity([now, then])
 
     spreads = [_spread(side, figure, felt) for side in (now, then)]
     freedom = len(both) - 2

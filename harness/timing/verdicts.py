@@ -16,9 +16,6 @@ INTERVAL_TAIL = 0.025  # a 95% interval
 MISS_RATE = 0.1  # a change of the detectable size is seen nine times in ten
 #: Keeps an interval finite when the processes disagree wildly: a factor of 20 either way.
 WIDEST_MARGIN = 3.0
-#: Once the code has been cleared in turns, the stored figure has only to rule out this much more
-#: time. It still fails at the threshold, where the machine is steady enough to show that.
-ENVIRONMENT_LIMIT = 0.25
 #: `Rules` for processes that start in about a second, where more of them cost little.
 QUICK_TO_START = {"attempts": 8, "first_attempts": 3}
 
@@ -57,6 +54,8 @@ class Rules:
     comparisons: int = 1
     #: The relative noise between nights, until there is a history to measure it from.
     night_noise: float = 0.01
+    #: The reference workloads ran on the same software as the baseline's did.
+    same_reference: bool = True
 
     def __post_init__(self) -> None:
         for name in ("threshold", "false_alarms", "night_noise"):
@@ -72,6 +71,13 @@ class Rules:
     def tail(self) -> float:
         """Bonferroni's share for one comparison."""
         return self.false_alarms / self.comparisons
+
+    @property
+    def environment_limit(self) -> float:
+        """Once the code has been cleared in turns, the stored figure need only rule out this much
+        more time. It still fails at the threshold, on a machine steady enough to show that.
+        """
+        return max(0.25, 2 * self.threshold)
 
     @property
     def worse(self) -> int:
@@ -207,10 +213,11 @@ def _compare_stored(
         assumed=rules.night_noise,
         worse=rules.worse,
         least_processes=rules.processes,
+        same_reference=rules.same_reference,
     )
     fastest = _compare(estimate, trials, rules, coarse=bool(trials[0].rival))
     overall = _compare(partial(estimate, every_round=True), trials, rules)
-    large = rules.worse * log1p(overall.unexplained) > log1p(ENVIRONMENT_LIMIT)
+    large = rules.worse * log1p(overall.unexplained) > log1p(rules.environment_limit)
     if large and fastest.conclusion != Conclusion.REGRESSED:
         return overall
     return replace(fastest, of_fastest_rounds=True)
@@ -223,7 +230,7 @@ def _compare(
     *,
     coarse: bool = False,
 ) -> Comparison:
-    """With `coarse`, it passes on ruling out `ENVIRONMENT_LIMIT`, unless a change is in sight."""
+    """With `coarse`, it passes on ruling out the environment limit, if no change is in sight."""
     found = estimate(trials)
     margin = min(found.margin(INTERVAL_TAIL), WIDEST_MARGIN)
     low, high = found.bounds
@@ -246,7 +253,8 @@ def _compare(
 
     if coarse and doubt:
         in_sight = _direction(interval[0], rules) == _direction(interval[1], rules)
-        if max(rules.worse * end for end in interval) < log1p(ENVIRONMENT_LIMIT) and not in_sight:
+        worst = max(rules.worse * end for end in interval)
+        if worst < log1p(rules.environment_limit) and not in_sight:
             conclusion, doubt = Conclusion.UNCHANGED, ""
     at_best = found.with_more(max(rules.most_processes / len(trials), 1))
     return Comparison(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Iterator, Mapping
 
 from harness.text import plural
-from harness.timing.verdicts import ENVIRONMENT_LIMIT, Comparison, Conclusion, Rules, Verdict
+from harness.timing.verdicts import Comparison, Conclusion, Rules, Verdict
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def evidence(verdict: Verdict, quantity: Quantity, rules: Rules, nights: int) ->
         if verdict.in_turns and found.conclusion == Conclusion.UNCHANGED:
             yield (
                 "The stored figure is there to see a slower compiler or environment. It passes "
-                f"once it rules out {ENVIRONMENT_LIMIT:.0%} more time."
+                f"once it rules out {rules.environment_limit:.0%} more time."
             )
     if verdict.conclusion == Conclusion.INCONCLUSIVE:
         yield "A quieter machine, more `processes` or a wider `threshold` would help."

@@ -53,7 +53,7 @@ def company(folder):
 def test_compiling_and_attaching_stay_out_of_the_steps(trials, tmp_path):
     with trials(MODEL, IPUS) as timed:
         first, second = (timed.steps(Schedule(rounds=3, steps=2)) for _ in range(2))
-    assert first.own == second.own == (Round((0.5, 0.5), 128, waiting=ANY),) * 3
+    assert first.own + second.own == (Round((0.5, 0.5), 128, waiting=ANY),) * 6
     assert len(first.reference) == 3
     assert timed.compiles == [Compile(130, cached=False), Compile(32, cached=True)]
     assert not list(tmp_path.glob("run/executables*"))
@@ -158,6 +158,19 @@ def test_the_waits_of_a_loaders_workers_are_counted():
 def test_short_rounds_are_many_unless_the_test_says(rounds, seconds, count):
     done = [n for n in range(50) if Schedule(rounds).is_done([seconds] * n)]
     assert done[0] == count
+
+
+def test_the_reference_is_not_slowed_by_a_tracer_and_outlives_a_patch_release(monkeypatch):
+    traced, before = [], sys.gettrace()
+    sys.settrace(lambda frame, *_: traced.append(frame.f_code.co_name))
+    try:
+        reference.time_reference(0)
+    finally:
+        sys.settrace(before)
+    assert traced == ["time_reference"]
+    monkeypatch.setattr(reference, "software", lambda: "Python 3.11.7, numpy 2.4.6")
+    assert reference.is_comparable("Python 3.11.9, numpy 2.4.0")
+    assert not reference.is_comparable("Python 3.12.7, numpy 2.4.6")
 
 
 def test_a_targets_own_settings_stand():

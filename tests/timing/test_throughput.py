@@ -281,6 +281,16 @@ def test_a_slower_environment_fails_though_the_accepted_code_is_as_slow(committe
     assert "+0.0% in turns with the accepted code, so the project's code is not" in check.summary
 
 
+def test_against_a_commit_no_baseline_is_used_or_offered(committed):
+    (committed.root / "step.txt").write_text("0.625")
+    checks = committed.run("test_model or test_loader", "--harness-against-commit=HEAD")
+    assert len(checks) == 2
+    for check in checks.values():
+        assert " regressed: -20.0% (" in check.summary
+        assert (check.details.rival, check.details.stored) == (f"ipus@{committed.commit[:7]}", None)
+        assert "harness accept" not in check.explanation
+
+
 def test_accepted_code_that_no_longer_runs_leaves_the_stored_figure(committed):
     (committed.root / "step.txt").write_text("not a number")
     git(committed.root, "add", "step.txt")

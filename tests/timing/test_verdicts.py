@@ -229,6 +229,17 @@ def test_a_case_is_allowed_as_much_of_a_move_as_it_is_seen_to_feel(feels, then, 
     assert (slower.outcome, slower.change) == ("regressed", pytest.approx(0.25, abs=0.03))
 
 
+def test_a_reference_on_faster_software_does_not_make_the_case_look_slower():
+    machine = Machine(13, process=0.005, round=0.005)
+    baseline = [machine.shared()() for _ in range(9)]
+    tonight = machine.shared(exp(0.3), load=-0.3)  # Only the reference has become faster.
+    outcomes = [
+        settle(tonight, Rules(same_reference=same), baseline=baseline).outcome
+        for same in (True, False)
+    ]
+    assert outcomes == ["regressed", "inconclusive"]
+
+
 @pytest.mark.parametrize(
     "today, accepted_tonight, outcome, decided_by",
     [
