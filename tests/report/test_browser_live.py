@@ -81,4 +81,4 @@ def test_errors_and_timings_are_drawn_against_their_limits(visit, tmp_path):
     change = texts(page, ".change text")[-1].replace("\N{MINUS SIGN}", "-")
     said = page.inner_text(".speed .says").partition(": ")[2].partition("%")[0]
     assert float(change[:-1]) == pytest.approx(float(said), abs=0.1)
-    assert page.locator(".then circle").count() == 9
+    assert page.locator(".then circle").count() == 6
