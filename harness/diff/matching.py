@@ -6,7 +6,7 @@
    before anything next to it is decided.
 3. When growth stops, reach across unpaired ops; then break one tie between symmetric ops; then
    take a weaker seed. Growth goes on after each.
-4. Refine: move or exchange partners wherever that makes more edges agree.
+4. Refine: move or exchange partners wherever that makes more edges agree, and grow once more.
 5. Prune the pairs that only look alike, such as an op and one of the parts it was split into.
 
 Names only break ties, and keep the ops of two modules apart where formulas are decomposed.

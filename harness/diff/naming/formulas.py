@@ -158,15 +158,14 @@ def follow_groups(pairing: Pairing, after: Side, others: Sequence[Draft]) -> Non
         cause.summary, cause.vouches = f"{says([s for s, _ in steps])} ({cause.summary})", True
         for draft in roots(others):
             own = [graph.ops[node] for graph, node in draft.nodes(pairing)]
-            if own and all(
-                op and (op.scope, op.source) in steps and _restates(draft, op) for op in own
-            ):
+            is_inside = own and all(op and (op.scope, op.source) in steps for op in own)
+            if is_inside and all(_restates(draft, op) for op in own if op):
                 draft.cause = cause
 
 
 def _regrouping(after: Side, op: Op) -> str:
     old = after.partner_op(op)
-    if not old or after.dialect.operation(op) != Operation.VARIANCE:
+    if not (old and old.inputs and op.inputs) or after.dialect.operation(op) != Operation.VARIANCE:
         return ""
     was, now = ((each.outputs[0].shape or ())[1:2] for each in (old, op))
     is_grouped = GROUP_NORM in map(centred_norm, (old, op))
