@@ -26,6 +26,8 @@ jobs:
         with:
           # Keeps .venv, and reports/ with the history and last night's outcomes.
           clean: false
+          # For timing the accepted code in turns with today's.
+          fetch-depth: 0
           persist-credentials: false
 
       - name: Install

@@ -70,7 +70,8 @@ def test_every_fixture_method_has_an_example_that_runs(project):
             if callable(method) and (name == "__call__" or not name.startswith("_")):
                 examples = doctest.DocTestParser().get_examples(method.__doc__)
                 assert examples, name
-                if name == "check_fit":  # It needs Poplar and pva.
+                # These need Poplar with pva, and torch: tests/divergence calls the second.
+                if name in ("check_fit", "eager"):
                     continue
                 body = "".join(example.source for example in examples)
                 used = re.findall(
