@@ -15,6 +15,7 @@ from harness import History, fixtures, numerics
 from harness.store import Run
 from tests.plugin.conftest import Project
 from tests.recordings import recording_text
+from tests.repositories import commit
 
 ROOT = Path(__file__).resolve().parents[2]
 CLASSES = [fixtures.Capture, *(getattr(fixtures, n) for n in fixtures.__all__ if "Fixture" in n)]
@@ -84,6 +85,20 @@ def test_every_fixture_method_has_an_example_that_runs(project):
     assert [result.ran_to_end for result in Run(project.root / "out").results()] == [True] * len(
         tests
     )
+
+
+def test_a_commits_own_test_gives_the_values_to_compare_with(project):
+    project.write(
+        "cases/test_summary.py",
+        "def test_summary(capture, numerics):\n"
+        "    run = capture('cases.net:model').run(steps=2)\n"
+        "    numerics.baseline(run, values=10 * sum(run.outputs))\n",
+    )
+    commit(project.root)
+    model = project.root / "cases/net.py"
+    model.write_text(model.read_text().replace("self.weight += 1", "self.weight += 2"))
+    project.run("--target=new", "--against-commit=HEAD", exits=1)
+    assert "expected 30, found 60" in project.output
 
 
 def test_weights_that_a_cast_changes_are_a_warning(project):

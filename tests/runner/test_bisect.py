@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.bisection.criteria import Criterion
-from harness.bisection.probes import Probe, Untestable
+from harness.bisection.criteria import Criterion, MetricMoves
+from harness.bisection.probes import Observation, Probe, Untestable
 from harness.bisection.ranges import Range
 from harness.bisection.search import Search
+from harness.store import Check, TestResult
+from harness.store.records import CheckKind, Outcome, Status, TimingDetails
 from tests.repositories import git, snapshot, write
 from tests.runner.histories import TESTS, History, model
 from tests.runner.projects import REPOSITORY, wait_until
@@ -131,6 +133,26 @@ def test_the_sdk_that_began_to_stash_vits_constant(cli, recordings, arguments):
 def test_a_question_with_no_answer(cli, recordings, arguments, error):
     done = cli("bisect", *arguments.split())
     assert done.exit_code == 2 and error in done.output
+
+
+def timed(rate, change, margin):
+    interval = [change - margin, change + margin]
+    details = TimingDetails(metric="rate", change=change, interval=interval)
+    check = Check(CheckKind.TIMING, Status.PASSED, "", "net", "", details, {"rate": rate})
+    result = TestResult(test="t", target="torch", outcome=Outcome.PASSED, checks=[check])
+    return Observation({"net": None}, {"t": result})
+
+
+def test_speed_is_judged_by_its_change_in_turns_and_not_by_the_hours_figure():
+    slower = MetricMoves("rate")
+    with pytest.raises(Untestable, match="100 at one and 100 at the other"):
+        slower.calibrate(timed(100, 0, 0.02), timed(50, -0.01, 0.02))
+    slower = MetricMoves("rate")
+    assert slower.calibrate(timed(100, 0, 0.02), timed(130, -0.2, 0.02)) == {"net"}
+    assert slower.judge(timed(50, -0.01, 0.02)) == (False, "rate 99")
+    assert slower.judge(timed(200, -0.19, 0.02)) == (True, "rate 81")
+    with pytest.raises(Untestable, match="no clear rate"):
+        slower.judge(timed(100, -0.06, 0.1))
 
 
 class Numbered(Probe, Criterion):
