@@ -1,7 +1,10 @@
 """The tensors that enter and leave each part of an ONNX model, and reading them through anchors.
 
 No op is added: a part is known by the name scope of its nodes, so only the anchors change the
-program.
+program. Every micro batch is read, with the tensors' and weights' gradients, less loss scaling.
+
+Left out are tensors whose shape ONNX does not infer, such as a loop's; what a pipeline stashes to
+recompute from, though a checkpoint is read at its input; gradients under automatic loss scaling.
 """
 
 from __future__ import annotations

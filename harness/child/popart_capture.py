@@ -1,5 +1,9 @@
 """A capture of PopART's IR, with the settings and values that the IR leaves out.
 
+They come from the options, the module, the optimiser and the ONNX model, which PopTorch is made to
+export to a temporary file. What was folded into a weight becomes an attribute of the op that reads
+it, as in `input 1 = Mul(weight, 0.5)`.
+
 The SDK forgets some of what it is told, or has no call that gives it back: an optimiser's clip
 norms and beta2, and a session's model and options. `watch` notes these as they are passed.
 """

@@ -1,4 +1,4 @@
-"""Graphs that ran, as IR text. docs/reference.md has the format.
+"""Graphs that ran, as IR text. `harness.dialects.fx.records` has the format.
 
 Nothing in it may depend on the process or the machine: no path, address or process-wide counter.
 """

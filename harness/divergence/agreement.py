@@ -1,4 +1,14 @@
-"""Whether a compiled model's steps agree with its eager ones."""
+"""Whether a compiled model's steps agree with its eager ones.
+
+The compiled side begins each step with eager's weights, and once its own gradients are read, its
+optimiser applies eager's. Otherwise Adam would turn the rounding of a gradient near zero into a
+whole step. A model that draws random numbers is compiled with Inductor's `fallback_random`.
+
+A tensor passes if it is within what its dtype explains (see `gaps`). Only if one is not, the eager
+model is run five more times: once in float64, and four times with the last bits of each sum shaken.
+A tensor may then be off by three times the most that those runs moved it, or by six in its worst
+element. Headroom is against the limit that was used, so it can be low where nothing was measured.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The text that the PyTorch adapter writes, to ops. docs/reference.md has the format."""
+"""The text that the PyTorch adapter writes, to ops. `records` has the format."""
 
 from __future__ import annotations
 

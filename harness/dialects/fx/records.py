@@ -1,4 +1,26 @@
-"""The records in which the PyTorch adapter writes the graphs of every level, and their ops."""
+"""The records in which the PyTorch adapter writes the graphs of every level, and their ops.
+
+The text is JSON, with one line for each op, kernel, setting and event. It holds no absolute path,
+address, core count or vector width, so two compiles give the same bytes. This is format 2. Format 1
+has only the starred keys, and what it lacks is not compared.
+
+The whole: *ir_harness_torch, *graph_breaks, settings, events, missing (why kernels, recompiles or
+    eager is not there), modules (scope to class), *graphs in the order in which they ran, and
+    levels.kernels.graphs.
+A graph: *name, *backward, *sources (tensors that no op makes), *saved (names of the activations
+    handed to it), *ops; if backward, gradients (weight to tensor); if of kernels, results.
+An op: *type, *name, *inputs (operand number to tensor name), *outputs (result number to tensor);
+    where they apply, *attributes, *scope, *recomputed, *calls, *bodies, source (what the author
+    called), symbols (attribute to its symbolic size).
+A kernel: an op with origins (the names of the ops that it computes). Its inputs are in no order,
+    and its attribute in_place lists operand numbers.
+A tensor: *name; where known, *dtype, *shape, *role (weight, input, constant or checkpoint), strides
+    (if not contiguous; 0 for a size of 1), symbols (one a dimension, null where fixed), value,
+    trained, also (the other names of a tied weight), shares (the buffers in whose memory it lives).
+A value: elements, up to 64; or else digest and summary.
+An event: kind, scope, file, line, function, reason, count; for eager, whole and ops; for recompile,
+    the first step, where 0 is the captured one.
+"""
 
 from __future__ import annotations
 

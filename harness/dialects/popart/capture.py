@@ -1,4 +1,14 @@
-"""Reads a capture: PopART's IR, with the settings and values that it leaves out."""
+"""Reads a capture: PopART's IR, with the settings and values that it leaves out.
+
+A capture is one JSON object, or in older baselines PopART's bare JSON. Its keys are:
+
+ir_harness_popart: the format, which comes first.
+settings, changed, some_settings: all settings; the names of those not at the SDK's default; true if
+    some could not be read.
+values, formulas: by the name of a tensor that no op produces.
+attributes: by an op's first output. In a called graph they hold for every call.
+ir: PopART's text, as received.
+"""
 
 from __future__ import annotations
 
