@@ -5,6 +5,10 @@
 
 It runs divergence_cases.py under `harness run`, and reads the results. `--cache` keeps Inductor's
 kernels from one run to the next. `--score` reads earlier runs, of which the later ones count.
+
+No IR is captured. Faults that enter before Inductor's lowering, or are in a second model, run with
+Inductor calling torch's own kernels. The sound runs are 16 pairs of model and precision, with three
+seeds and two steps.
 """
 
 import argparse

@@ -9,7 +9,12 @@ nothing else.
 Every sample is a real step of a compiled model, timed by the product's own loop, and every slowdown
 is more work. Starting a process takes longer than timing it, so they come from a pool. A *night* is
 a few of them timed one after another. Each night is judged against every baseline of its model, by
-the product's own verdict; one that is in doubt goes on into the next night of its kind.
+the product's own verdict; one that is in doubt goes on into the next night of its kind. The rules
+are the defaults for a run of ten tests, with no history. In each condition, 18 unchanged nights and
+8 or 9 of each slower kind are judged against their model's 6 baselines, on a pool of 96 processes.
+
+The models are a library's products, Inductor's own kernels, and a training step that is mostly the
+framework's overhead. The busy neighbour is two processes that work and rest, up to 6 s at a time.
 """
 
 import argparse
