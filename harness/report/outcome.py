@@ -11,7 +11,7 @@ from harness.report.causes import Cause, gather, machine_faults, notes, skips, w
 from harness.report.commands import SHORT_HASH, bisect_test
 from harness.store import Run
 from harness.store.failures import failures, is_fixed
-from harness.store.records import CheckKind, IrDetails, Outcome, Remark, Status, TestResult
+from harness.store.records import Check, CheckKind, IrDetails, Outcome, Remark, Status, TestResult
 from harness.text import plural
 
 REPLAYED = "replayed from recordings: nothing was compiled or run"
@@ -68,7 +68,8 @@ class RunOutcome:
 
     @property
     def tally(self) -> str:
-        return ", ".join(f"{count:,} {name}" for name, count in self.counts.items()) or "no tests"
+        """Empty if there was no test."""
+        return ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
 
     @property
     def state(self) -> Outcome | Status:
@@ -85,7 +86,7 @@ class RunOutcome:
     @property
     def headline(self) -> str:
         """What went wrong, if anything did, then what was not enforced."""
-        trouble, gaps = self._trouble(), [*self._missing_baselines(), *self._other_gaps()]
+        gaps = [*self._missing_baselines(), *self._other_gaps()]
         if self.state == Outcome.SKIPPED:
             return "Nothing was checked"
         if self.state == Outcome.PASSED and (other := self.manifest.compared) and not self.results:
@@ -93,7 +94,7 @@ class RunOutcome:
             return f"No {which} has changed since {other.commit[:SHORT_HASH]}"
         if self.state == Outcome.PASSED:
             return "Nothing broke" + f", but {' and '.join(gaps)}" * bool(gaps)
-        text = "; ".join([trouble, *gaps] if trouble else gaps)
+        text = "; ".join([*self._failure(), *self._incompleteness(), *gaps])
         return text[0].upper() + text[1:]
 
     @property
@@ -178,22 +179,28 @@ class RunOutcome:
         ]
         return [section for section in sections if section.causes]
 
-    def _trouble(self) -> str:
-        if failed := self._count(Outcome.FAILED):
-            tests = f"{plural(failed, 'test')} failed"
-            if not self.manifest.previous_id:
-                return f"{tests}, with {plural(len(self.failures), 'cause')}"
+    def _failure(self) -> Iterator[str]:
+        failed = self._count(Outcome.FAILED)
+        if failed and self.manifest.previous_id:
             new = sum(cause.new for cause in self.failures)
             moved = sum(bool(cause.moved_from) for cause in self.failures)
             news = [plural(new, "new cause")] * bool(new)
             news += [f"{plural(moved, 'cause')} with changed values"] * bool(moved)
-            return f"{tests}: {', '.join(news) or 'nothing new'}"
-        if self.verdict == Outcome.FAILED:
+            yield f"{plural(failed, 'test')} failed: {', '.join(news) or 'nothing new'}"
+        elif failed:
+            yield f"{plural(failed, 'test')} failed, with {plural(len(self.failures), 'cause')}"
+        elif self.verdict == Outcome.FAILED:
             wants = "allows no warnings" if self.manifest.warnings else "must check something"
-            return f"Failed: a strict run {wants}"
+            yield f"failed: a strict run {wants}"
+
+    def _incompleteness(self) -> Iterator[str]:
+        """Told beside a failure too, or "nothing new" would cover tests that never ran."""
         if broken := self._count(Outcome.BROKEN):
-            return f"Machine trouble: {plural(broken, 'test')} could not run"
-        return "The run could not finish its job" * (self.verdict == Outcome.BROKEN)
+            yield f"machine trouble: {plural(broken, 'test')} could not run"
+        if self.unfinished and self.verdict == Outcome.FAILED:
+            yield f"{plural(len(self.unfinished), 'test')} did not finish"
+        elif (self.unfinished or self.errors) and not broken:
+            yield "the run could not finish its job"
 
     def _missing_baselines(self) -> Iterator[str]:
         verdicts = (Status.PASSED, Status.FAILED, Status.INCONCLUSIVE)
@@ -213,16 +220,22 @@ class RunOutcome:
 
         if inconclusive := sum(check.status == Status.INCONCLUSIVE for check in self._checks):
             yield f"{were(inconclusive, 'timing')} inconclusive"
-        if replayed := self._cases(Status.SKIPPED, kind=CheckKind.IR):
+        if replayed := {check.case for result in self.results for check in self._replays(result)}:
             yield f"{were(len(replayed), 'case')} replayed with no baseline to compare"
         if self.uncaptured and self.verdict == Outcome.PASSED:
             yield f"{were(len(self.uncaptured), 'case')} only in the other version's baselines"
-        # One that lacked a baseline, or was such a replay, has been counted.
-        skipped = [r for r in self.results if r.outcome == Outcome.SKIPPED]
-        if count := sum(not (result.by_checks and result.ran_to_end) for result in skipped):
-            yield f"{were(count, 'test')} skipped"
-        if self.unfinished and self.verdict == Outcome.FAILED:
-            yield f"{plural(len(self.unfinished), 'test')} did not finish"
+        skipped = [result for result in self.results if result.outcome == Outcome.SKIPPED]
+        if not all(map(self._lacked_only_a_baseline, skipped)):  # Those have been counted.
+            yield f"{were(len(skipped), 'test')} skipped"
+
+    def _replays(self, result: TestResult) -> list[Check]:
+        """The IR checks that were skipped because a recording is its own baseline."""
+        checks = result.checks if result.target in self.replayed_targets else ()
+        return [c for c in checks if (c.kind, c.status) == (CheckKind.IR, Status.SKIPPED)]
+
+    def _lacked_only_a_baseline(self, result: TestResult) -> bool:
+        missing = [check for check in result.checks if check.status == Status.NO_BASELINE]
+        return bool(result.by_checks and result.ran_to_end and (missing or self._replays(result)))
 
     def _count(self, outcome: Outcome) -> int:
         return sum(result.outcome == outcome for result in self.results)

@@ -24,9 +24,10 @@ def summary(outcome: RunOutcome, sign_offs: Sequence[SignOff] = ()) -> str:
     manifest = outcome.manifest
     since = f" Compared with {_code(manifest.previous_id)}." if manifest.previous_id else ""
     at = f" of commit {outcome.commit}" if manifest.commit else ""
+    tally = f": {outcome.tally}" if outcome.tally else ""
     blocks = [
         f"## {STATES[outcome.state][0]} {outcome.headline}",
-        f"Run {_code(manifest.id)}{at}: {outcome.tally}.{since}",
+        f"Run {_code(manifest.id)}{at}{tally}.{since}",
     ]
     if compared := manifest.compared:
         blocks.insert(1, f"Compared with {_code(compared.title or compared.commit)}.")
@@ -48,7 +49,8 @@ def summary(outcome: RunOutcome, sign_offs: Sequence[SignOff] = ()) -> str:
         blocks.append(_targets(outcome))
     text = "\n\n".join(blocks) + "\n"
     # It may be posted where this machine's folders mean nothing.
-    return re.sub(rf"(?<=[ `]){re.escape(os.getcwd())}\b", ".", text) if compared else text
+    project = rf"(?<=[ `]){re.escape(os.getcwd())}(?![\w-]|\.\w)"
+    return re.sub(project, ".", text) if compared else text
 
 
 def _list(heading: str, items: Sequence[str], shown: int = MAX_ITEMS) -> list[str]:

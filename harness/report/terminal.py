@@ -37,7 +37,8 @@ def run_lines(run: Run, sign_offs: Sequence[SignOff] = ()) -> list[str]:
     lines += [f"Warning: {warning}" for warning in outcome.manifest.warnings]
     lines += [f"Error: {error}" for error in outcome.errors]
     report = min(os.path.relpath(run.folder), os.path.abspath(run.folder), key=len)
-    lines += ["", f"{outcome.headline}. {outcome.tally}", f"Report: {report}/index.html"]
+    verdict = f"{outcome.headline}. {outcome.tally}" if outcome.tally else outcome.headline
+    lines += ["", verdict, f"Report: {report}/index.html"]
     return list(map(printable, lines))
 
 

@@ -41,6 +41,15 @@ def test_a_run_that_had_nothing_to_compile_says_so(tmp_path):
     write_reports(night.run)
     text = (tmp_path / "summary.md").read_text("utf-8")
     assert text.startswith("## ✓ No case has changed since 0123456789\n\nCompared with `0123456 ")
+    assert "\nRun `tonight`.\n" in text
+    assert run_lines(night.run)[-2] == "No case has changed since 0123456789"
+
+
+def test_the_summary_shortens_only_paths_within_the_project(edited):
+    edited.note_error(f"cannot read {Path.cwd()}-old/model.py from {Path.cwd()}")
+    write_reports(edited)
+    text = (edited.folder / "summary.md").read_text("utf-8")
+    assert f"`cannot read {Path.cwd()}-old/model.py from .`" in text
 
 
 def test_the_summary_names_every_case_that_was_not_compared_and_no_local_folder(edited):

@@ -149,7 +149,17 @@ def test_a_waived_finding_is_shown_with_its_reason_and_fails_nothing(tmp_path):
         ),
         (["skipped"], {"strict": True, "shard": "1/2"}, "Nothing was checked"),
         (["broken", "passed"], {}, "Machine trouble: 1 test could not run"),
-        (["broken", "failed"], {}, "1 test failed, with 1 cause"),
+        (
+            ["broken", "failed"],
+            {},
+            "1 test failed, with 1 cause; machine trouble: 1 test could not run",
+        ),
+        (
+            ["failed"],
+            {"errors": ["cannot collect cases/test_b.py"]},
+            "1 test failed, with 1 cause; the run could not finish its job",
+        ),
+        (["failed"], {"planned": ["lost"]}, "1 test failed, with 1 cause; 1 test did not finish"),
         (["passed"], {"finished": ""}, "The run could not finish its job"),
         (["passed"], {"planned": ["lost"]}, "The run could not finish its job"),
         (
@@ -359,7 +369,6 @@ def test_an_assertion_whose_values_moved_says_so(tmp_path, before, after, said):
             "∅ No timing baseline was compared for 1 of 1 case",
         ),
         ([timing("inconclusive")], "? 1 timing was inconclusive"),
-        ([ir("skipped")], "✓ Nothing broke, but 1 case was replayed with no baseline to compare"),
         (
             [ir("failed"), ir("no_baseline")],
             "✕ 1 test failed, with 1 cause; no IR baseline was compared for 1 of 2 cases",
@@ -371,6 +380,19 @@ def test_the_headline_says_what_was_not_enforced(tmp_path, checks, headline):
     for case, check in zip("ab", checks):
         night.result(TORCH, case, "failed" if check.status == "failed" else "passed", check)
     assert summary(outcome(night)).startswith(f"## {headline}\n")
+
+
+def test_the_headline_counts_skipped_tests_as_the_tally_does(tmp_path):
+    old, by_check = recorded("2.6"), {"by_checks": True, "ran_to_end": True}
+    night = Night(tmp_path, TORCH, old)
+    night.result(TORCH, "a")
+    night.result(old, "a", "skipped", ir("skipped"), **by_check)
+    replayed = "Nothing broke, but 1 case was replayed with no baseline to compare"
+    assert outcome(night).headline == replayed
+    # As under --against-commit, for a case that the commit lacks.
+    night.result(TORCH, "new", "skipped", numbers("skipped"), ir("skipped"), **by_check)
+    assert outcome(night).headline == f"{replayed} and 2 tests were skipped"
+    assert outcome(night).tally == "1 passed, 2 skipped"
 
 
 def test_only_a_new_failure_since_another_commit_gets_a_bisect_command(tmp_path):
