@@ -25,6 +25,7 @@ from harness.store.records import (
     TimingDetails,
 )
 from harness.text import plural
+from harness.timing.wording import CACHED_LOAD, COLD_COMPILE, LOADER, SIMULATION
 
 #: For a cost that the settings give no threshold.
 DEFAULT_THRESHOLD = "1%"
@@ -33,6 +34,8 @@ _PRICED = {
     *(Kind.INSERTED, Kind.REMOVED, Kind.REPLACED, Kind.FUSED, Kind.SPLIT, Kind.REWIRED),
     *(*STASHING, *COPYING, *RECOMPUTING, Kind.PEAK_MEMORY),
 }
+#: These timings say nothing of how fast the compiled program runs, so they clear no finding.
+_OTHER_METRICS = {each.metric for each in (CACHED_LOAD, COLD_COMPILE, LOADER, SIMULATION)}
 _WARNINGS = {
     CheckKind.HEALTH: "health warning",
     CheckKind.SOURCE: "stale recording",
@@ -136,7 +139,8 @@ class CaseVerdict:
                         return True
                 elif isinstance(details, TimingDetails) and side is after:
                     other = before.name if details.rival else before.baseline_set
-                    if (details.rival or details.baseline_set) == other:
+                    against = details.rival or details.baseline_set
+                    if against == other and details.metric not in _OTHER_METRICS:
                         return True
         return False
 

@@ -99,6 +99,24 @@ def test_a_cost_that_figures_do_not_tell_needs_a_look_or_a_timing_and_is_held_if
         assert row_of(case_of(diff, timing)).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    "metric, verdict",
+    [
+        ("samples_per_second", "go"),
+        ("cycles", "go"),
+        ("cold_compile_seconds", "look"),
+        ("cached_load_seconds", "look"),
+        ("loader_samples_per_second", "look"),
+        ("ipu_model_step_seconds", "look"),
+    ],
+)
+def test_only_a_timing_of_the_compiled_program_clears_a_cost(metric, verdict):
+    diff = sdk_diff(RESNET)
+    diff = replace(diff, findings=(replace(diff.major[0], risk=Risk.COST),))
+    timing = Check("timing", "passed", "unchanged", details={"rival": "2.6", "metric": metric})
+    assert row_of(case_of(diff, timing)).verdict == verdict
+
+
 def test_a_recompile_that_a_setting_explains_holds():
     diff = compare(captured("norm_softmax-unfused"), captured("norm_softmax-fused"))
     loose = {"peak-bytes": "1G"}
