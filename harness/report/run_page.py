@@ -166,13 +166,15 @@ class _RunReader:
     def _programs(self, case: CaseData) -> dict[str, Entry]:
         """A capture that cannot be read costs its own drawings, and nothing else."""
         found: dict[str, Entry] = {}
-        # On a quiet night each capture is its baseline, and is described once.
+        # Where nothing changed each capture is its baseline, and is described once.
         described: dict[str, dict[str, Any]] = {}
         for side, store in self.stores.items():
             try:
                 entry = store.get(case.name) if _is_case(case) else None
                 if entry:
-                    if entry.sha256 not in described:
+                    if entry.sha256 in described:
+                        store.blob(entry)  # It may be damaged on this side alone.
+                    else:
                         described[entry.sha256] = case.add_program(side, store.program(entry))
                     origin = to_builtins(entry.origin)
                     case.sides[side] = {**described[entry.sha256], "origin": origin}
