@@ -59,12 +59,14 @@ def _reads(footprint: Footprint, changed: tuple[Path, ...], root: Path) -> list[
         if path.suffix == ".py":
             named = path.name in footprint.words or bool(names & footprint.imports)
             return footprint.dynamic or (named and path not in modules)
-        return path.parent in folders or bool(names & (footprint.words | footprint.imports))
+        nearby = path.parent in folders or bool(names & footprint.imports)
+        return bool(names & footprint.words) or (nearby and not is_prose(path))
 
-    return [path for path in changed if not is_prose(path) and matters(path)]
+    return list(filter(matters, changed))
 
 
 def is_prose(path: Path) -> bool:
+    """Such a file counts as read only where a string names it, or its folder."""
     return path.suffix in _PROSE
 
 

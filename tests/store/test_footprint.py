@@ -51,6 +51,8 @@ PROJECT = {
         ("cases/patches.py", "float32", "float64", True),
         ("cases/__init__.py", "", "print()", True),
         ("configs/net.json", "", "{}", True),
+        ("configs/prompt.md", "", "x", True),
+        ("lib/outside/README.md", "", "x", False),
         ("cases/net/weights.npz", "", "x", True),
         ("lib/outside/layers.py", "", "x", True),
         ("../outside/kernel.cpp", "", "x", True),
