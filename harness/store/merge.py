@@ -43,6 +43,9 @@ class Merge:
         self._claims: dict[Hashable, tuple[Run, Any]] = {}
         self._check_shards()
         for run, manifest in self._manifests.items():
+            if manifest.planned:  # Otherwise it may have stopped before it read the commit.
+                commit = manifest.compared and manifest.compared.commit
+                self._agree(run, "against", commit, "differ in --against-commit")
             for test in manifest.planned:
                 self._agree(run, ("test", test), run, f"both ran {test}")
         self._targets = self._join_targets()
@@ -76,11 +79,13 @@ class Merge:
             diff=first.diff,
             commit=first.commit if len({each.commit for each in manifests}) == 1 else "",
             edited=any(manifest.edited for manifest in manifests),
-            compared=first.compared,
             planned=sorted(set(planned)),
             errors=list(self._errors()),
             merged_from=[manifest.id for manifest in manifests],
         )
+        if compared := [manifest.compared for manifest in manifests if manifest.compared]:
+            new = sorted({case for each in compared for case in each.new})
+            merged.set_compared(msgspec.structs.replace(compared[0], new=new))
 
     def _agree(
         self, run: Run, key: Hashable, value: Any, clash: str, same: Callable[..., bool] = eq

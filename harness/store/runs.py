@@ -12,7 +12,7 @@ from harness.errors import HarnessError
 from harness.store.entries import EntryStore, file_name
 from harness.store.files import read_record, write_record
 from harness.store.locks import Lock, locked
-from harness.store.records import Manifest, Outcome, TargetRecord, TestResult
+from harness.store.records import CommitComparison, Manifest, Outcome, TargetRecord, TestResult
 
 MANIFEST = "run.json"
 
@@ -48,6 +48,13 @@ class Run:
     def note_error(self, error: str) -> None:
         with self.locked():
             self.update(errors=list(dict.fromkeys([*self.manifest.errors, error])))
+
+    def set_compared(self, compared: CommitComparison) -> None:
+        """Make it a run against a commit, which neither has a previous run nor counts as one."""
+        with self.locked():
+            manifest = self.manifest
+            handed_on = manifest.handed_on or (manifest.previous_id, manifest.previous)
+            self.update(compared=compared, handed_on=handed_on, previous_id="", previous=[])
 
     def captures(self, target: str) -> EntryStore:
         return EntryStore(self.folder / "captures" / file_name(target))
