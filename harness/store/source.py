@@ -18,6 +18,10 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IGNORED_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}
 
 
+class UnreadableSource(HarnessError):
+    """A module is there, but is not valid Python."""
+
+
 class Module:
     """A module's top-level statements, by the name that each binds."""
 
@@ -27,7 +31,7 @@ class Module:
         try:
             body = ast.parse(path.read_bytes(), str(path)).body
         except (SyntaxError, ValueError) as error:
-            raise HarnessError(f"cannot read {path}: {error}") from None
+            raise UnreadableSource(f"cannot read {path}: {error}") from None
         self.bindings: dict[str, list[ast.stmt]] = {}
         #: Statements that act on import, whatever is used.
         self.effects: list[ast.stmt] = []
