@@ -6,8 +6,7 @@ from typing import Iterator
 
 import numpy as np
 
-from harness.diff.graph import HUB_READERS, VIEW, Edge, Graph
-from harness.diff.refine import Wiring
+from harness.diff.graph import HUB_READERS, VIEW, Graph, Wiring
 
 #: A colour is a hash of all that lies within so many edges of a node (Weisfeiler and Leman).
 RADII = (32, 16, 8, 4, 2, 1, 0)
@@ -20,26 +19,24 @@ class ComputeGraph(Wiring):
     """A graph without its pass-through ops: each op reads from the op that made the value."""
 
     def __init__(self, graph: Graph) -> None:
-        self.kinds = graph.kinds
-        self.nodes: list[int] = []
-        direct: list[tuple[Edge, ...]] = [()] * len(graph)
-        origins, roles = graph.origins, graph.roles
+        self.graph, self.signatures, self.kinds = graph, graph.signatures, graph.kinds
+        self.nodes = [node for node, role in enumerate(graph.roles) if role < VIEW]
+        origins = graph.origins
         exact = [each.exact for each in graph.signatures]
         routes = [0] * len(graph)
+        for node in graph.passthroughs:
+            route = routes[node] = hash((routes[graph.inputs[node][0][1]], exact[node])) >> 24
+            exact[origins[node][0]] += route  # type: ignore[index]
+        self.inputs = [()] * len(graph)
         edges: list[int] = []
-        for node, inputs in enumerate(graph.inputs):
-            if roles[node] >= VIEW:
-                route = routes[node] = hash((routes[inputs[0][1]], exact[node])) >> 24
-                exact[origins[node][0]] += route  # type: ignore[index]
-                continue
-            self.nodes.append(node)
-            own = []
-            for port, passthrough, carried in inputs:
-                producer, output = origins[passthrough] or (passthrough, carried)
-                own.append((port, producer, output))
-                edges += (producer, node, hash((port, output)), routes[passthrough])
-            direct[node] = tuple(own)
-        super().__init__(graph, direct)
+        for node in self.nodes:
+            if graph.inputs[node]:
+                own = []
+                for port, passthrough, carried in graph.inputs[node]:
+                    producer, output = origins[passthrough] or (passthrough, carried)
+                    own.append((port, producer, output))
+                    edges += (producer, node, hash((port, output)), routes[passthrough])
+                self.inputs[node] = tuple(own)
         likeness = [each.likeness for each in graph.signatures]
         labels = np.array([exact, likeness, self.kinds], np.int64)[:, self.nodes]
         rows = np.zeros(len(graph), np.intp)

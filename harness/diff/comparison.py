@@ -98,7 +98,7 @@ def _edited_pairs(pairing: Pairing, draft: Draft) -> list[Pair]:
     """A tensor that no op produces stands for the ops that read it."""
     after = pairing.after
     nodes = (node for site in draft.sites for node in site.news)
-    ops = (op for node in nodes for op in ([node] if after.ops[node] else after.readers[node]))
+    ops = (op for node in nodes for op in ([node] if after.ops[node] else after.readers_of(node)))
     return [(pairing.backward[new], new) for new in ops]
 
 
@@ -176,7 +176,7 @@ def _changed(pairing: Pairing, unlike: list[Pair], dataflow: Dataflow) -> list[P
                 changed.append((slot.reader, slot.new_reader))
     for old, new in unlike:
         if before.ops[old] is None and before.signatures[old].differs(after.signatures[new]):
-            changed += [(reader, pairing.forward[reader]) for reader in before.readers[old]]
+            changed += [(reader, pairing.forward[reader]) for reader in before.readers_of(old)]
     return changed
 
 

@@ -52,6 +52,12 @@ class _Numbering:
         self.handed: dict[int, Value] = {}
         #: For the results of ops that a checkpoint wraps in one program only.
         self.results: dict[Tensor, Value] = {}
+        #: For each transpose, its permutation, if that is known.
+        self.permutations = {
+            node: known_permutation(graph, op)
+            for node in graph.passthroughs
+            if (op := graph.ops[node]) and op.traits.permutes
+        }
 
     def value(self, node: int, output: int) -> Value:
         if self.results and (result := self.results.get(self.graph.tensor(node, output))):
@@ -213,10 +219,10 @@ class Equivalence:
         partner = own.partners[node]
         twin = other.graph.ops[partner] if partner != UNPAIRED else None
         old, new = (partner, node) if own.graph is self.pairing.after else (node, partner)
-        shape, permutation = op.inputs[0].shape or (), known_permutation(own.graph, op)
+        shape, permutation = op.inputs[0].shape or (), own.permutations[node]
         if twin is None or other.graph.roles[partner] < VIEW:
             step: Hashable = own.graph, node
-        elif permutation is None or known_permutation(other.graph, twin) is None:
+        elif permutation is None or other.permutations.get(partner) is None:
             step, permutation = (new, squeezed(shape), squeezed(op.outputs[0].shape)), None
         elif _is_edited(op, twin) and not self.pairing.is_loose_view(old):
             step, permutation = new, None  # Its attributes are a finding already.

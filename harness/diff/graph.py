@@ -16,7 +16,8 @@ from harness.ir.model import Cadence, Hidden
 #: An operand number, the node that produces the operand, and which of that node's outputs it is.
 Edge = Tuple[int, int, int]
 _Node = Tuple[Optional[Op], int, Signature, Tuple[Edge, ...], Tuple[Tensor, ...]]
-_Member = Tuple[int, Hashable, Hashable]
+#: A node, its part in a group, and the group.
+Member = Tuple[int, Hashable, Hashable]
 
 # Views and transports (copies, stashes, restores) are pass-through ops: they hand one value on.
 SOURCE, COMPUTE, VIEW, TRANSPORT = range(4)
@@ -51,7 +52,26 @@ class Aspect(StrEnum):
     CADENCE = "cadence"
 
 
-class Graph:
+class Wiring:
+    """Numbered nodes, and the edges between them."""
+
+    signatures: list[Signature]
+    inputs: list[tuple[Edge, ...]]
+
+    @cached_property
+    def readers(self) -> list[list[Edge]]:
+        """For each node: the operand number at a reader, that reader, and the output it reads."""
+        readers: list[list[Edge]] = [[] for _ in self.inputs]
+        for node, edges in enumerate(self.inputs):
+            for port, producer, output in edges:
+                readers[producer].append((port, node, output))
+        return readers
+
+    def readers_of(self, node: int) -> list[int]:
+        return [reader for _, reader, _ in self.readers[node]]
+
+
+class Graph(Wiring):
     """One node for each op and for each tensor that no op produces, producers first.
 
     A copy of several tensors is one node for each, so that every pass-through op has one value.
@@ -62,15 +82,15 @@ class Graph:
         self.program = program
         #: The tensors that no op produces, by node.
         self.sources: dict[int, Tensor] = {}
-        #: Relations other than dataflow. For each, a node, its part in a group, and the group.
-        self.groups: dict[Relation | Resource, list[_Member]] = defaultdict(list)
+        #: Relations other than dataflow.
+        self.groups: dict[Relation | Resource, list[Member]] = defaultdict(list)
         #: For each tensor, its node and which output of that it is.
         self.made: dict[Tensor, tuple[int, int]] = {}
         nodes = self._nodes(table)
         self.ops: list[Op | None] = [node[0] for node in nodes]
         self.roles: list[int] = [node[1] for node in nodes]
-        self.signatures: list[Signature] = [node[2] for node in nodes]
-        self.inputs: list[tuple[Edge, ...]] = [node[3] for node in nodes]
+        self.signatures = [node[2] for node in nodes]
+        self.inputs = [node[3] for node in nodes]
         self.outputs: list[tuple[Tensor, ...]] = [node[4] for node in nodes]
 
     def __len__(self) -> int:
@@ -92,14 +112,6 @@ class Graph:
     @cached_property
     def passthroughs(self) -> list[int]:
         return [node for node, role in enumerate(self.roles) if role >= VIEW]
-
-    @cached_property
-    def readers(self) -> list[list[int]]:
-        readers: list[list[int]] = [[] for _ in self.ops]
-        for node, edges in enumerate(self.inputs):
-            for _, producer, _ in edges:
-                readers[producer].append(node)
-        return readers
 
     @cached_property
     def origins(self) -> list[tuple[int, int] | None]:
@@ -141,13 +153,16 @@ class Graph:
     def _nodes(self, table: SignatureTable) -> list[_Node]:
         nodes: list[_Node] = []
         made, groups, dialect = self.made, self.groups, self.program.dialect
+        called = groups[Relation.CALL]
         for op in self.program.ops:
             edges = []
             for port, tensor in zip(op.input_indices, op.inputs):
-                if tensor not in made:
-                    made[tensor], self.sources[len(nodes)] = (len(nodes), 0), tensor
+                if tensor in made:
+                    producer, output = made[tensor]
+                else:
+                    producer, output = made[tensor] = len(nodes), 0
+                    self.sources[producer] = tensor
                     nodes.append((None, SOURCE, table.of_source(tensor), (), (tensor,)))
-                producer, output = made[tensor]
                 edges.append((port, producer, output))
             node, family = len(nodes), op.traits.family
             attributes, shared = table.attributes(
@@ -166,7 +181,7 @@ class Graph:
             for resource, use, group in shared:
                 groups[resource].append((node, use, group))
             if op.calls:
-                groups[Relation.CALL].append((node, len(op.calls), op.calls[-1]))
+                called.append((node, len(op.calls), op.calls[-1]))
             if op.region:
                 groups[Relation.REGION].append((node, op.region.kind, op.region))
                 groups[Relation.OWNER].append((node, "member", op.region.owner))
@@ -211,6 +226,18 @@ class Pairing:
         """Edges of `before`, as they would be in `after`."""
         return tuple([(port, self.forward[node], output) for port, node, output in edges])
 
+    def rewired(self) -> list[tuple[int, int]]:
+        """The pairs whose operands do not correspond."""
+        forward, new_inputs, found = self.forward, self.after.inputs, []
+        for old, (new, edges) in enumerate(zip(forward, self.before.inputs)):
+            if new != UNPAIRED:
+                image = []
+                for port, node, output in edges:
+                    image.append((port, forward[node], output))
+                if tuple(image) != new_inputs[new]:
+                    found.append((old, new))
+        return found
+
     def clear(self) -> None:
         self.forward[:] = [UNPAIRED] * len(self.before)
         self.backward[:] = [UNPAIRED] * len(self.after)
@@ -238,8 +265,8 @@ class Pairing:
         return is_rewired or not self.has_same_readers(old)
 
     def has_same_readers(self, old: int) -> bool:
-        readers = sorted([self.forward[reader] for reader in self.before.readers[old]])
-        return readers == self.after.readers[self.forward[old]]
+        readers = sorted([self.forward[reader] for _, reader, _ in self.before.readers[old]])
+        return readers == self.after.readers_of(self.forward[old])
 
     def pairs(self) -> list[tuple[int, int]]:
         return [(old, new) for old, new in enumerate(self.forward) if new != UNPAIRED]

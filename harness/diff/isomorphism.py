@@ -38,11 +38,10 @@ def find_isomorphism(before: Graph, after: Graph) -> Pairing | None:
 def is_isomorphism(pairing: Pairing) -> bool:
     """Whether every node is paired with its equal, and every edge and group with its image."""
     before, after, forward = pairing.before, pairing.after, pairing.forward
-    if UNPAIRED in forward or sorted(forward) != list(range(len(after))):
+    if UNPAIRED in forward or sorted(forward) != list(range(len(after))) or pairing.rewired():
         return False
     for old, new in enumerate(forward):
-        image = pairing.image(before.inputs[old])
-        if before.signatures[old] is not after.signatures[new] or image != after.inputs[new]:
+        if before.signatures[old] is not after.signatures[new]:
             return False
         if before.hidden(old) != after.hidden(new):
             return False

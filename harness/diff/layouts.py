@@ -16,6 +16,8 @@ from harness.ir.model import Part
 def describe_layouts(pairing: Pairing, drafts: Sequence[Draft]) -> list[Draft]:
     if any(Part.LAYOUTS in graph.program.missing for graph in pairing.graphs):
         return []
+    if not any(t.strides is not None or t.symbols for graph in pairing.graphs for t in graph.made):
+        return []
     pairs = [
         (new, was, now)
         for outputs, new in zip(pairing.before.outputs, pairing.forward)

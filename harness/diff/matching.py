@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from collections import deque
 from heapq import heappop, heappush
-from typing import Dict, Iterator, List, Sequence, Tuple
+from typing import Iterator, List, Sequence, Tuple
 
 from harness.diff.colouring import (
     COLUMNS,
@@ -99,7 +99,8 @@ class _Matcher:
             elif self.frontier:
                 frontier, self.frontier = self.frontier, []
                 for old, new in frontier:
-                    self._reach(old, new)
+                    if not self._is_enclosed(old):
+                        self._reach(old, new)
                 continue
             else:
                 old, new = next(self.ties[0], (UNPAIRED, UNPAIRED))
@@ -116,7 +117,7 @@ class _Matcher:
 
     def _is_unchanged(self, old: int, new: int) -> bool:
         """An op that only went to another module is the same op."""
-        is_alike = self.before.graph.signatures[old] is self.after.graph.signatures[new]
+        is_alike = self.before.signatures[old] is self.after.signatures[new]
         return is_alike and self.pairing.image(self.before.inputs[old]) == self.after.inputs[new]
 
     def _spread(self, old: int, new: int) -> None:
@@ -127,27 +128,32 @@ class _Matcher:
             (before.inputs[old], after.inputs[new]),
             (before.readers[old], after.readers[new]),
         ):
-            olds = [edge for edge in old_edges if forward[edge[1]] == UNPAIRED]
-            if not olds:
+            rivals: dict[tuple[int, int, int], Rivals] = {}
+            for port, node, output in old_edges:
+                if forward[node] == UNPAIRED:
+                    rivals.setdefault((port, output, before.kinds[node]), ([], []))[0].append(node)
+            if not rivals:
                 continue
-            news = [edge for edge in new_edges if backward[edge[1]] == UNPAIRED]
-            if not news:
-                continue
-            stalled = True
-            if len(olds) == 1 == len(news):  # Most often, and worth the short cut.
-                was, now = olds[0], news[0]
-                if was[::2] == now[::2] and before.kinds[was[1]] == after.kinds[now[1]]:
-                    self._vote(was[1], now[1], _VOTE)
-                continue
-            rivals: Dict[tuple[int, int, int], Rivals] = {}
-            for port, node, output in olds:
-                rivals.setdefault((port, output, before.kinds[node]), ([], []))[0].append(node)
-            for port, node, output in news:
-                rivals.setdefault((port, output, after.kinds[node]), ([], []))[1].append(node)
-            for old_nodes, new_nodes in rivals.values():
-                self._offer(old_nodes, new_nodes, _VOTE)
+            for port, node, output in new_edges:
+                if backward[node] == UNPAIRED:
+                    stalled = True
+                    if alike := rivals.get((port, output, after.kinds[node])):
+                        alike[1].append(node)
+            for olds, news in rivals.values():
+                if len(olds) == 1 == len(news):
+                    self._vote(olds[0], news[0], _VOTE)
+                else:
+                    self._offer(olds, news, _VOTE)
         if stalled:
             self.frontier.append((old, new))
+
+    def _is_enclosed(self, old: int) -> bool:
+        """Whether all its neighbours are paired, as most are by the time that growth stops."""
+        forward = self.pairing.forward
+        for _, node, _ in (*self.before.inputs[old], *self.before.readers[old]):
+            if forward[node] == UNPAIRED:
+                return False
+        return True
 
     def _reach(self, old: int, new: int) -> None:
         for old_edges, new_edges in (
@@ -183,7 +189,7 @@ class _Matcher:
         score = self.scores.get((old, new))
         if score is None:
             score = shared_colours(self.before, self.after, old, new)
-            was, now = self.before.graph.signatures[old], self.after.graph.signatures[new]
+            was, now = self.before.signatures[old], self.after.signatures[new]
             score -= _OTHER_PASS * (
                 was.backward != now.backward or was.recomputed != now.recomputed
             )

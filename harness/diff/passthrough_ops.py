@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import Callable, Hashable, Iterable
 
 from harness.diff.graph import TRANSPORT, UNPAIRED, VIEW, Graph, Pairing
-from harness.diff.refine import Wiring, refine
+from harness.diff.refine import refine
 
 Key = Callable[[Graph, int], Hashable]
 
@@ -31,8 +31,7 @@ def pair_passthrough_ops(pairing: Pairing) -> None:
     _align_routes(pairing, same_value=False)
     _pair_dead_ends(pairing)
     _pair_results(pairing)
-    before, after = pairing.before, pairing.after
-    refine(pairing, Wiring(before), Wiring(after), before.passthroughs)
+    refine(pairing, *pairing.graphs, pairing.before.passthroughs)
 
 
 def _pair_unchanged_routes(pairing: Pairing) -> None:
@@ -40,8 +39,9 @@ def _pair_unchanged_routes(pairing: Pairing) -> None:
     forward, backward = pairing.forward, pairing.backward
     # A walk that fails marks its nodes, so that no long chain is walked twice.
     failed: set[tuple[int, int]] = set()
-    for reader, new_reader in pairing.pairs():
-        for (_, old, _), (_, new, _) in zip(before.inputs[reader], after.inputs[new_reader]):
+    readers = {r for node in before.passthroughs for _, r, _ in before.readers[node]}
+    for reader in [node for node in sorted(readers) if forward[node] != UNPAIRED]:
+        for (_, old, _), (_, new, _) in zip(before.inputs[reader], after.inputs[forward[reader]]):
             walked = []
             while (
                 forward[old] == UNPAIRED == backward[new]
@@ -67,7 +67,7 @@ def _pair_downwards(pairing: Pairing, keys: Iterable[Key], only_unique: bool = F
         new = pairing.forward[old]
         if new == UNPAIRED:
             continue
-        olds, news = before.readers[old], after.readers[new]
+        olds, news = before.readers_of(old), after.readers_of(new)
         for key in keys:
             if not _may_pair(pairing, olds, news):
                 break
@@ -99,7 +99,7 @@ def _pair_transports_of_a_value(pairing: Pairing) -> None:
 def _align_routes(pairing: Pairing, *, same_value: bool) -> None:
     """Pair the pass-through ops on the way to one operand of a paired op."""
     before, after = pairing.before, pairing.after
-    readers = {r for node in _loose(pairing, before) for r in before.readers[node]}
+    readers = {r for node in _loose(pairing, before) for _, r, _ in before.readers[node]}
     for reader in sorted(readers, reverse=True):
         if pairing.forward[reader] == UNPAIRED:
             continue
@@ -163,7 +163,7 @@ def _pair_dead_ends(pairing: Pairing) -> None:
                 anchors[node] = anchors.get(above, UNPAIRED) if partners[above] < 0 else image
         dead = keys[graph] = {}
         for node in reversed(unpaired):
-            if graph.roles[node] >= VIEW and all(reader in dead for reader in graph.readers[node]):
+            if graph.roles[node] >= VIEW and all(map(dead.__contains__, graph.readers_of(node))):
                 dead[node] = (graph.signatures[node].exact, anchors[node])
     olds, news = list(keys[pairing.before]), list(keys[pairing.after])
     _pair_alike(pairing, olds, news, lambda graph, node: keys[graph][node])

@@ -87,7 +87,7 @@ def compute_readers(graph: Graph, node: int) -> list[int]:
     found, waiting = [], [node]
     while waiting:
         current = waiting.pop()
-        for reader in graph.readers[current]:
+        for _, reader, _ in graph.readers[current]:
             if graph.roles[reader] == COMPUTE:
                 found.append(reader)
             elif graph.inputs[reader][0][1] == current:

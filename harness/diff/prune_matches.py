@@ -50,9 +50,9 @@ def _unpair_split_ops(pairing: Pairing, whole: ComputeGraph, split: ComputeGraph
 
 def _prefer_same_op(pairing: Pairing, before: ComputeGraph, after: ComputeGraph) -> None:
     """Where an op is paired with a like one that was inserted next to it, pairs it with itself."""
-    signatures = after.graph.signatures
+    signatures = after.signatures
     for old in before.nodes:
-        new, signature = pairing.forward[old], before.graph.signatures[old]
+        new, signature = pairing.forward[old], before.signatures[old]
         if new == UNPAIRED or signature is signatures[new] or not before.inputs[old]:
             continue
         image = pairing.image(before.inputs[old])
@@ -86,7 +86,7 @@ class _ChancePairs:
 
     def _is_chance(self, old: int, new: int) -> bool:
         before, after = self.before, self.after
-        was, now = before.graph.signatures[old], after.graph.signatures[new]
+        was, now = before.signatures[old], after.signatures[new]
         if not before.inputs[old] or was.traits.family not in _COMMON:
             return False
         readers = {self.pairing.forward[node] for _, node, _ in before.readers[old]}
@@ -150,7 +150,7 @@ def _unpair_unrelated_sources(pairing: Pairing, before: ComputeGraph, after: Com
     forward = pairing.forward
     for old in [node for node in before.nodes if before.graph.roles[node] == SOURCE]:
         new = forward[old]
-        if new == UNPAIRED or before.graph.signatures[old] is after.graph.signatures[new]:
+        if new == UNPAIRED or before.signatures[old] is after.signatures[new]:
             continue
         readers = {forward[reader] for _, reader, _ in before.readers[old]}
         if readers and readers.isdisjoint(reader for _, reader, _ in after.readers[new]):

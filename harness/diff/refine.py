@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Callable, Iterable, Iterator, Sequence
 
-from harness.diff.graph import UNPAIRED, Edge, Graph, Pairing
+from harness.diff.graph import UNPAIRED, Edge, Pairing, Wiring
 
 #: Whether two nodes, before and after, are known not to be the same op.
 Apart = Callable[[int, int], bool]
@@ -20,18 +20,6 @@ _DEGREE = 24
 _LONGEST_MOVE = 24
 # Swapped operands keep their edges, on other ports, so they are one edit where rewiring is two.
 _EDGE, _OTHER_PORT, _LIKENESS, _ARITY, _EXACT, _PAIRED = 8, 3, 7, 6, 1, 2
-
-
-class Wiring:
-    """The edges at each node of a graph: its own, unless `inputs` gives others."""
-
-    def __init__(self, graph: Graph, inputs: Sequence[tuple[Edge, ...]] = ()) -> None:
-        self.graph, self.inputs = graph, inputs or graph.inputs
-        #: The operand number at the reader, the reader, and which output it reads.
-        self.readers: list[list[Edge]] = [[] for _ in graph.ops]
-        for node, edges in enumerate(self.inputs):
-            for port, producer, output in edges:
-                self.readers[producer].append((port, node, output))
 
 
 def refine(
@@ -71,8 +59,8 @@ class _Refiner:
 
     def imperfect(self) -> list[int]:
         forward, found = self.forward, set()
-        signatures, new_inputs = self.after.graph.signatures, self.after.inputs
-        nodes = zip(forward, self.before.graph.signatures, self.before.inputs)
+        signatures, new_inputs = self.after.signatures, self.after.inputs
+        nodes = zip(forward, self.before.signatures, self.before.inputs)
         for old, (new, signature, edges) in enumerate(nodes):
             if new == UNPAIRED or signature is not signatures[new]:
                 found.add(old)
@@ -109,7 +97,7 @@ class _Refiner:
         return found
 
     def _may_take(self, old: int, new: int) -> bool:
-        was, now = self.before.graph.signatures[old], self.after.graph.signatures[new]
+        was, now = self.before.signatures[old], self.after.signatures[new]
         return (
             was.kind == now.kind
             and self.backward[new] != old
@@ -174,7 +162,7 @@ class _Refiner:
         for old in olds:
             if old == UNPAIRED or (new := forward[old]) == UNPAIRED:
                 continue
-            was, now = before.graph.signatures[old], after.graph.signatures[new]
+            was, now = before.signatures[old], after.signatures[new]
             score += _PAIRED + _LIKENESS * (was.likeness == now.likeness) + _EXACT * (was is now)
             score += _ARITY * (len(before.inputs[old]) == len(after.inputs[new]))
             score += self.edge_score(old, olds)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter
-from typing import Hashable, Sequence
+from typing import Collection, Hashable, Sequence
 
 from harness.diff import ids
 from harness.diff.abridging import abridged
 from harness.diff.drafts import Draft, Occurrence, Pair, connected, each_alone
 from harness.diff.equivalence import known_permutation
 from harness.diff.findings import Kind, Severity
-from harness.diff.graph import UNPAIRED, Pairing, Relation
+from harness.diff.graph import UNPAIRED, Graph, Member, Pairing, Relation
 from harness.diff.phrases import phrase, some_ops, tally, type_counts
 from harness.ir.dialect import Change, Resource, Risk
 from harness.ir.model import Part
@@ -102,39 +101,42 @@ def _describe_calls(pairing: Pairing) -> list[Draft]:
 
 
 def _regrouped(
-    pairing: Pairing, relation: Relation | Resource, skipped: set[Pair] | None = None
+    pairing: Pairing, relation: Relation | Resource, skipped: Collection[Pair] = ()
 ) -> list[Pair]:
     """The pairs that do not stay with their group, when groups are paired by their members."""
-    memberships: list[dict[int, list[tuple[Hashable, Hashable]]]] = [{}, {}]
-    for graph, membership in zip(pairing.graphs, memberships):
-        for node, part, group in graph.groups.get(relation, ()):
-            membership.setdefault(node, []).append((part, group))
-    olds, news = memberships
+    olds, news = (_memberships(graph, relation) for graph in pairing.graphs)
     members = sorted({*olds, *(pairing.backward[node] for node in news)} - {UNPAIRED})
-    strays: dict[Pair, None] = {}
-    links = []
-    for old in members:
-        pair = (old, pairing.forward[old])
-        if pair[1] == UNPAIRED or (skipped and pair in skipped):
+    pairs = [(old, new) for old in members if (new := pairing.forward[old]) != UNPAIRED]
+    if relation != Relation.CALL:
+        pairs = [p for p in pairs if p not in skipped and not pairing.is_loose_view(p[0])]
+    unlike = set()
+    links: dict[tuple[Hashable, Hashable], list[Pair]] = {}
+    for pair in pairs:
+        was, now = olds.get(pair[0], ()), news.get(pair[1], ())
+        if len(was) != len(now):
+            unlike.add(pair)
             continue
-        if relation != Relation.CALL and pairing.is_loose_view(old):
-            continue
-        was, now = olds.get(old, ()), news.get(pair[1], ())
-        is_alike = len(was) == len(now)
-        for (part, group), (new_part, new_group) in zip(was, now) if is_alike else ():
-            links.append((pair, group, new_group))
-            is_alike &= part == new_part
-        # An id that comes or goes, and a trip count that changes, are attributes already.
-        if not is_alike and relation in (Relation.CALL, Relation.REGION, Relation.COPY):
-            strays[pair] = None
-    images: dict[Hashable, Hashable] = {}
-    taken = set()
-    for (old_group, new_group), _ in Counter([link[1:] for link in links]).most_common():
-        if old_group not in images and new_group not in taken:
-            images[old_group] = new_group
-            taken.add(new_group)
-    strays.update((pair, None) for pair, old, new in links if images.get(old, images) != new)
+        for (_, part, group), (_, new_part, new_group) in zip(was, now):
+            links.setdefault((group, new_group), []).append(pair)
+            if part != new_part:
+                unlike.add(pair)
+    # An id that comes or goes, and a trip count that changes, are attributes already.
+    strays = unlike if relation in (Relation.CALL, Relation.REGION, Relation.COPY) else set()
+    paired_olds, paired_news = set(), set()
+    for (old_group, new_group), linked in sorted(links.items(), key=lambda link: -len(link[1])):
+        if old_group in paired_olds or new_group in paired_news:
+            strays.update(linked)
+        else:
+            paired_olds.add(old_group)
+            paired_news.add(new_group)
     return sorted(strays)
+
+
+def _memberships(graph: Graph, relation: Relation | Resource) -> dict[int, list[Member]]:
+    found: dict[int, list[Member]] = {}
+    for member in graph.groups.get(relation, ()):
+        found.setdefault(member[0], []).append(member)
+    return found
 
 
 def describe_graph_breaks(pairing: Pairing) -> list[Draft]:

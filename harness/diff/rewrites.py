@@ -78,15 +78,15 @@ class _Unpaired:
         self.buffers: dict[int, tuple[int, int]] = {}
         for node in self.unpaired:
             if graph.roles[node] >= VIEW:
-                self.anchors[node] = self.anchor(*graph.inputs[node][0][1:])
+                self.anchors[node] = self.anchor(graph.inputs[node][0][1:])
             if graph.roles[node] == TRANSPORT:
                 self.buffers[node] = self.buffer(*graph.inputs[node][0][1:])
 
     def holder(self, node: int, output: int) -> tuple[int, int]:
         return self.holders.get(node) or (node, output)
 
-    def anchor(self, node: int, output: int) -> tuple[int, int]:
-        return self.anchors.get(node) or (node, output)
+    def anchor(self, operand: tuple[int, int]) -> tuple[int, int]:
+        return self.anchors.get(operand[0], operand)
 
     def buffer(self, node: int, output: int) -> tuple[int, int]:
         holder = self.holder(node, output)
@@ -144,20 +144,16 @@ class _Gatherer:
 
     def _compare_operands(self) -> None:
         before, after = self.pairing.graphs
-        for reader, new_reader in self.pairing.pairs():
-            old_edges, new_edges = before.inputs[reader], after.inputs[new_reader]
-            if (image := self.pairing.image(old_edges)) == new_edges:
-                continue
-            olds = {edge[0]: edge[1:] for edge in old_edges}
-            news = {edge[0]: edge[1:] for edge in new_edges}
-            for port in sorted({edge[0] for edge in {*image}.symmetric_difference(new_edges)}):
-                change = OperandChange(reader, new_reader, port, olds.get(port), news.get(port))
-                self._compare(change)
+        for reader, new_reader in self.pairing.rewired():
+            olds = {port: (node, output) for port, node, output in before.inputs[reader]}
+            news = {port: (node, output) for port, node, output in after.inputs[new_reader]}
+            for port in sorted({*olds, *news}):
+                old, new = olds.get(port), news.get(port)
+                if not (old and new and self._same(self.old.anchor(old), self.new.anchor(new))):
+                    self._compare(OperandChange(reader, new_reader, port, old, new))
 
     def _compare(self, slot: OperandChange) -> None:
         if slot.old and slot.new:
-            if self._same(self.old.anchor(*slot.old), self.new.anchor(*slot.new)):
-                return
             same_buffer = self._same(self.old.buffer(*slot.old), self.new.buffer(*slot.new))
             if same_buffer and not self._is_transposed(slot.reader, slot.old[0], slot.new[0]):
                 self.views.slots.append(slot)
@@ -229,7 +225,7 @@ class _Gatherer:
     def _is_only_read_by_new_ops(self, value: tuple[int, int]) -> bool:
         """A constant that only new ops read may have been paired with any of its like."""
         graph = self.new.graph
-        return not graph.inputs[value[0]] and all(map(self.new.is_new, graph.readers[value[0]]))
+        return not graph.inputs[value[0]] and all(map(self.new.is_new, graph.readers_of(value[0])))
 
     def _join_constants(self) -> None:
         """One new constant may serve many rewrites, and does not make them one."""

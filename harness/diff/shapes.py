@@ -162,7 +162,7 @@ class _Tracer:
     def _price(self, draft: Draft, nodes: list[int]) -> None:
         """An op costs more when its operands grow, even where its output does not."""
         backward, readers = self.pairing.backward, self.after.readers
-        news = {*nodes, *(reader for node in nodes for reader in readers[node])}
+        news = {*nodes, *(reader for node in nodes for _, reader, _ in readers[node])}
         news = {node for node in news if backward[node] != UNPAIRED}
         draft.charge((backward[node] for node in news), news)
 

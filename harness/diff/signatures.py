@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from operator import attrgetter
 from typing import Any, Hashable, Mapping, NamedTuple, Tuple
 
 import msgspec
@@ -27,8 +26,6 @@ class Output(NamedTuple):
     saved: bool
 
 
-_output = attrgetter(*Output._fields)
-_placement = attrgetter("ipu", "stage", "phase", "cadence", "recomputed", "backward")
 _NOWHERE = None, None, None, None, False, None
 
 
@@ -102,22 +99,26 @@ class SignatureTable:
     def of_op(
         self, op: Op, attributes: int, indices: tuple[int, ...], outputs: tuple[Tensor, ...]
     ) -> Signature:
-        key = op.type, attributes, _placement(op), indices, *map(_output, outputs)
-        return self._signatures.get(key) or self._add(key, op.traits)
+        placement = op.ipu, op.stage, op.phase, op.cadence, op.recomputed, op.backward
+        key = [op.type, attributes, placement, indices]
+        for tensor in outputs:
+            key.append((tensor.shape, tensor.dtype, tensor.role, tensor.saved))
+        return self._signatures.get(tuple(key)) or self._add(tuple(key), op.traits)
 
     def of_source(self, tensor: Tensor) -> Signature:
-        key = "", _NO_ATTRIBUTES, _NOWHERE, (0,), _output(tensor)
+        value = tensor.shape, tensor.dtype, tensor.role, tensor.saved
+        key = "", _NO_ATTRIBUTES, _NOWHERE, (0,), value
         return self._signatures.get(key) or self._add(key, _SOURCE)
 
     def _add(self, key: tuple[Any, ...], traits: Traits) -> Signature:
-        op_type, number, (ipu, stage, phase, cadence, recomputed, backward), indices, *values = key
-        placement = ipu, stage, phase, cadence, recomputed, backward
+        op_type, number, placement, indices, *values = key
+        ipu, stage, phase, cadence, recomputed, backward = placement
         attributes, significant = self._attributes[number]
         sizes = [(math.prod(shape or ()), dtype) for shape, dtype, _, _ in values]
         signature = self._signatures[key] = Signature(
             op_type,
             attributes,
-            *placement,
+            *(ipu, stage, phase, cadence, recomputed, backward),
             indices,
             tuple(Output(*value) for value in values),
             traits,

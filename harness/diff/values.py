@@ -25,7 +25,7 @@ def describe_values(pairing: Pairing, drafts: list[Draft]) -> list[Draft]:
         reader: draft
         for draft in found
         for site in draft.sites
-        for reader in after.readers[site.news[0]]
+        for _, reader, _ in after.readers[site.news[0]]
     }
     for draft in roots(drafts) if found else ():
         causes = [readers.get(node) for site in draft.sites for node in site.news]

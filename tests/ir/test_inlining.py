@@ -7,18 +7,17 @@ from collections import Counter
 import pytest
 
 from harness.dialects import load
-from harness.dialects.popart.boundaries import find_boundary, forms_in
+from harness.dialects.popart.boundaries import find_boundary
 from harness.dialects.popart.call_graph import CallGraph
 from tests.recordings import CASES, DATA, SDKS, recording, recording_text
 
 
 def joins(program):
     """Each called graph's sites, with the boundary that we work out for it."""
-    graphs = program.graphs
-    for graph, sites in CallGraph(graphs).sites.items():
+    call_graph = CallGraph(program.graphs)
+    for graph, sites in call_graph.sites.items():
         if sites:
-            forms = {name: forms_in(graphs[name]) for name in {graph, *(s.graph for s in sites)}}
-            yield graph, sites, find_boundary(graph, graphs[graph], sites, forms.get)
+            yield graph, sites, find_boundary(call_graph.bodies[graph], sites)
 
 
 def truth(path):

@@ -11,16 +11,21 @@ from __future__ import annotations
 import re
 from functools import cached_property
 from itertools import groupby
-from typing import Callable, Hashable, Iterable, Mapping, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
+from harness.dialects.popart.body import Body, fits, local_names
 from harness.dialects.popart.schema import RawInput, RawOp, RawOutput
 
 _LAST_SUFFIX = re.compile(r"__t(\d{1,18})$")
 _ALL_SUFFIXES = re.compile(r"(__t\d+)+$")
 
 
+#: By name, a reader's record of each tensor, which has its shape and dtype.
+Forms = Mapping[str, RawInput]
+
+
 class CallSite(NamedTuple):
-    graph: str
+    caller: Body
     op: RawOp
 
 
@@ -32,25 +37,8 @@ class Boundary(NamedTuple):
     guessed: set[str]
 
 
-def local_names(tensors: Iterable[str], graph: str) -> list[str]:
-    """The names without their graph's prefix."""
-    prefix = graph + "/"
-    return [name[len(prefix) :] if name.startswith(prefix) else name for name in tensors]
-
-
-def free_inputs(body: Sequence[RawOp]) -> dict[str, RawInput]:
-    """What the body reads but does not produce, in order of first use."""
-    produced = {output.name for op in body for output in op.outputs}
-    return {i.name: i for op in body for i in op.inputs if i.name not in produced}
-
-
-def find_boundary(
-    graph: str, body: Sequence[RawOp], sites: Sequence[CallSite], forms: Callable[[str], Forms]
-) -> Boundary:
-    """`forms` gives the shapes and dtypes that a calling graph shows for its tensors."""
-    free = list(free_inputs(body))
-    produced = [output.name for op in body for output in op.outputs]
-    body_forms = forms(graph)
+def find_boundary(body: Body, sites: Sequence[CallSite]) -> Boundary:
+    graph, free, produced, body_forms = body.name, body.free, body.produced, body.read
     is_call = sites[0].op.type == "Call"
     read, held = _Names(graph, free), _Names(graph, produced + free)
 
@@ -63,13 +51,15 @@ def find_boundary(
         return site.op.outputs if is_call else ()
 
     def by_name(site: CallSite) -> tuple[int, dict[int, str], dict[int, str]]:
-        inputs, score = read.match(operands(site), site.graph, forms_in([site.op]), body_forms)
-        outputs, more = held.match(results_of(site), site.graph, forms(site.graph), body_forms)
+        given = {operand.name: operand for operand in site.op.inputs}
+        inputs, score = read.match(operands(site), site.caller.name, given, body_forms)
+        outputs, more = held.match(results_of(site), site.caller.name, site.caller.read, body_forms)
         return score + more, inputs, outputs
 
     # Most sites have other names than the body, and cannot rival the one that it was cut from.
     ceilings = [
-        read.ceiling(operands(s), s.graph) + held.ceiling(results_of(s), s.graph) for s in sites
+        read.ceiling(operands(s), s.caller.name) + held.ceiling(results_of(s), s.caller.name)
+        for s in sites
     ]
     first = sites[ceilings.index(max(ceilings))]
     likeliest = by_name(first)
@@ -92,14 +82,14 @@ def find_boundary(
         kept = {n: t for n, t in inputs.items() if n not in carried and t not in carried.values()}
         inputs, guessed = {**kept, **carried}, guessed - set(carried.values())
         _join_last_of_a_name(graph, inputs, operands(sites[0]), free, body_forms)
-    wanted = {int(i.index): (i.shape, i.type) for i in operands(sites[0])}
+    wanted = {int(i.index): i for i in operands(sites[0])}
     guessed |= _fill_by_form(inputs, wanted, free, body_forms)
     if is_call:
-        results: dict[int, Form | None] = {}
+        results: dict[int, RawInput | None] = {}
         for site in sites:
             for output in site.op.outputs:
                 index = int(output.index)
-                results[index] = results.get(index) or forms(site.graph).get(output.name)
+                results[index] = results.get(index) or site.caller.read.get(output.name)
         unread = [name for name in produced if name not in body_forms]
         latest = [name for name in reversed(produced) if name in body_forms]
         guessed |= _fill_by_form(outputs, results, unread + latest, body_forms)
@@ -124,7 +114,7 @@ def _pipelined_operands(
         first = [serials[0] - 2, serials[0] - 1] if len(serials) > 1 else [serials[0] - 1]
         for index, serial in zip(indices, [*first, *(serial + 1 for serial in serials)]):
             tensor, operand = in_body.get(f"{name}__t{serial}"), operands.get(index)
-            if tensor and operand and forms[tensor] == (operand.shape, operand.type):
+            if tensor and operand and fits(forms[tensor], operand):
                 joined[index] = tensor
     return joined
 
@@ -133,21 +123,9 @@ def _join_last_of_a_name(
     graph: str, joined: dict[int, str], operands: Sequence[RawInput], free: list[str], forms: Forms
 ) -> None:
     left = [operand for operand in operands if int(operand.index) not in joined]
-    given = {operand.name: (operand.shape, operand.type) for operand in left}
+    given = {operand.name: operand for operand in left}
     spare = _Names(graph, [tensor for tensor in free if tensor not in joined.values()])
     joined.update(spare.match(left, "", given, forms)[0])
-
-
-Form = Hashable
-Forms = Mapping[str, Form]
-
-
-def forms_in(ops: Sequence[RawOp]) -> Forms:
-    return {i.name: (i.shape, i.type) for op in ops for i in op.inputs}
-
-
-def _fits(first: Form | None, second: Form | None) -> bool:
-    return first is None or second is None or first == second
 
 
 class _Names:
@@ -178,12 +156,14 @@ class _Names:
         for weight in (3, 2, 1):
             claims: dict[str, list[int]] = {}
             left = [(operand, name) for operand, name in left if int(operand.index) not in joined]
+            if not left:
+                break
             for operand, name in left:
                 found = [
                     tensor
                     for tensor in self._lookup(name, weight)
                     if tensor not in taken
-                    and _fits(site_forms.get(operand.name), body_forms.get(tensor))
+                    and fits(site_forms.get(operand.name), body_forms.get(tensor))
                 ]
                 if len(found) == 1:
                     claims.setdefault(found[0], []).append(int(operand.index))
@@ -208,7 +188,7 @@ class _Names:
 
 def _fill_by_form(
     joined: dict[int, str],
-    wanted: Mapping[int, Form | None],
+    wanted: Mapping[int, RawInput | None],
     pool: Sequence[str],
     body_forms: Forms,
 ) -> set[str]:
@@ -218,11 +198,11 @@ def _fill_by_form(
     spare = [tensor for tensor in pool if tensor not in taken]
     guessed = set()
     for index in left:
-        fitting = [tensor for tensor in spare if _fits(wanted[index], body_forms.get(tensor))]
+        fitting = [tensor for tensor in spare if fits(wanted[index], body_forms.get(tensor))]
         chosen = next((tensor for tensor in fitting if tensor not in taken), None)
         if chosen is not None:
             joined[index] = chosen
             taken.add(chosen)
-            if len(fitting) > 1 or sum(_fits(wanted[i], body_forms.get(chosen)) for i in left) > 1:
+            if len(fitting) > 1 or sum(fits(wanted[i], body_forms.get(chosen)) for i in left) > 1:
                 guessed.add(chosen)
     return guessed

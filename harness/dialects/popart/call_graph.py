@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from harness.dialects.popart.boundaries import CallSite, free_inputs, local_names
+from harness.dialects.popart.body import Body, local_names
+from harness.dialects.popart.boundaries import CallSite
 from harness.dialects.popart.schema import Graphs, RawOp
 from harness.errors import HarnessError
 from harness.ir import limits
@@ -29,16 +30,19 @@ class CallGraph:
 
     def __init__(self, graphs: Graphs) -> None:
         self.graphs = graphs
+        self.bodies = {name: Body(name, ops) for name, ops in graphs.items()}
         self.sites: dict[str, list[CallSite]] = {name: [] for name in sorted(graphs)}
         self.callees: dict[str, list[str]] = {name: [] for name in graphs}
         conditionals = []
         # In name order throughout, so that sorting the JSON's keys changes nothing.
         for name in self.sites:
-            for op in graphs[name]:
-                if op.type == "If":
-                    conditionals.append(CallSite(name, op))
-                elif op.type in CALLERS:
-                    self._add(CallSite(name, op), self._callee(name, op))
+            for site in [
+                CallSite(self.bodies[name], op) for op in graphs[name] if op.type in CALLERS
+            ]:
+                if site.op.type == "If":
+                    conditionals.append(site)
+                else:
+                    self._add(site, self._callee(name, site.op))
         self.root = self._root()
         self._branches: dict[int, list[Branch]] = {id(site.op): [] for site in conditionals}
         self._assign_branches(conditionals)
@@ -55,7 +59,7 @@ class CallGraph:
 
     def _add(self, site: CallSite, callee: str) -> None:
         self.sites[callee].append(site)
-        self.callees[site.graph].append(callee)
+        self.callees[site.caller.name].append(callee)
 
     def _uncalled(self) -> list[str]:
         return [name for name, sites in self.sites.items() if not sites]
@@ -75,10 +79,10 @@ class CallGraph:
         """`If` does not name its branches: they are uncalled graphs that read its operands."""
         if not conditionals:
             return
-        operands = [{*local_names([i.name for i in op.inputs], at)} for at, op in conditionals]
+        operands = [{*local_names([i.name for i in op.inputs], at.name)} for at, op in conditionals]
         fits = {}
         for name in self._uncalled():
-            reads = set(local_names(free_inputs(self.graphs[name]), name))
+            reads = set(local_names(self.bodies[name].free, name))
             fits[name] = [(reads <= given, len(reads & given)) for given in operands]
         fits.pop(self.root, None)
         for name in sorted(fits, key=lambda name: max(fits[name]), reverse=True):
@@ -86,7 +90,7 @@ class CallGraph:
             options = [
                 (fit, site)
                 for fit, site in zip(fits[name], conditionals)
-                if site.graph not in within and len(self.branches(site.op)) < 2
+                if site.caller.name not in within and len(self.branches(site.op)) < 2
             ]
             if options:
                 best, site = max(options, key=lambda option: option[0])
@@ -113,13 +117,14 @@ class CallGraph:
         if graph in path:
             raise HarnessError(f"recursion: {graph!r} calls itself, by way of {path[-1]!r}")
         limits.check_limit(len(path), limits.MAX_NESTING, "levels of nested calls")
-        if graph not in sizes:
-            ops = self.graphs[graph]
-            names = [len(tensor.name) for op in ops for tensor in op.inputs + op.outputs]
-            own = _Size(len(ops), len(names), sum(names) + sum([len(op.name) for op in ops]), -1)
-            called = [
-                self._inlined_size(name, sizes, (*path, graph)) for name in self.callees[graph]
-            ]
-            counts, operands, lengths, depths = zip(own, *called)
-            sizes[graph] = _Size(sum(counts), sum(operands), sum(lengths), max(depths) + 1)
+        body = self.bodies[graph]
+        operands = sum([len(op.inputs) for op in body.ops]) + len(body.produced)
+        names = [*body.read, *body.produced, *[op.name for op in body.ops]]
+        own = _Size(len(body.ops), operands, sum(map(len, names)), -1)
+        called = [
+            sizes.get(name) or self._inlined_size(name, sizes, (*path, graph))
+            for name in self.callees[graph]
+        ]
+        counts, ends, lengths, depths = zip(own, *called)
+        sizes[graph] = _Size(sum(counts), sum(ends), sum(lengths), max(depths) + 1)
         return sizes[graph]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
-from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, Hashable, Iterable, Iterator, NamedTuple, Tuple
 
 from msgspec.structs import force_setattr
 
-from harness.dialects.popart.boundaries import Boundary, find_boundary, forms_in, local_names
+from harness.dialects.popart.body import local_names
+from harness.dialects.popart.boundaries import Boundary, find_boundary
 from harness.dialects.popart.call_graph import CALLERS, CallGraph
 from harness.dialects.popart.schema import Graphs, RawInput, RawOp, RawOutput
 from harness.dialects.popart.scopes import Translation, written_scope
@@ -42,7 +41,6 @@ ACCUMULATION_LOOP, STEP_LOOP = "accumulationGraph", "stepGraph"
 
 #: What is the same in every run of an op: its attributes' text, operand numbers and scope.
 _Step = Tuple[RawOp, bytes, Tuple[int, ...], Tuple[int, ...], str]
-_index = attrgetter("index")
 
 
 def inline(graphs: Graphs) -> OpGraph:
@@ -90,7 +88,6 @@ class _Inliner:
         self.steps: dict[str, list[_Step]] = {}
         self.names: dict[str, dict[str, str]] = {}
         self.boundaries: dict[str, Boundary] = {}
-        self.forms = lru_cache(maxsize=None)(lambda graph: forms_in(graphs[graph]))
 
     def expand(self, frame: _Frame) -> None:
         """Add the frame's ops to `ops`, with each body that it runs in its place."""
@@ -122,6 +119,7 @@ class _Inliner:
             if written.type == "Call":
                 self.expand(self._call(frame, step, notes, hidden[0]))
             else:
+                attributes, ipu, stage, phase, recomputed, cadence = notes
                 op = Op(
                     written.type,
                     written.name,
@@ -129,8 +127,13 @@ class _Inliner:
                     tuple([tensors[o.name] for o in written.outputs]),
                     input_indices,
                     output_indices,
-                    *notes,
-                    frame.translation(scope) if scope and frame.translation else scope,
+                    attributes,
+                    ipu,
+                    stage,
+                    phase,
+                    recomputed,
+                    cadence,
+                    scope if frame.translation is None else frame.translation[scope],
                     frame.calls,
                     frame.region,
                     hidden,
@@ -145,8 +148,8 @@ class _Inliner:
     def fresh_tensors(self, graph: str, joined: dict[str, Tensor], mark: str) -> dict[str, Tensor]:
         """For one run of the graph. `mark` tells its own tensors from those of other runs."""
         if graph not in self.names:
-            operands = (op.inputs + op.outputs for op in self.graphs[graph])
-            names = list({tensor.name: None for tensors in operands for tensor in tensors})
+            body = self.call_graph.bodies[graph]
+            names = [*body.read, *body.produced]
             self.names[graph] = dict(zip(names, local_names(names, graph) if mark else names))
         return {
             name: joined.get(name) or Tensor(local + mark)
@@ -162,8 +165,8 @@ class _Inliner:
                 (
                     op,
                     bytes(op.attributes_json).replace(scope, b'"scope":""'),
-                    indices_of(tuple(map(_index, op.inputs))),
-                    indices_of(tuple(map(_index, op.outputs))),
+                    indices_of(*[operand.index for operand in op.inputs]),
+                    indices_of(*[output.index for output in op.outputs]),
                     written_scope(op, prefix_length),
                 )
                 for op in self.graphs[graph]
@@ -235,8 +238,8 @@ class _Inliner:
     ) -> tuple[Boundary, dict[str, Tensor]]:
         """The body's boundary, and the op's operands by their names in the body."""
         if callee not in self.boundaries:
-            sites = self.call_graph.sites[callee]
-            self.boundaries[callee] = find_boundary(callee, self.graphs[callee], sites, self.forms)
+            body, sites = self.call_graph.bodies[callee], self.call_graph.sites[callee]
+            self.boundaries[callee] = find_boundary(body, sites)
         boundary = self.boundaries[callee]
         written, _, indices, _, _ = step
         joined = {

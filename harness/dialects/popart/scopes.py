@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cached_property, lru_cache
-from typing import Iterable
+from typing import Dict, Iterable
 
 from harness.dialects.popart.schema import RawOp
 
 
 def written_scope(op: RawOp, prefix_length: int) -> str:
     """From the op's name or, for the many ops that have none, its output's."""
-    scope = _folder(op.name)
+    scope = op.name and _folder(op.name)
     if scope or not op.outputs:
         return scope
     return tensor_scope(op.outputs[0].name[prefix_length:])
@@ -31,8 +31,8 @@ def _folder(name: str) -> str:
     return name.rpartition("___")[2].partition(":")[0].rpartition("/")[0]
 
 
-class Translation:
-    """From the scopes written in a body to those of one call site."""
+class Translation(Dict[str, str]):
+    """From the scopes written in a body to those of one call site, filled in on demand."""
 
     def __init__(
         self,
@@ -42,7 +42,6 @@ class Translation:
     ) -> None:
         """Each pair is a tensor's name in the body and at the site."""
         self.outputs, self.inputs, self.outer = outputs, inputs, outer
-        self.known: dict[str, str] = {}
 
     @cached_property
     def renames(self) -> dict[str, str]:
@@ -53,14 +52,10 @@ class Translation:
         # An output was made in the body; an input only says what came before it.
         return {**_renames(inputs), **_renames(outputs)}
 
-    def __call__(self, scope: str) -> str:
-        if scope not in self.known:
-            translated = scope
-            step: Translation | None = self
-            while step:
-                translated, step = step._rename(translated), step.outer
-            self.known[scope] = translated
-        return self.known[scope]
+    def __missing__(self, scope: str) -> str:
+        own = self._rename(scope)
+        self[scope] = own if self.outer is None else self.outer[own]
+        return self[scope]
 
     def _rename(self, scope: str) -> str:
         prefix = scope

@@ -80,7 +80,7 @@ def shape_of(written: str) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=4096)
-def indices_of(written: tuple[str | int, ...]) -> tuple[int, ...]:
+def indices_of(*written: str | int) -> tuple[int, ...]:
     indices = tuple(map(value_of, written))
     if not all(isinstance(index, int) for index in indices) or len(set(indices)) < len(indices):
         raise HarnessError(f"an op's operand numbers, {list(written)}, are not distinct integers")
