@@ -32,19 +32,24 @@ class _Lifetime(NamedTuple):
     last: int
 
 
-def live_bytes(program: OpGraph) -> list[int]:
+def live_bytes(program: OpGraph) -> tuple[int, ...]:
     """For each op, the bytes live on its own IPU while it runs."""
+    cached = vars(program)  # The totals, the peak, the diff and the report all ask.
+    if "live_bytes" not in cached:
+        cached["live_bytes"] = tuple(_live_bytes(program))
+    return cached["live_bytes"]
+
+
+def _live_bytes(program: OpGraph) -> Iterator[int]:
     changes: dict[int, list[tuple[int | None, int]]] = defaultdict(list)
     for tensor, ipu, first, last in _lifetimes(program):
         changes[first].append((ipu, tensor.bytes))
         changes[last + 1].append((ipu, -tensor.bytes))
     live: dict[int | None, int] = defaultdict(int)
-    along_schedule = []
     for op in program.ops:
         for ipu, change in changes.get(op.index, ()):
             live[ipu] += change
-        along_schedule.append(live[home_ipu(op)])
-    return along_schedule
+        yield live[home_ipu(op)]
 
 
 def peak(program: Program) -> Peak:
