@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Collection
+from typing import Any, Collection, Tuple
 
 import msgspec
 
@@ -79,8 +79,8 @@ class Cost(msgspec.Struct, frozen=True):
 class Place(msgspec.Struct, frozen=True):
     """One occurrence of a finding, as indices into the two programs' `ops`."""
 
-    before: tuple[int, ...]
-    after: tuple[int, ...]
+    before: Tuple[int, ...]
+    after: Tuple[int, ...]
     where: str
 
 
@@ -101,19 +101,19 @@ class Finding(msgspec.Struct, frozen=True):
     kind: Kind
     severity: Severity
     summary: str
-    places: tuple[Place, ...]
-    consequences: tuple[str, ...] = ()
+    places: Tuple[Place, ...]
+    consequences: Tuple[str, ...] = ()
     #: The largest share first.
-    costs: tuple[Cost, ...] = ()
+    costs: Tuple[Cost, ...] = ()
     risk: Risk = Risk.RESULTS
     #: Why it has that risk.
     reason: str = ""
     #: Free of names and places, so one change has one in every case.
     group: str = ""
     #: What the first release reported for it. Empty where that release did not see all of it.
-    released: tuple[Released, ...] = ()
+    released: Tuple[Released, ...] = ()
     #: Each list that its words cut short, such as "a and 2 more", with the items left out.
-    omitted: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    omitted: Tuple[Tuple[str, Tuple[str, ...]], ...] = ()
 
     @property
     def count(self) -> int:

@@ -1,16 +1,13 @@
-"""Diffs between a run's stored programs, shared by its workers and its report while it lasts."""
+"""Diffs between stored programs. Those of an open run are cached for its workers and its report."""
 
 from __future__ import annotations
 
 import json
 from contextlib import suppress
-from enum import Enum
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Tuple
+from typing import TYPE_CHECKING, Tuple
 
-from msgspec import Struct
-from msgspec.structs import astuple
+import msgspec
 
 from harness.errors import HarnessError
 from harness.store.entries import EntryStore
@@ -22,6 +19,7 @@ if TYPE_CHECKING:
     from harness.diff import Diff
 
 Stored = Tuple[EntryStore, Entry]
+_Pairs = Tuple[Tuple[int, int], ...]
 
 
 def diffs_folder(run: Run) -> Path:
@@ -31,40 +29,28 @@ def diffs_folder(run: Run) -> Path:
 
 def stored_diff(run: Run, before: Stored, after: Stored) -> Diff:
     """The diff of two IR entries. Equal digests need none, and any other pair is compared once."""
-    from harness.diff import Diff, compare
+    from harness.diff import Diff, Finding, compare
 
     new = after[0].program(after[1])
     if before[1].sha256 == after[1].sha256:
         return Diff(new, new, (), tuple((op.index, op.index) for op in new.ops))
     old = before[0].program(before[1])
     path = diffs_folder(run) / f"{before[1].sha256}-{after[1].sha256}"
-    with suppress(OSError, ValueError, KeyError, TypeError):  # It can be worked out again.
-        return Diff(old, new, *_restored(json.loads(path.read_bytes())))
+    with suppress(OSError, ValueError, msgspec.ValidationError):  # It can be worked out again.
+        fields = Tuple[Tuple[Finding, ...], _Pairs, _Pairs, Tuple[str, ...]]
+        return Diff(old, new, *msgspec.convert(json.loads(path.read_bytes()), fields))
     diff = compare(old, new)
     if not run.manifest.finished:
         with suppress(HarnessError):
-            write_text(path, json.dumps(_plain(astuple(diff)[2:])))
+            write_text(path, json.dumps(msgspec.to_builtins(msgspec.structs.astuple(diff)[2:])))
     return diff
 
 
-def _plain(value: Any) -> Any:
-    """JSON that names each record's class: on Python 3.8, msgspec cannot read their annotations."""
-    if isinstance(value, (Struct, Enum)):
-        fields = (value.value,) if isinstance(value, Enum) else astuple(value)
-        return {type(value).__name__: _plain(fields)}
-    return list(map(_plain, value)) if isinstance(value, tuple) else value
+def equivalent(first: Stored, second: Stored) -> bool:
+    """Whether two entries have the same content, or IR that differs only in names and order."""
+    from harness.diff import compare
 
-
-def _restored(value: Any) -> Any:
-    if isinstance(value, dict):
-        ((name, fields),) = value.items()
-        return _classes()[name](*_restored(fields))
-    return tuple(map(_restored, value)) if isinstance(value, list) else value
-
-
-@lru_cache(maxsize=None)
-def _classes() -> dict[str, Any]:
-    from harness.diff import findings
-
-    classes = {name: each for name, each in vars(findings).items() if isinstance(each, type)}
-    return {name: each for name, each in classes.items() if issubclass(each, (Struct, Enum))}
+    (store, entry), (other_store, other) = first, second
+    return entry.has_content_of(other) or (
+        entry.part == "ir" and compare(store.program(entry), other_store.program(other)).equal
+    )

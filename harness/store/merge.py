@@ -10,6 +10,7 @@ from typing import Any, Callable, Hashable, Iterator, List, Sequence
 import msgspec
 
 from harness.errors import HarnessError
+from harness.store.diffs import Stored, equivalent
 from harness.store.entries import EntryStore
 from harness.store.files import read_record, write_record
 from harness.store.records import FORMAT, CheckKind, Entry, TargetRecord
@@ -141,18 +142,8 @@ class Merge:
                 yield f"{label} did not finish"
 
 
-def _same_content(one: tuple[EntryStore, Entry], other: tuple[EntryStore, Entry]) -> bool:
-    (store, entry), (other_store, other_entry) = one, other
-    if entry.case.source_digest != other_entry.case.source_digest:
-        return False
-    if (entry.sha256 or entry.data) == (other_entry.sha256 or other_entry.data):
-        return True
-    from harness.diff import compare
-
-    # Two compiles of one model may differ in generated names and in order.
-    return (
-        entry.part == "ir" and compare(store.program(entry), other_store.program(other_entry)).equal
-    )
+def _same_content(one: Stored, other: Stored) -> bool:
+    return one[1].case.source_digest == other[1].case.source_digest and equivalent(one, other)
 
 
 def _entries(run: Run) -> Iterator[tuple[Path, EntryStore, Entry]]:

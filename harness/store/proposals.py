@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Iterable, Iterator
 from harness.enums import StrEnum
 from harness.errors import CorruptFile, HarnessError
 from harness.store.baselines import Baselines, summary_is_stale, write_summary
+from harness.store.diffs import Stored, equivalent, stored_diff
 from harness.store.entries import EntryStore
 from harness.store.records import Entry, TargetRecord
 from harness.store.runs import Run
@@ -50,6 +51,10 @@ class Proposal:
         return self.run.captures(self.target.name)
 
     @property
+    def captured(self) -> Stored:
+        return self.captures, self.entry
+
+    @property
     def store(self) -> EntryStore:
         return self.baselines.open_set(self.entry.origin.baseline_set)
 
@@ -71,15 +76,13 @@ class Proposal:
     @cached_property
     def diff(self) -> Diff | None:
         """Against the baseline that it would replace, else the one that the run tried it on."""
-        from harness.diff import compare
-
         if self.entry.part != "ir":
             return None
         nearest = Baselines(self.run.folder / "baselines").nearest(self.entry.origin)
         tried = map(self.run.baselines, filter(None, (self.target.against, nearest)))
         for store in [self.store] if self.current else tried:
             if before := self.current or store.get(self.entry.case.id):
-                return compare(store.program(before), self.captures.program(self.entry))
+                return stored_diff(self.run, (store, before), self.captured)
         return None
 
     @cached_property
@@ -87,7 +90,7 @@ class Proposal:
         current, entry = self.current, self.entry
         if current is None:
             return Effect.NEW
-        if not (same_content(current, entry) or (self.diff and _adds_nothing(self.diff))):
+        if not (current.has_content_of(entry) or (self.diff and _adds_nothing(self.diff))):
             return Effect.CHANGED
         if entry.part == "ir" and (
             current.case.source_digest != entry.case.source_digest
@@ -106,7 +109,7 @@ class Proposal:
         )
         if not (self.current and self.effect is Effect.CHANGED):
             return False
-        return not (seen and same_content(seen, self.current))
+        return not (seen and seen.has_content_of(self.current))
 
     def stage(self, staged: Baselines, reason: str) -> None:
         """Write what accepting this changes into a transaction's baselines."""
@@ -140,7 +143,8 @@ def require_acceptable(chosen: Iterable[Proposal]) -> None:
         program = proposal.captures.program(entry) if replaces and entry.part == "ir" else None
         if program is not None and program.compiler != entry.origin.compiler:
             raise HarnessError(f"{entry.case.id} is not the IR of {entry.origin.compiler}")
-        if (replaces or other.effect.needs_reason) and not _agree(other, proposal):
+        contested = replaces or other.effect.needs_reason
+        if contested and not equivalent(other.captured, proposal.captured):
             raise HarnessError(
                 f"{other.target.name} and {proposal.target.name} share the baseline of "
                 f"{entry.case.id}, and differ. Choose one with --target"
@@ -149,20 +153,6 @@ def require_acceptable(chosen: Iterable[Proposal]) -> None:
             raise HarnessError(
                 f"the baseline of {entry.case.id} has changed since this run. Run it again"
             )
-
-
-def _agree(first: Proposal, second: Proposal) -> bool:
-    from harness.diff import compare
-
-    programs = (each.captures.program(each.entry) for each in (first, second))
-    return same_content(first.entry, second.entry) or (
-        first.entry.part == "ir" and compare(next(programs), next(programs)).equal
-    )
-
-
-def same_content(first: Entry, second: Entry) -> bool:
-    """An IR entry's data is only how long it took to compile."""
-    return first.sha256 == second.sha256 and (first.part == "ir" or first.data == second.data)
 
 
 def keep_replaceable(run: Run, baselines: Baselines) -> None:

@@ -66,6 +66,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     blob: str = ""
     sha256: str = ""
 
+    def has_content_of(self, other: Entry) -> bool:
+        """The `data` of IR does not count: it is only how long the compile took."""
+        return self.sha256 == other.sha256 and (self.part == "ir" or self.data == other.data)
+
 
 class Outcome(StrEnum):
     """Of a test, the worst first."""

@@ -1,3 +1,5 @@
+from msgspec.structs import astuple
+
 import harness.diff
 from harness.store.diffs import stored_diff
 from tests.report.nights import Night, recorded
@@ -19,5 +21,5 @@ def test_a_pair_is_compared_once_and_equal_digests_never(tmp_path, monkeypatch):
     )
     monkeypatch.setattr(harness.diff, "compare", None)
     again = stored_diff(run, before, after)
-    assert first.findings and (again.findings, again.pairs) == (first.findings, first.pairs)
+    assert first.findings and astuple(again) == astuple(first) and str(again) == str(first)
     assert stored_diff(run, after, after).to_json(pairs=True) == itself.to_json(pairs=True)
