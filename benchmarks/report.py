@@ -51,7 +51,7 @@ def large_run(folder: Path) -> Run:
     )
     captures = run.captures(target.name)
 
-    captures.copy(entries[BERT24], new, replayed=True)
+    captures.copy(replace(entries[BERT24], replayed=True), new)
     run.baselines(target.against).copy(old.get(BERT24), old)
     small = [entry for name, entry in entries.items() if not name.startswith(BERT24)]
     for number, entry in enumerate(islice(cycle(small), CASES - 1)):

@@ -151,5 +151,5 @@ def _head(root: Path) -> tuple[str, bool]:
     """The project's commit, if it has one, and whether it has been edited since."""
     with suppress(HarnessError):
         repository = Repository.find(root)
-        return repository.resolve("HEAD"), repository.has_edits()
+        return repository.resolve("HEAD"), bool(repository.edited())
     return "", False

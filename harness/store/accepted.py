@@ -23,7 +23,7 @@ class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
     """The working tree that was timed. A source digest leaves out data files, and this does not."""
 
     commit: str = ""
-    #: As `Repository.edits` gives them.
+    #: Each edited file, with its `Repository.blob_hash`.
     edits: Dict[str, str] = {}
 
 
@@ -32,12 +32,11 @@ class NotInGit(HarnessError):
 
 
 def present_revision(repository: Repository, case: Case) -> Revision:
-    """With only those edits that the case may read, and that its source digest does not show."""
-    edits, top = repository.edits(), repository.top
+    """HEAD, and those edits that the case may read and that its source digest does not show."""
+    edited = {repository.top / name: name for name in repository.edited()}
     used = footprint(repository.root, (case.function, *strings_in(case.parameters)))
-    read = used.reads(tuple(top / name for name in edits), repository.root)
-    kept = {name: blob for name, blob in edits.items() if top / name in read}
-    return Revision(repository.resolve("HEAD"), kept)
+    read = [edited[path] for path in used.reads(tuple(edited), repository.root)]
+    return Revision(repository.resolve("HEAD"), {name: repository.blob_hash(name) for name in read})
 
 
 def find_accepted(
@@ -64,9 +63,9 @@ def find_accepted(
     candidates = [] if cut_off else [commit for commit in near if commit]
     with suppress(HarnessError):
         candidates.insert(len(candidates) if timed.edits else 0, repository.resolve(timed.commit))
-    held = {commit: repository.holds(commit, timed.edits) for commit in candidates}
-    for commit in sorted(held, key=lambda commit: -held[commit]):
-        if (changes or held[commit] == len(timed.edits)) and _has_source(checkout(commit), case):
+    edits = {commit: repository.count_matching(commit, timed.edits) for commit in candidates}
+    for commit in sorted(edits, key=lambda commit: -edits[commit]):
+        if (changes or edits[commit] == len(timed.edits)) and _has_source(checkout(commit), case):
             return commit
     if cut_off:
         raise NotInGit(f"the history stops short of it. {DEEPEN}")

@@ -88,12 +88,16 @@ class EntryStore:
                 other.unlink(missing_ok=True)
         return entry
 
-    def copy(self, entry: Entry, source: EntryStore, **changes: object) -> Entry:
-        blob = source.blob(entry) if entry.blob else None
-        return self.put(msgspec.structs.replace(entry, **changes), blob)
+    def copy(self, entry: Entry, source: EntryStore) -> Entry:
+        return self.put(entry, source.blob(entry) if entry.blob else None)
 
-    def remove(self, path: Path) -> None:
-        remove_entry(path)
+    @staticmethod
+    def remove(record: Path) -> None:
+        """Remove a record, its summary and blobs, and its case's folder if that is left empty."""
+        for file in (record, *files_beside(record)):
+            file.unlink(missing_ok=True)
+        if not any(record.parent.iterdir()):
+            record.parent.rmdir()
 
     def leftovers(self) -> Iterator[Path]:
         """What a killed write leaves: temporary files, and blobs that a sound one has replaced."""
@@ -118,14 +122,6 @@ class EntryStore:
         if self.path_of(entry) != path:
             raise CorruptFile(f"{path} is out of place: it is the {entry.part} of {entry.case.id}")
         return entry
-
-
-def remove_entry(record: Path) -> None:
-    """Its record, summary and blobs; and its case's folder, if that leaves it empty."""
-    for file in (record, *files_beside(record)):
-        file.unlink(missing_ok=True)
-    if not any(record.parent.iterdir()):
-        record.parent.rmdir()
 
 
 def files_beside(record: Path) -> list[Path]:

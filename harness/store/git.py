@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from functools import cached_property
 from pathlib import Path
-from typing import Iterable, Mapping
+from typing import Iterable, Iterator, Mapping
 
 from harness.child.checkout import WORKING_TREE, find_checkout
 from harness.errors import HarnessError
@@ -17,7 +17,6 @@ from harness.store.locks import locked
 _PLAIN_INDEX = ("-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
 #: A hook sets these, and they would point a submodule's commands at its parent.
 _LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-_SUBMODULE_MODE = "160000"
 #: Made from the source beside them, so each checkout needs its own.
 _CACHES = {"__pycache__", ".pytest_cache"}
 DEEPEN = "This is a shallow clone: `git fetch --unshallow`, or in GitHub Actions `fetch-depth: 0`"
@@ -86,28 +85,25 @@ class Repository:
     def changed(self, before: str, after: str | None = None) -> list[Path]:
         """The files that differ between two commits, or between one and the working tree."""
         diff = ("diff-tree", "-r", "--name-only", "-z", before, after or "HEAD")
-        names = self._git(*diff).split("\0") + ([] if after else self._edited("all"))
+        names = self._git(*diff).split("\0") + ([] if after else self.edited(untracked=True))
         return [self.top / name for name in dict.fromkeys(names) if name]
 
-    def has_edits(self) -> bool:
-        """Whether a tracked file differs from HEAD's."""
-        return bool(self._edited("no"))
+    def edited(self, *, untracked: bool = False) -> list[str]:
+        """The files that differ from HEAD's, relative to `top`."""
+        # `git diff` would write to the index.
+        which = f"--untracked-files={'all' if untracked else 'no'}"
+        entries = self._git("status", "--porcelain", "--no-renames", "-z", which).split("\0")
+        return [entry[len("XY ") :] for entry in entries if entry]
 
-    def edits(self) -> dict[str, str]:
-        """Each tracked file that differs from HEAD's, with its blob's hash, or "" if it is gone."""
-        return {
-            name: self._git("hash-object", "--", name).strip()
-            if (self.top / name).is_file()
-            else ""
-            for name in self._edited("no")
-        }
+    def blob_hash(self, name: str) -> str:
+        """Of a file as it is now, or "" if it is gone."""
+        return self._git("hash-object", "--", name).strip() if (self.top / name).is_file() else ""
 
-    def holds(self, commit: str, edits: Mapping[str, str]) -> int:
-        """How many of these `edits` a commit has."""
-        listed = self._git("ls-tree", "-z", commit, "--", *edits) if edits else ""
-        entries = (entry.partition("\t") for entry in listed.split("\0") if entry)
-        blobs = {name: facts.split()[2] for facts, _, name in entries if " blob " in facts}
-        return sum(blobs.get(name, "") == blob for name, blob in edits.items())
+    def count_matching(self, commit: str, hashes: Mapping[str, str]) -> int:
+        """How many of these files have their `blob_hash` in a commit."""
+        tree = self._tree(commit, "--", *hashes) if hashes else ()
+        blobs = {name: blob for kind, blob, name in tree if kind == "blob"}
+        return sum(blobs.get(name, "") == blob for name, blob in hashes.items())
 
     def checkout(self, commit: str, cache: Path) -> Path:
         """The project's root as it was at a commit, in a folder under `cache`.
@@ -126,10 +122,12 @@ class Repository:
                 draft.rename(folder)
         return folder / self.root.relative_to(self.top)
 
-    def _edited(self, untracked: str) -> list[str]:
-        """`git diff` would write to the index."""
-        status = ("status", "--porcelain", "--no-renames", "-z", f"--untracked-files={untracked}")
-        return [entry[len("XY ") :] for entry in self._git(*status).split("\0") if entry]
+    def _tree(self, *arguments: str) -> Iterator[tuple[str, str, str]]:
+        """The type, hash and name of each entry that `git ls-tree` lists."""
+        for entry in filter(None, self._git("ls-tree", "-z", *arguments).split("\0")):
+            fields, _, name = entry.partition("\t")
+            _, kind, object_hash = fields.split()
+            yield kind, object_hash, name
 
     def _export(self, commit: str, folder: Path) -> None:
         """Through an index of its own: `git archive` leaves out what is marked export-ignore."""
@@ -138,10 +136,8 @@ class Repository:
         self._git(*_PLAIN_INDEX, "read-tree", commit, index=index)
         self._git(*_PLAIN_INDEX, f"--work-tree={folder}", "checkout-index", "-a", index=index)
         index.unlink()
-        for entry in filter(None, self._git("ls-tree", "-r", "-z", commit).split("\0")):
-            facts, _, name = entry.partition("\t")
-            mode, _, pinned = facts.split()
-            if mode == _SUBMODULE_MODE and (self.top / name / ".git").exists():
+        for kind, pinned, name in self._tree("-r", commit):
+            if kind == "commit" and (self.top / name / ".git").exists():  # A submodule.
                 Repository(self.top / name, self.top / name)._export(pinned, folder / name)
 
     def _link_ignored(self, folder: Path) -> None:

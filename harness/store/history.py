@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import count
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Tuple
+from typing import TYPE_CHECKING, Callable, Iterable, Iterator, List, Tuple
 
 import msgspec
 
@@ -108,13 +108,7 @@ class History:
         self, metric: str = "*", *, case: str = "*", target: str = "*", last: int | None = None
     ) -> list[Series]:
         """Each argument is a name or a shell pattern. `last` keeps that many points of each."""
-        with self._reading() as database:
-            labels = _RunLabels(database)
-            return [
-                labels.series(row, last)
-                for row in _all_series(database)
-                if all(map(matches, row[1:], (metric, case, target)))
-            ]
+        return self._select(lambda *names: all(map(matches, names, (metric, case, target))), last)
 
     def frame(
         self, metric: str = "*", *, case: str = "*", target: str = "*", last: int | None = None
@@ -138,8 +132,12 @@ class History:
         """
         import pandas as pd
 
-        found = self.series(metric, case=case, target=target, last=last)
-        frame = pd.DataFrame(list(rows(found)), columns=[*COLUMNS, "step"])
+        rows = [
+            (series.target, series.case, series.metric, *point, index in series.steps)
+            for series in self.series(metric, case=case, target=target, last=last)
+            for index, point in enumerate(series.points)
+        ]
+        frame = pd.DataFrame(rows, columns=[*COLUMNS, "step"])
         # One by one, since pandas holds a column to its first value's number of decimals.
         moments = {text: pd.Timestamp(text) for text in frame["started"].unique()}
         frame["started"] = pd.to_datetime(frame["started"].map(moments), utc=True)
@@ -161,35 +159,43 @@ class History:
             )
             return [value for (value,) in found][::-1]
 
+    def _select(
+        self, wanted: Callable[[str, str, str], bool], last: int | None, until: str = ""
+    ) -> list[Series]:
+        """The series whose metric, case and target are `wanted`, with no point after `until`."""
+        with self._reading() as database:
+            reader = _SeriesReader(database)
+            rows = [row for row in _all_series(database) if wanted(*row[1:])]
+            return [reader.series(row, last, until) for row in rows]
+
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
-        with self._connected() as database:
-            database.execute("BEGIN")
-            if self._is_laid_out(database):
-                yield database
-                return
+        if self.path.exists():
+            with self._connected() as database:
+                database.execute("BEGIN")
+                if self._has_schema(database):
+                    yield database
+                    return
         with closing(sqlite3.connect(":memory:")) as empty:
-            _lay_out(empty)
+            _create_schema(empty)
             yield empty
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._connected(create=True) as database:
+        with self._connected() as database:
             # The default journal, unlike a write-ahead log, also works on a shared file system.
             database.execute("BEGIN IMMEDIATE")
-            if not self._is_laid_out(database):
-                _lay_out(database)
+            if not self._has_schema(database):
+                _create_schema(database)
             database.execute(_COMMITS)
             yield database
             database.execute("COMMIT")
 
     @contextmanager
-    def _connected(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+    def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
-            if create:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            name = self.path if create or self.path.exists() else ":memory:"
-            database = sqlite3.connect(name, timeout=BUSY_SECONDS, isolation_level=None)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            database = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
             with closing(database):
                 yield database
         except (sqlite3.OperationalError, OSError) as error:
@@ -198,7 +204,7 @@ class History:
             cure = "Run `harness history --rebuild`."
             raise CorruptFile(f"{self.path} is damaged ({error}). {cure}") from None
 
-    def _is_laid_out(self, database: sqlite3.Connection) -> bool:
+    def _has_schema(self, database: sqlite3.Connection) -> bool:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
             raise HarnessError(
@@ -210,8 +216,8 @@ class History:
         return bool(version)
 
 
-class _RunLabels:
-    """The table `sittings`, with a row for each run and target, read once for all series."""
+class _SeriesReader:
+    """Reads series. It loads the table `sittings`, a row for each run and target, only once."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
@@ -224,7 +230,7 @@ class _RunLabels:
         kept = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'commits'").fetchone()
         self.commits = dict(database.execute("SELECT run, hash FROM commits")) if kept else {}
 
-    def series(self, row: tuple[int, str, str, str], last: int | None, until: str = "") -> Series:
+    def series(self, row: tuple[int, str, str, str], last: int | None, until: str) -> Series:
         key, metric, case, target = row
         found = self.database.execute("SELECT sitting, value FROM points WHERE series = ?", (key,))
         values = {self.ranks[sitting]: value for sitting, value in found}
@@ -253,24 +259,10 @@ def matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def rows(found: Iterable[Series]) -> Iterator[tuple[Any, ...]]:
-    """`COLUMNS`, then whether the point is a step."""
-    for series in found:
-        steps, names = set(series.steps), (series.target, series.case, series.metric)
-        for index, point in enumerate(series.points):
-            yield names + point + (index in steps,)
-
-
 def snapshot(history: History, run: Run) -> None:
     """Copy this run's recent past into its folder, so that its report needs nothing else."""
-    own, started = _metrics(run), run.manifest.started
-    with history._reading() as database:
-        labels = _RunLabels(database)
-        found = [
-            labels.series(row, RECENT_RUNS, until=started)
-            for row in _all_series(database)
-            if row[1:3] in own.get(row[3], ())
-        ]
+    own = {(*key, target) for target, values in _metrics(run).items() for key in values}
+    found = history._select(lambda *names: names in own, RECENT_RUNS, run.manifest.started)
     # A total that has always been 0 is of something that the model does not do.
     found = [s for s in found if s.metric not in MEASURES or any(p[3] for p in s.points)]
     write_record(run.folder / SNAPSHOT_NAME, Snapshot(FORMAT, found))
@@ -281,7 +273,7 @@ def read_snapshot(run: Run) -> list[Series]:
     return read_record(path, Snapshot).series if path.exists() else []
 
 
-def _lay_out(database: sqlite3.Connection) -> None:
+def _create_schema(database: sqlite3.Connection) -> None:
     for statement in _SCHEMA:
         database.execute(statement)
 

@@ -7,38 +7,24 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import BinaryIO, Callable, Iterator
 
 #: Locks are polled, so that a waiter can report progress and be interrupted.
 POLL_SECONDS = 0.02
 
 
-class Lock:
-    """Held until it is closed. filelock would do, but it has no shared locks on Python 3.8."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._file = os.fdopen(descriptor, "rb", buffering=0)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def is_on(self, path: Path) -> bool:
-        return os.path.samestat(os.fstat(self._file.fileno()), path.stat())
+#: An open file, whose lock is held until it is closed. filelock would do, but it has no shared
+#: locks on Python 3.8.
+Lock = BinaryIO
 
 
 def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
+    """None if another holds it."""
     import fcntl
 
-    descriptor = _open(path)
-    lock = Lock(descriptor)
+    lock = os.fdopen(_open(path), "rb", buffering=0)
     try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except OSError as error:
         lock.close()
         if not isinstance(error, BlockingIOError):
@@ -50,7 +36,7 @@ def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
 def locked(
     path: Path, waiting: Callable[[], object] = lambda: None, *, shared: bool = False
 ) -> Lock:
-    """Wait for the lock."""
+    """Wait for the lock, calling `waiting` after each try that fails."""
     while not (lock := try_lock(path, shared=shared)):
         waiting()
         time.sleep(POLL_SECONDS)
@@ -67,8 +53,8 @@ def temporary_lock(path: Path, must_wait: Callable[[], object]) -> Iterator[None
         while not held:
             stack.close()
             with suppress(FileNotFoundError):  # The last holder has just removed the file.
-                stack.callback((lock := locked(path, waiting)).close)
-                held = lock.is_on(path)
+                lock = stack.enter_context(locked(path, waiting))
+                held = os.path.samestat(os.fstat(lock.fileno()), path.stat())
         stack.callback(path.unlink, missing_ok=True)
         yield
 

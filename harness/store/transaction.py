@@ -19,7 +19,7 @@ import msgspec
 
 from harness.errors import HarnessError
 from harness.store.baselines import Baselines
-from harness.store.entries import files_beside, remove_entry
+from harness.store.entries import EntryStore, files_beside
 from harness.store.files import read_record, write_record
 from harness.store.locks import temporary_lock
 from harness.store.records import FORMAT
@@ -112,7 +112,7 @@ def _apply(journal: _Journal, pending: Path, folder: Path) -> None:
     for name, digest in journal.removed.items():
         record = folder / name
         if record.parent in cases and record.parent.is_dir() and _digest(record) in (digest, ""):
-            remove_entry(record)
+            EntryStore.remove(record)
 
 
 def _digest(record: Path) -> str:

@@ -33,7 +33,7 @@ def test_a_checkout_is_whole_and_touches_nothing(tmp_path):
     assert not (root.parent / "reports").exists()
     changed = {path.relative_to(top).as_posix() for path in repository.changed(first)}
     assert changed == {"library", "sub/m.py", "sub/new.py"}
-    assert repository.has_edits()
+    assert repository.edited() == ["sub/m.py"]
     assert snapshot(top, "reports") == before
 
 
