@@ -17,15 +17,11 @@ from harness.plugin.context import IN_PROCESS, Context
 from harness.report.commands import accept_case
 from harness.runner.subruns import Purpose
 from harness.store import FORMAT, Check, Entry, Origin
+from harness.store.details import FindingRecord, IrDetails
 from harness.store.diffs import stored_diff
 from harness.store.identity import named_case
 from harness.store.proposals import gains
-from harness.store.records import (
-    CheckKind,
-    FindingRecord,
-    IrDetails,
-    Status,
-)
+from harness.store.records import CheckKind, Status
 from harness.text import plural
 
 if TYPE_CHECKING:

@@ -19,7 +19,8 @@ from harness.report.document import PackedData, render
 from harness.report.encoding import encode_pairs, encode_program, encode_settings
 from harness.report.memory import memory_of
 from harness.report.pipeline import pipeline_of
-from harness.store.records import IrDetails, Origin, TestResult
+from harness.store.details import IrDetails
+from harness.store.records import Origin, TestResult
 
 if TYPE_CHECKING:
     from harness.diff import Diff

@@ -11,16 +11,9 @@ from msgspec.structs import replace
 
 from harness.diff import Finding, Severity
 from harness.ir.dialect import Risk
+from harness.store.details import IrDetails
 from harness.store.failures import check_remark, earlier, finding_remarks, has_moved, own_remark
-from harness.store.records import (
-    CheckKind,
-    IrDetails,
-    Outcome,
-    PastResult,
-    Remark,
-    Status,
-    TestResult,
-)
+from harness.store.records import CheckKind, Outcome, PastResult, Remark, Status, TestResult
 
 #: Their own summaries hold each case's figures and command.
 _NO_BASELINE = {

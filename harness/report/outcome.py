@@ -10,8 +10,9 @@ from harness.diff import listing
 from harness.report.causes import Cause, gather, machine_faults, notes, skips, warnings
 from harness.report.commands import SHORT_HASH, bisect_test
 from harness.store import Run
+from harness.store.details import IrDetails
 from harness.store.failures import failures, is_fixed
-from harness.store.records import Check, CheckKind, IrDetails, Outcome, Remark, Status, TestResult
+from harness.store.records import Check, CheckKind, Outcome, Remark, Status, TestResult
 from harness.text import plural
 
 REPLAYED = "replayed from recordings: nothing was compiled or run"

@@ -22,20 +22,11 @@ from harness.report.matrix import RANK, matrix_of
 from harness.report.outcome import PARTS, RunOutcome
 from harness.report.signoff import SignOff, sign_off
 from harness.store.baselines import version_key
+from harness.store.details import IrDetails, TimingDetails
 from harness.store.diffs import stored_diff
 from harness.store.failures import finding_remarks, gist
 from harness.store.history import read_snapshot
-from harness.store.records import (
-    Check,
-    CheckKind,
-    Entry,
-    IrDetails,
-    Outcome,
-    Status,
-    TargetRecord,
-    TestResult,
-    TimingDetails,
-)
+from harness.store.records import Check, CheckKind, Entry, Outcome, Status, TargetRecord, TestResult
 from harness.timing import Conclusion
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
-from harness.store.records import TestResult, TimingDetails
+from harness.store.details import TimingDetails
+from harness.store.records import TestResult
 from harness.timing import Conclusion
 
 _SHOWN = 12

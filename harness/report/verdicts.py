@@ -13,17 +13,9 @@ from harness.enums import StrEnum
 from harness.ir.dialect import Risk
 from harness.report.case_data import CaseData, CaseFinding, Source
 from harness.report.matrix import STATES
+from harness.store.details import IrDetails, NumericsDetails, TimingDetails
 from harness.store.failures import gist
-from harness.store.records import (
-    Check,
-    CheckKind,
-    IrDetails,
-    NumericsDetails,
-    Outcome,
-    Status,
-    TestResult,
-    TimingDetails,
-)
+from harness.store.records import Check, CheckKind, Outcome, Status, TestResult
 from harness.text import plural
 from harness.timing.wording import CACHED_LOAD, COLD_COMPILE, LOADER, SIMULATION
 

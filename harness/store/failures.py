@@ -8,17 +8,8 @@ from typing import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from harness.store.records import (
-    Check,
-    IrDetails,
-    NumericsDetails,
-    Outcome,
-    PastResult,
-    Remark,
-    Status,
-    TestResult,
-    TimingDetails,
-)
+from harness.store.details import IrDetails, NumericsDetails, TimingDetails
+from harness.store.records import Check, Outcome, PastResult, Remark, Status, TestResult
 
 #: Paths and addresses differ in every run, for one and the same failure.
 _VOLATILE = re.compile(r"\S*/\S*/\S*|0x[0-9a-f.]+")

@@ -10,7 +10,8 @@ import msgspec
 
 from harness.errors import CorruptFile, HarnessError
 from harness.store.accepted import Revision
-from harness.store.records import FORMAT, Case, Entry, Origin, TestResult, TimingDetails
+from harness.store.details import TimingDetails
+from harness.store.records import FORMAT, Case, Entry, Origin, TestResult
 from harness.timing import Trial
 
 #: A case that is inconclusive in this many runs in a row is not being guarded.
