@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Hashable, Sequence
+from typing import Hashable, Sequence, Tuple
 
 from harness.diff import ids
 from harness.diff.drafts import Draft, Occurrence, roots
@@ -16,6 +16,8 @@ from harness.ir.events import Event, EventKind
 from harness.ir.model import Part
 from harness.text import plural
 
+#: Op types, each with how many there are.
+_Counts = Tuple[Tuple[str, int], ...]
 _KINDS = {
     EventKind.GRAPH_BREAK: Kind.GRAPH_BREAK,
     EventKind.EAGER: Kind.EAGER,
@@ -128,24 +130,23 @@ def _where(event: Event) -> str:
 def _eager_ops(olds: list[Event], news: list[Event]) -> list[Draft]:
     """Edits to modules that run eagerly in both programs, as the counts of their ops show."""
     was = {_place(event): event for event in olds if event.kind == EventKind.EAGER}
-    folded: dict[tuple[str, str], list[Event]] = {}
-    keys = {}
+    folded: dict[tuple[_Counts, _Counts], list[Event]] = {}
     for event in news:
         old = was.get(_place(event)) if event.kind == EventKind.EAGER else None
         if old and old.ops != event.ops:
             one, other = Counter(old.ops), Counter(event.ops)
-            gone, come = one - other, other - one
-            folded.setdefault((tally(gone), tally(come)), []).append(event)
-            keys[tally(gone), tally(come)] = sorted(gone.items()), sorted(come.items())
+            gone, come = (tuple(sorted(each.items())) for each in (one - other, other - one))
+            folded.setdefault((gone, come), []).append(event)
     drafts = []
-    for (gone_words, come_words), events in folded.items():
+    for (gone, come), events in folded.items():
+        gone_words, come_words = tally(Counter(dict(gone))), tally(Counter(dict(come)))
         kind, change = Kind.REPLACED, f"{gone_words} replaced by {come_words}"
-        if not (gone_words and come_words):
-            kind = Kind.REMOVED if gone_words else Kind.INSERTED
+        if not (gone and come):
+            kind = Kind.REMOVED if gone else Kind.INSERTED
             change = f"{gone_words or come_words} {kind}"
         summary = f"{fold_scopes(event.scope for event in events)}, which runs eagerly: {change}"
         sites = [Occurrence((), (), _where(event)) for event in events]
-        key = keys[gone_words, come_words], [event.scope for event in events]
+        key = gone, come, [event.scope for event in events]
         drafts.append(Draft(kind, key, summary, sites, is_new=True))
     return drafts
 

@@ -3,8 +3,8 @@
 An id is a digest of a finding's kind and its key: op types, attribute values and the like, without
 names or places. A risk to results has its places in its id too.
 
-The spellings below are part of that digest. They are never shown, so a finding
-can be reworded freely. tests/diff/test_ids.py pins every id that the recordings give.
+A key holds no words that are shown, so a finding can be reworded freely. The spellings below are
+part of the digest. tests/diff/test_ids.py pins every id that the recordings and edits give.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from harness.diff.findings import Kind
 from harness.diff.graph import Aspect, Relation
 from harness.ir.dialect import Change, Resource, Risk
 from harness.ir.model import Cadence
+from harness.ir.values import Value
 from harness.text import common_prefix_length
 
 #: The keys of findings that are the same whatever their ops.
@@ -59,6 +60,10 @@ def move_key(aspect: Aspect, ends: tuple[Any, ...], steps: Iterable[tuple[Any, A
         return _CADENCES[value] if aspect == Aspect.CADENCE else str(value).lower()
 
     return (aspect, *map(spelt, ends)), sorted({(spelt(old), spelt(new)) for old, new in steps})
+
+
+def value_key(value: Value) -> str:
+    return ascii((value.elements, value.digest, sorted(value.summary.items())))
 
 
 def call_key(changes: Iterable[tuple[bool, Change]]) -> object:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
 from harness.diff.drafts import Draft, Occurrence
 from harness.diff.findings import Kind, Severity
@@ -25,14 +25,17 @@ def describe_layouts(pairing: Pairing, drafts: Sequence[Draft]) -> list[Draft]:
         for was, now in zip(outputs, pairing.after.outputs[new])
         if (was.strides != now.strides or was.symbols != now.symbols) and was.shape == now.shape
     ]
-    return [d for field in ("strides", "symbols") for d in _describe(pairing, pairs, drafts, field)]
+    return [d for sort in (_Restrided, _Resized) for d in _describe(pairing, pairs, drafts, sort)]
 
 
 def _describe(
-    pairing: Pairing, pairs: list[tuple[int, Tensor, Tensor]], drafts: Sequence[Draft], field: str
+    pairing: Pairing,
+    pairs: list[tuple[int, Tensor, Tensor]],
+    drafts: Sequence[Draft],
+    sort: type[_Restrided | _Resized],
 ) -> Iterator[Draft]:
-    after, words = pairing.after, _strides if field == "strides" else _symbols
-    changed = {n: (a, b) for n, a, b in pairs if _compared(a, field) != _compared(b, field)}
+    after = pairing.after
+    changed = {n: (a, b) for n, a, b in pairs if sort.compared(a) != sort.compared(b)}
     if all(after.roles[node] == VIEW for node in changed):
         return
     edited = {node: d for d in drafts for site in d.sites for node in site.news}
@@ -53,9 +56,10 @@ def _describe(
         firsts = [node for node in nodes if starts[node] == node] or nodes[:1]
         firsts = [node for node in firsts if after.ops[node] is None] or firsts
         was, now = changed[firsts[0]]
-        alike = [n for n in firsts if words(*changed[n], "") == words(was, now, "")]
-        summary = words(was, now, fold_scopes(place_name(after, node) for node in alike))
-        key = field, _compared(was, field), _compared(now, field)
+        change = sort.of(was, now)
+        alike = [node for node in firsts if sort.of(*changed[node]) == change]
+        summary = change.summary(fold_scopes(place_name(after, node) for node in alike))
+        key = sort.compared(was), sort.compared(now)
         sites = [Occurrence([pairing.backward[node]], [node]) for node in firsts]
         draft = Draft(Kind.LAYOUT_CHANGED, key, summary, sites, cause=cause, is_new=True)
         if rest := [node for node in nodes if node not in alike and after.ops[node]]:
@@ -65,31 +69,60 @@ def _describe(
         yield draft.rate(Risk.COST, "the same elements are laid out or sized in another way")
 
 
-def _compared(tensor: Tensor, field: str) -> object:
-    """Of dynamic sizes, only which they are: their expressions name the inputs."""
-    if field == "strides":
+class _Layout(NamedTuple):
+    is_channels_last: bool = False
+    #: Only where the layout has no name.
+    strides: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> _Layout:
+        shape, strides = tensor.shape or (), tensor.strides
+        if strides is None:
+            return cls()
+        axes = sorted((a for a, size in enumerate(shape) if size > 1), key=lambda a: -strides[a])
+        last = [axis for axis in (0, *range(2, len(shape)), 1) if axis in axes]
+        if len(shape) in (4, 5) and axes == last and strides[1] == 1:
+            return cls(is_channels_last=True)
+        return cls(strides=strides)
+
+    def __str__(self) -> str:
+        if self.strides is None:
+            return "channels_last" if self.is_channels_last else "contiguous"
+        return f"strides [{' '.join(map(str, self.strides))}]"
+
+
+class _Restrided(NamedTuple):
+    was: _Layout
+    now: _Layout
+
+    @staticmethod
+    def compared(tensor: Tensor) -> tuple[int, ...] | None:
         return tensor.strides
-    return [axis for axis, symbol in enumerate(tensor.symbols or ()) if symbol]
+
+    @classmethod
+    def of(cls, was: Tensor, now: Tensor) -> _Restrided:
+        return cls(_Layout.of(was), _Layout.of(now))
+
+    def summary(self, name: str) -> str:
+        return f"the layout of {name} was {self.was}, and is now {self.now}"
 
 
-def _strides(was: Tensor, now: Tensor, name: str) -> str:
-    return f"the layout of {name} was {_layout(was)}, and is now {_layout(now)}"
+class _Resized(NamedTuple):
+    """The first axis that became dynamic or fixed, with its size if that is fixed."""
 
+    axis: int
+    size: int | None
 
-def _layout(tensor: Tensor) -> str:
-    shape, strides = tensor.shape or (), tensor.strides
-    if strides is None:
-        return "contiguous"
-    axes = sorted((axis for axis, size in enumerate(shape) if size > 1), key=lambda a: -strides[a])
-    last = [axis for axis in (0, *range(2, len(shape)), 1) if axis in axes]
-    if len(shape) in (4, 5) and axes == last and strides[1] == 1:
-        return "channels_last"
-    return f"strides [{' '.join(map(str, strides))}]"
+    @staticmethod
+    def compared(tensor: Tensor) -> list[int]:
+        """Only which axes are dynamic: their expressions name the inputs."""
+        return [axis for axis, symbol in enumerate(tensor.symbols or ()) if symbol]
 
+    @classmethod
+    def of(cls, was: Tensor, now: Tensor) -> _Resized:
+        axis = min(set(cls.compared(was)) ^ set(cls.compared(now)))
+        return cls(axis, None if axis in cls.compared(now) else (now.shape or ())[axis])
 
-def _symbols(was: Tensor, now: Tensor, name: str) -> str:
-    none = (None,) * len(now.shape or ())
-    symbols = enumerate(zip(was.symbols or none, now.symbols or none))
-    axis, is_dynamic = next((axis, new) for axis, (old, new) in symbols if bool(old) != bool(new))
-    state = "dynamic" if is_dynamic else f"fixed at {(now.shape or ())[axis]}"
-    return f"dimension {axis} of {name} is now {state}"
+    def summary(self, name: str) -> str:
+        state = "dynamic" if self.size is None else f"fixed at {self.size}"
+        return f"dimension {self.axis} of {name} is now {state}"

@@ -15,7 +15,7 @@ from harness.diff.graph import UNPAIRED, Graph, Pairing
 from harness.diff.phrases import fold_scopes, phrase, tally
 from harness.diff.union_find import UnionFind
 from harness.ir import Op, Program
-from harness.ir.dialect import Risk
+from harness.ir.dialect import Change, Dialect, Risk
 from harness.ir.liveness import live_bytes
 from harness.text import listed, plural, size
 
@@ -46,6 +46,15 @@ class _Lowered(NamedTuple):
         return self.op.type, self.paired, self.attributes, self.moved, tuple(results)
 
 
+class _Change(NamedTuple):
+    """What happened at one place, free of names and sizes."""
+
+    kind: Kind
+    #: Before and after, where they differ.
+    types: tuple[tuple[str, ...], ...] = ()
+    attributes: tuple[Change, ...] = ()
+
+
 def describe_levels(
     pairing: Pairing, others: Sequence[Draft], causes: Mapping[str, Draft]
 ) -> LevelChanges:
@@ -56,9 +65,7 @@ def describe_levels(
         lowest = before.levels[name], after.levels[name]
         sides = [_lowered(pairing, side, level) for side, level in enumerate(lowest)]
         found.totals[Measure.MOVED_BYTES] = sum(each.moved for each in sides[0]) or 1
-        found.drafts.extend(
-            _describe(pairing, sides, lowest[1].dialect.noun, others, causes.get(name))
-        )
+        found.drafts.extend(_describe(pairing, sides, lowest[1].dialect, others, causes.get(name)))
     if all(program.dialect.runs_in_order and program.scheduled for program in lowest):
         _add_peak(found, [*others, *found.drafts], lowest, is_lowered=lowest[0] is not before)
     return found
@@ -84,7 +91,7 @@ def _lowered(pairing: Pairing, side: int, level: Program) -> list[_Lowered]:
 def _describe(
     pairing: Pairing,
     sides: list[list[_Lowered]],
-    noun: str,
+    dialect: Dialect,
     others: Sequence[Draft],
     cause: Draft | None,
 ) -> list[Draft]:
@@ -107,16 +114,16 @@ def _describe(
         if (origin := (pairing.graphs[each.side], node)) in edits
     }
     breaks = [d.root for d in others if d.kind in (Kind.GRAPH_BREAK, Kind.EAGER)]
-    folded: dict[tuple[Draft | None, Hashable], list[list[_Lowered]]] = {}
+    folded: dict[tuple[Draft | None, _Change | None], list[list[_Lowered]]] = {}
     for numbers in places.groups():
         members = [changed[number] for number in sorted(numbers)]
         own = explained.get(regions.find(numbers[0]), cause or next(iter(breaks), None))
-        key = _key(members)
+        change = _change(members)
         is_touched = any((pairing.graphs[m.side], n) in edits for m in members for n in m.nodes)
-        if key[0] == Kind.ATTRIBUTE_CHANGED and key[1] and not is_touched:
+        if change.attributes and not is_touched:
             own = cause
-        folded.setdefault((own, key if own in (None, cause) else ()), []).append(members)
-    drafts = [_draft(noun, alike, own) for (own, _), alike in folded.items()]
+        folded.setdefault((own, change if own in (None, cause) else None), []).append(members)
+    drafts = [_draft(dialect, alike, own) for (own, _), alike in folded.items()]
     # What one edit does to several kernels in a row is one finding.
     leaders: dict[int, Draft] = {}
     numbers_of = {id(each): number for number, each in enumerate(changed)}
@@ -161,8 +168,7 @@ def _changed(sides: list[list[_Lowered]]) -> list[_Lowered]:
     return changed
 
 
-def _key(members: list[_Lowered]) -> tuple[Kind, tuple[object, ...]]:
-    """What happened at one place, free of names and sizes."""
+def _change(members: list[_Lowered]) -> _Change:
     olds, news = ([each for each in members if each.side == side] for side in (0, 1))
     types = tuple(tuple(sorted(each.op.type for each in side)) for side in (olds, news))
     if types[0] == types[1]:
@@ -171,23 +177,23 @@ def _key(members: list[_Lowered]) -> tuple[Kind, tuple[object, ...]]:
             (name, dict(was - now).get(name), dict(now - was).get(name)) for name, _ in was ^ now
         }
         flags = [change for change in changes if {"true", "false"} & set(change[1:])]
-        return Kind.ATTRIBUTE_CHANGED, tuple(sorted(flags or changes, key=repr))
+        return _Change(Kind.ATTRIBUTE_CHANGED, (), tuple(sorted(flags or changes, key=repr)))
     if not (olds and news):
-        return Kind.INSERTED if news else Kind.REMOVED, types
+        return _Change(Kind.INSERTED if news else Kind.REMOVED, types)
     if len(olds) == len(news):
-        return Kind.REPLACED, types
-    return Kind.SPLIT if len(news) > len(olds) else Kind.FUSED, types
+        return _Change(Kind.REPLACED, types)
+    return _Change(Kind.SPLIT if len(news) > len(olds) else Kind.FUSED, types)
 
 
-def _draft(noun: str, alike: list[list[_Lowered]], cause: Draft | None) -> Draft:
+def _draft(dialect: Dialect, alike: list[list[_Lowered]], cause: Draft | None) -> Draft:
     members = [each for place in alike for each in place]
-    is_uniform = len({_key(place) for place in alike}) == 1
+    is_uniform = len({_change(place) for place in alike}) == 1
     shown = alike[0] if is_uniform else members
-    kind, key = _key(shown)
+    noun, (kind, types, attributes) = dialect.noun, _change(shown)
     olds, news = ([each.op.type for each in shown if each.side == side] for side in (0, 1))
     scopes = fold_scopes(_scope(place) for place in alike)
     if kind == Kind.ATTRIBUTE_CHANGED:
-        summary = _attribute_summary(noun, sum(each.side for each in members), key, scopes)
+        summary = _attribute_summary(noun, sum(each.side for each in members), attributes, scopes)
     elif not (olds and news):
         summary = (
             f"{scopes}: {plural(len(olds or news), noun)} {kind} ({tally(Counter(olds or news))})"
@@ -201,7 +207,8 @@ def _draft(noun: str, alike: list[list[_Lowered]], cause: Draft | None) -> Draft
         if gone and come:
             summary += f", with {tally(come, limit=2)} in place of {tally(gone, limit=2)}"
     sites = list(map(_site, alike))
-    draft = Draft(kind, (noun, key), summary, sites, cause=cause, is_new=True)
+    key = dialect.name, types, attributes
+    draft = Draft(kind, key, summary, sites, cause=cause, is_new=True)
     moved = sum(each.moved if each.side else -each.moved for each in members)
     draft.other_costs[Measure.MOVED_BYTES] = moved
     return draft.rate(Risk.COST, _SAME_OPS)
@@ -216,12 +223,12 @@ def _scope(place: list[_Lowered]) -> str:
     return Counter(each.op.scope for each in place).most_common(1)[0][0]
 
 
-def _attribute_summary(noun: str, count: int, changes: tuple[object, ...], scopes: str) -> str:
+def _attribute_summary(noun: str, count: int, changes: tuple[Change, ...], scopes: str) -> str:
     subject, verb = plural(count, noun), "is" if count == 1 else "are"
     words = [
-        f"{verb} {'now' if change[2] == 'true' else 'no longer'} {change[0]}"  # type: ignore[index]
-        if "true" in change[1:]  # type: ignore[index]
-        else f"{'has' if count == 1 else 'have'} {phrase(change)}"  # type: ignore[arg-type]
+        f"{verb} {'now' if change[2] == 'true' else 'no longer'} {change[0]}"
+        if "true" in change[1:]
+        else f"{'has' if count == 1 else 'have'} {phrase(change)}"
         for change in changes
     ]
     what = listed(words) or f"{verb} given other buffers or ops"

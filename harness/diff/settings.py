@@ -31,6 +31,11 @@ class _Change(NamedTuple):
     #: Only the ops show it, as a capture lacks it.
     is_inferred: bool = False
 
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """Before and after, with None for a value that is unset."""
+        return tuple(None if value is _UNSET else value for value in (self.old, self.new))
+
     def __str__(self) -> str:
         if self.is_chosen or _UNSET not in (self.old, self.new):
             return f"{self.name} {_spelt(self.old)} -> {_spelt(self.new)}"
@@ -114,18 +119,14 @@ def _changes(before: Program, after: Program, *, differ: bool) -> list[_Change]:
 
 def _draft(topic: str, changes: list[_Change]) -> Draft:
     summary = abridged(list(map(str, changes)), 4)
-    said = (
-        c.meaning.says(*(None if v is _UNSET else v for v in c[1:3]))
-        for c in changes
-        if c.meaning.says
-    )
+    said = (change.meaning.says(*change.values) for change in changes if change.meaning.says)
     if words := next(filter(None, said), ""):
         summary = f"{words} ({summary})"
     elif len(changes) > 1 and topic != changes[0].name:
         summary = f"{topic}: {summary}"
     if not changes[0].is_chosen:
         summary = f"the compiler's default: {summary}"
-    key = [(change.name, _spelt(change.old), _spelt(change.new)) for change in changes]
+    key = [(change.name, *change.values) for change in changes]
     sites = [Occurrence((), (), "the whole program")]
     draft = Draft(
         Kind.SETTING_CHANGED, key, clipped(summary, 240), sites, is_new=True, vouches=True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import Kind
 from harness.diff.graph import UNPAIRED, Pairing
+from harness.diff.ids import value_key
 from harness.diff.phrases import constant_name, fold_scopes
 from harness.ir.dialect import AttributeRole, Risk
 
@@ -19,7 +20,7 @@ def describe_values(pairing: Pairing, drafts: list[Draft]) -> list[Draft]:
             is_alike = (was.elements, was.dtype) == (now.elements, now.dtype)
             if now.value and is_alike and not was.value.is_close(now.value, now.dtype):
                 site = Occurrence([old], [new], constant_name(after, new))
-                folded.setdefault((repr(was.value), repr(now.value)), []).append(site)
+                folded.setdefault((value_key(was.value), value_key(now.value)), []).append(site)
     found = [_draft(pairing, key, sites) for key, sites in folded.items()]
     readers = {
         reader: draft

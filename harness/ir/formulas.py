@@ -11,36 +11,51 @@ from harness.ir.model import Op, Tensor
 from harness.ir.operations import Operation
 
 
-class Purpose(StrEnum):
-    """Formulas of one purpose can take each other's place."""
+class Layer(StrEnum):
+    """What a formula computes."""
 
-    NORM = "norm"
-    ACTIVATION = "activation"
+    LAYER_NORM = "LayerNorm"
+    RMS_NORM = "RMSNorm"
+    GROUP_NORM = "GroupNorm"
+    BATCH_NORM = "BatchNorm"
+    RELU = "ReLU"
+    SILU = "SiLU"
+    GELU = "GELU"
     ATTENTION = "attention"
 
 
+#: Those in one set can take each other's place.
+INTERCHANGEABLE = (
+    frozenset({Layer.LAYER_NORM, Layer.RMS_NORM, Layer.GROUP_NORM, Layer.BATCH_NORM}),
+    frozenset({Layer.RELU, Layer.SILU, Layer.GELU}),
+    frozenset({Layer.ATTENTION}),
+)
+
+
+class Form(StrEnum):
+    """What tells two formulas of one layer apart."""
+
+    TANH = "tanh"
+    FUSED = "fused"
+
+
 class Formula(NamedTuple):
-    purpose: Purpose
-    name: str
+    layer: Layer
     #: The op by which it was recognised comes first.
     ops: tuple[Op, ...]
-    #: What tells it from another formula of its name: `TANH_FORM`, `FUSED` or nothing.
-    form: str = ""
+    form: Form | None = None
     #: For a norm in small ops, the op that adds its eps.
     eps: Op | None = None
 
 
-TANH_FORM, FUSED, BATCH_NORM, GROUP_NORM = "tanh", "fused", "BatchNorm", "GroupNorm"
-
 THROUGH = frozenset({"view", "cast"})
 _WHOLE = {
-    Operation.RELU: (Purpose.ACTIVATION, "ReLU", ""),
-    Operation.SILU: (Purpose.ACTIVATION, "SiLU", ""),
-    Operation.GELU: (Purpose.ACTIVATION, "GELU", ""),
-    Operation.TANH_GELU: (Purpose.ACTIVATION, "GELU", TANH_FORM),
-    Operation.LAYER_NORM: (Purpose.NORM, "LayerNorm", ""),
-    Operation.GROUP_NORM: (Purpose.NORM, GROUP_NORM, ""),
-    Operation.BATCH_NORM: (Purpose.NORM, BATCH_NORM, ""),
+    Operation.RELU: Layer.RELU,
+    Operation.SILU: Layer.SILU,
+    Operation.GELU: Layer.GELU,
+    Operation.LAYER_NORM: Layer.LAYER_NORM,
+    Operation.GROUP_NORM: Layer.GROUP_NORM,
+    Operation.BATCH_NORM: Layer.BATCH_NORM,
 }
 _ARITHMETIC = {
     *(Operation.ADD, Operation.SUBTRACT, Operation.MULTIPLY, Operation.DIVIDE),
@@ -82,10 +97,11 @@ class _Recogniser:
     def formula(self, op: Op) -> Formula | None:
         operation = self.operation(op)
         if operation in _WHOLE:
-            purpose, name, form = _WHOLE[operation]
-            return Formula(purpose, name, (op,), form)
+            return Formula(_WHOLE[operation], (op,))
+        if operation == Operation.TANH_GELU:
+            return Formula(Layer.GELU, (op,), Form.TANH)
         if op.family == "attention":
-            return Formula(Purpose.ATTENTION, "attention", (op,), FUSED)
+            return Formula(Layer.ATTENTION, (op,), Form.FUSED)
         if op.family == "matmul":
             return self._attention(op)
         if operation == Operation.ROOT:
@@ -106,16 +122,16 @@ class _Recogniser:
         spread = self._first(makers(eps), Operation.VARIANCE, Operation.MEAN)
         if spread is None:
             is_kept = not makers(eps) and any(tensor.elements > 1 for tensor in eps.inputs)
-            return Formula(Purpose.NORM, BATCH_NORM, ops, eps=eps) if is_kept else None
-        name = centred_norm(spread)
+            return Formula(Layer.BATCH_NORM, ops, eps=eps) if is_kept else None
+        layer = centred_norm(spread)
         if self.operation(spread) == Operation.MEAN:
             square = self._first(makers(spread), Operation.POWER, Operation.MULTIPLY)
             if square is None:
                 return None
             shift = self._first(makers(square), Operation.SUBTRACT)
             if not (shift and self._first(makers(shift), Operation.MEAN)):
-                name = "RMSNorm"
-        return Formula(Purpose.NORM, name, ops, eps=eps)
+                layer = Layer.RMS_NORM
+        return Formula(layer, ops, eps=eps)
 
     def _activation(self, bend: Op, operation: Operation) -> Formula | None:
         """Each is x times a function of x."""
@@ -125,23 +141,23 @@ class _Recogniser:
             quotient = after and self._first(readers(after), Operation.DIVIDE)
             negation = self._first(makers(bend), Operation.NEGATE)
             is_silu = quotient and negation and _share_an_operand(quotient, negation)
-            return Formula(Purpose.ACTIVATION, "SiLU", ops) if is_silu else None
+            return Formula(Layer.SILU, ops) if is_silu else None
         if operation == Operation.SIGMOID:
             products = (op for op in readers(bend) if self.operation(op) == Operation.MULTIPLY)
             is_silu = any(_share_an_operand(product, bend) for product in products)
-            return Formula(Purpose.ACTIVATION, "SiLU", ops) if is_silu else None
+            return Formula(Layer.SILU, ops) if is_silu else None
         scale = self._first(makers(bend), Operation.MULTIPLY, Operation.DIVIDE)
         if not (scale and after and self._first(readers(after), Operation.MULTIPLY)):
             return None
         if operation == Operation.ERF:
-            return Formula(Purpose.ACTIVATION, "GELU", ops)
+            return Formula(Layer.GELU, ops)
         cubic = self._first(
             (m for op in (scale, *makers(scale)) for m in makers(op)), Operation.ADD
         )
         if cubic is None:
             return None
         ops = tuple(dict.fromkeys((*ops, *self._around(cubic, _ARITHMETIC))))
-        return Formula(Purpose.ACTIVATION, "GELU", ops, TANH_FORM)
+        return Formula(Layer.GELU, ops, Form.TANH)
 
     def _attention(self, scores: Op) -> Formula | None:
         """A product of two activations, a softmax, and another product."""
@@ -167,7 +183,7 @@ class _Recogniser:
             for op in makers(scores)
             if self.operation(op) in (Operation.MULTIPLY, Operation.DIVIDE) and len(makers(op)) < 2
         ]
-        return Formula(Purpose.ATTENTION, "attention", (*ops, *scales))
+        return Formula(Layer.ATTENTION, (*ops, *scales))
 
     def _around(self, first: Op, operations: set[Operation]) -> tuple[Op, ...]:
         """The connected ops of its module, and of its function where one function made several."""
@@ -191,12 +207,13 @@ class _Recogniser:
         return is_sum and (len(families) > 1 or "matmul" in families)
 
 
-def centred_norm(spread: Op) -> str:
+def centred_norm(spread: Op) -> Layer:
     """Which norm takes this mean or variance, by the axes that remain."""
     whole, left = spread.inputs[0].shape or (), spread.outputs[0].shape or ()
     if len(whole) == len(left) > 1 and left[0] < whole[0]:
-        return BATCH_NORM
-    return GROUP_NORM if len(left) == 4 and left[2:] == (1, 1) and whole[2] > 1 else "LayerNorm"
+        return Layer.BATCH_NORM
+    is_grouped = len(left) == 4 and left[2:] == (1, 1) and whole[2] > 1
+    return Layer.GROUP_NORM if is_grouped else Layer.LAYER_NORM
 
 
 def _runs_with(one: Op, other: Op) -> bool:

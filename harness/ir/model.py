@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, FrozenSet, Mapping, Tuple
 
 import msgspec
 
 from harness.enums import StrEnum
-from harness.errors import HarnessError
+from harness.ir.dtypes import item_size
 from harness.ir.events import Event
 from harness.ir.traits import Traits
 from harness.ir.values import Value
@@ -23,8 +22,6 @@ EMPTY: Mapping[Any, Any] = MappingProxyType({})
 RawAttributes = FrozenSet[Tuple[str, str]]
 #: What inlining overrides on an op, and what each call on the way to it says of itself.
 Hidden = Tuple[RawAttributes, Tuple[RawAttributes, ...]]
-
-_UNSIZED_DTYPES = {"float": 4, "double": 8, "bool": 1}
 
 
 class Cadence(StrEnum):
@@ -58,21 +55,6 @@ class Part(StrEnum):
 class RegionKind(StrEnum):
     LOOP = "loop"
     BRANCH = "branch"
-
-
-@lru_cache(maxsize=None)
-def item_size(dtype: str | None) -> int:
-    """Bytes an element, for `FLOAT16` and `float16` alike. 0 when unknown."""
-    bits = re.search(r"\d{1,3}", dtype or "")
-    return max(int(bits[0]) // 8, 1) if bits else _UNSIZED_DTYPES.get((dtype or "").lower(), 0)
-
-
-@lru_cache(maxsize=None)
-def checked_dtype(dtype: str | None) -> str | None:
-    """Refuses one whose tensors would count as no bytes by mistake."""
-    if dtype and not item_size(dtype) and dtype.lower() not in ("string", "undefined"):
-        raise HarnessError(printable(f"{dtype!r} is not a dtype, such as 'FLOAT16' or 'int32'"))
-    return dtype
 
 
 class _NoOps(Tuple["Op", ...]):

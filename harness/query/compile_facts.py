@@ -8,12 +8,12 @@ from typing import Any, Callable, Dict, Iterator, Tuple
 from harness.errors import QueryError
 from harness.ir import Program, Tensor
 from harness.ir.criteria import check_choice
+from harness.ir.dtypes import plain_dtype
 from harness.ir.events import Event, EventKind
 from harness.ir.levels import level_of, require
 from harness.ir.model import OpGraph, Part
 from harness.ir.printing import form
 from harness.query.answers import Found
-from harness.query.conditions import plain_dtype
 
 
 def setting_of(program: Program, name: str, default: Any) -> Any:

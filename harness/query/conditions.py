@@ -8,6 +8,7 @@ from typing import Any, Callable, Iterable, Mapping
 
 from harness.errors import QueryError
 from harness.ir.criteria import Criteria, check_choice, several, shape_test
+from harness.ir.dtypes import plain_dtype
 from harness.ir.flow import earlier_forms, later_forms
 from harness.ir.levels import require, scopes_of
 from harness.ir.model import Cadence, Op, Part, Pass
@@ -25,7 +26,6 @@ _DTYPES = {
     *("bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 }
-_DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
 def op_tests(program: IndexedProgram, criteria: Criteria) -> dict[str, Test]:
@@ -105,12 +105,6 @@ def dtype_of(op: Op) -> str | None:
     tensors = op.outputs[:1] + (() if op.traits.changes_dtype else op.inputs[:1])
     known = [tensor.dtype for tensor in tensors if tensor.dtype]
     return plain_dtype(known[0]) if known else None
-
-
-def plain_dtype(dtype: str | None) -> str:
-    """One spelling for every dialect: `FLOAT` is `float32`."""
-    lower = (dtype or "").lower()
-    return _DTYPE_ALIASES.get(lower, lower)
 
 
 def graph_of(program: IndexedProgram, op: Op) -> str:

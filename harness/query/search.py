@@ -19,9 +19,10 @@ from msgspec.structs import replace
 from harness.errors import QueryError
 from harness.ir import patterns as p
 from harness.ir.criteria import Criteria, shape_test
+from harness.ir.dtypes import plain_dtype
 from harness.ir.flow import depends_on, earlier_forms, later_forms
 from harness.ir.model import Op, Tensor
-from harness.query.conditions import Test, can_hold, dtype_test, matching_ops, op_tests, plain_dtype
+from harness.query.conditions import Test, can_hold, dtype_test, matching_ops, op_tests
 from harness.query.index import IndexedProgram
 from harness.query.matches import Match, Thing
 from harness.query.planning import Plan

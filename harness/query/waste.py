@@ -6,13 +6,13 @@ from typing import Iterator
 
 from harness.ir import Op, Program, Tensor
 from harness.ir.costs import Copy, find_copies, runs
+from harness.ir.dtypes import plain_dtype
 from harness.ir.events import EventKind
 from harness.ir.flow import VIEWS, VIEWS_AND_COPIES, earlier_forms, later_forms, users
 from harness.ir.model import Cadence, Part
 from harness.ir.printing import form, mention, place
 from harness.ir.rules import Fault
 from harness.query.answers import abridged
-from harness.query.conditions import plain_dtype
 from harness.text import listed, plural, quantity, size
 
 _MODULES_NAMED = 12

@@ -10,7 +10,8 @@ from typing import Callable, Iterator
 
 from harness.dialects.fx.traits import WRAPPERS, work_of
 from harness.ir.dialect import Call
-from harness.ir.model import Op, Tensor, item_size
+from harness.ir.dtypes import item_size
+from harness.ir.model import Op, Tensor
 
 
 def is_checkpoint(op: Op) -> bool:

@@ -31,7 +31,8 @@ import msgspec
 
 from harness.errors import HarnessError, NotIr
 from harness.ir import limits
-from harness.ir.model import EMPTY, Op, Region, RegionKind, Tensor, checked_dtype
+from harness.ir.dtypes import checked_dtype
+from harness.ir.model import EMPTY, Op, Region, RegionKind, Tensor
 from harness.ir.values import Value
 
 T = TypeVar("T")

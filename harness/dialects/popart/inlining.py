@@ -15,6 +15,7 @@ from harness.dialects.popart.call_graph import CALLERS, CallGraph
 from harness.dialects.popart.schema import Graphs, RawInput, RawOp, RawOutput
 from harness.dialects.popart.scopes import Translation, written_scope
 from harness.dialects.popart.values import Annotations, annotate, indices_of, shape_of
+from harness.ir.dtypes import checked_dtype
 from harness.ir.model import (
     Cadence,
     Hidden,
@@ -25,7 +26,6 @@ from harness.ir.model import (
     Region,
     RegionKind,
     Tensor,
-    checked_dtype,
 )
 
 # Explicit pipelining leaves stages and recomputation only in names.

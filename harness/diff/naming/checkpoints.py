@@ -17,14 +17,11 @@ _REASON = "the same values are kept, or computed again"
 
 def recomputation(before: Side, after: Side) -> Iterator[Cause]:
     """A compiler repeats small ops by its own choice, and products only where it is told to."""
-    for side, when, kind in (
-        (before, "no longer", Kind.NO_LONGER_RECOMPUTED),
-        (after, "now", Kind.NOW_RECOMPUTED),
-    ):
+    for side, kind in ((before, Kind.NO_LONGER_RECOMPUTED), (after, Kind.NOW_RECOMPUTED)):
         scopes = _repeating(side) - _repeating(side.other)
         for layer in _layers(side, scopes & side.other.scopes.keys()):
             ops = [op for each in (before, after) for op in each.within(layer)]
-            says = of_places(f"is {when} checkpointed", f"are {when} checkpointed")
+            says = of_places(f"is {side.when} checkpointed", f"are {side.when} checkpointed")
             repeats = [op for op in ops if op.recomputed]
             cause = Cause((kind,), layer, says, _REASON, repeats, OWN_CHANGES, kind, Risk.COST)
             # Masks and positions are made once for all layers, and made again for each.

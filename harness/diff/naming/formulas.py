@@ -11,20 +11,18 @@ from harness.diff.naming.adoption import OTHER_NUMBERS, OWN_CHANGES, Cause, at_p
 from harness.diff.naming.gradients import Gradients
 from harness.diff.naming.sides import Item, Side, edited_modules
 from harness.ir import Op
+from harness.ir.dtypes import item_size
 from harness.ir.formulas import (
-    BATCH_NORM,
-    FUSED,
-    GROUP_NORM,
-    TANH_FORM,
+    INTERCHANGEABLE,
+    Form,
     Formula,
-    Purpose,
+    Layer,
     centred_norm,
     formulas,
     makers,
     origin,
     readers,
 )
-from harness.ir.model import item_size
 from harness.ir.operations import Operation
 from harness.text import listed
 
@@ -32,32 +30,37 @@ _REASON = "another formula is computed"
 
 
 def exchanges(before: Side, after: Side) -> Iterator[Cause]:
+    """Formulas that took another's place, and batch norms that are folded or unfolded."""
     sides = Gradients(before), Gradients(after)
     gone: list[Formula] = []
     come: list[Formula] = []
     for scopes in edited_modules(before, after):
         olds, news = map(_changed, (before, after), scopes)
-        for purpose in Purpose:
-            was, now = ([f for f in side if f.purpose == purpose] for side in (olds, news))
+        for layers in INTERCHANGEABLE:
+            was, now = ([f for f in side if f.layer in layers] for side in (olds, news))
             if len(was) == len(now):
                 for old, new in zip(was, now):
                     yield from _exchange(sides, old, new)
             else:
                 gone, come = gone + was, come + now
     # One that moved to another module still reads the same activation.
-    by_operand: dict[tuple[Purpose, Op | None], Formula] = {
-        (new.purpose, op): new for new in come for op in _operands(new)
+    by_operand: dict[tuple[frozenset[Layer], Op | None], Formula] = {
+        (_rivals(new), op): new for new in come for op in _operands(new)
     }
     matched = set()
     for old in gone:
-        found = (by_operand.get((old.purpose, before.partner_op(op))) for op in _operands(old))
+        found = (by_operand.get((_rivals(old), before.partner_op(op))) for op in _operands(old))
         if twin := next(filter(None, found), None):
             matched |= {old, twin}
             yield from _exchange(sides, old, twin)
     for side, alone in zip(sides, (gone, come)):
         for formula in alone:
-            if formula.name == BATCH_NORM and formula not in matched:
+            if formula.layer == Layer.BATCH_NORM and formula not in matched:
                 yield from _folding(side, formula)
+
+
+def _rivals(formula: Formula) -> frozenset[Layer]:
+    return next(layers for layers in INTERCHANGEABLE if formula.layer in layers)
 
 
 def _operands(formula: Formula) -> list[Op]:
@@ -70,7 +73,7 @@ def _changed(side: Side, scope: str) -> list[Formula]:
     def is_kept(own: Formula) -> bool:
         partner = side.partner_op(own.ops[0])
         twins = formulas(side.other.dialect, filter(None, [partner]))
-        return any((twin.name, twin.form) == (own.name, own.form) for twin in twins)
+        return any((twin.layer, twin.form) == (own.layer, own.form) for twin in twins)
 
     ops = filter(side.is_forward, side.scopes.get(scope, ()))
     return [formula for formula in formulas(side.dialect, ops) if not is_kept(formula)]
@@ -87,19 +90,19 @@ def _items(gradients: Gradients, formula: Formula) -> set[Item]:
 
 
 def _exchange(sides: Sequence[Gradients], old: Formula, new: Formula) -> Iterator[Cause]:
-    if old.name != new.name:
+    if old.layer != new.layer:
         if len(old.ops) == 1 == len(new.ops):
             return  # The ops' own types say as much.
-        words = f"{old.name} became {new.name}"
+        words = f"{old.layer} became {new.layer}"
     elif old.form == new.form:
         return
-    elif FUSED in (old.form, new.form):
-        words = f"{old.name} is {'now' if new.form else 'no longer'} fused"
+    elif Form.FUSED in (old.form, new.form):
+        words = f"{old.layer} is {'now' if new.form else 'no longer'} fused"
     else:
-        words = f"{old.name} is {'now' if new.form else 'no longer'} the {TANH_FORM} form"
-    if change := _eps_change(sides[0].side, old, new):
-        words += f", and its {change}"
-    key = old.name, old.form, new.name, new.form, change
+        words = f"{old.layer} is {'now' if new.form else 'no longer'} the {Form.TANH} form"
+    if eps := _eps_change(sides[0].side, old, new):
+        words += f", and its eps {eps[0]} -> {eps[1]}"
+    key = old.layer, old.form, new.layer, new.form, eps
     items = _items(sides[0], old) | _items(sides[1], new)
     yield Cause(key, new.ops[0].scope, at_places(words), _REASON, items, OTHER_NUMBERS)
 
@@ -117,14 +120,14 @@ def _folding(gradients: Gradients, norm: Formula) -> Iterator[Cause]:
         if op not in side.other.partner and len(makers(op)) == 1 < len(op.inputs):
             biases += [op, op.inputs[1]]
     items.update([product], biases)
-    words = f"batch norm is {'no longer' if side.is_after else 'now'} folded"
-    if not biases or not _reads_only_statistics(norm):
-        if len(norm.ops) == 1:
-            return  # The op's own type says as much.
-        words = f"batch norm is {'new' if side.is_after else 'gone'}"
-    elif len(product.inputs) > 2:
-        words += f", or is {'new' if side.is_after else 'gone'}"
-    key = BATCH_NORM, words
+    may_be_folded = bool(biases) and _reads_only_statistics(norm)
+    if not may_be_folded and len(norm.ops) == 1:
+        return  # The op's own type says as much.
+    # A convolution that had a bias already looks the same with its norm folded or dropped.
+    may_be_dropped = not may_be_folded or len(product.inputs) > 2
+    states = [f"{side.other.when} folded"] * may_be_folded + [side.state] * may_be_dropped
+    words = f"batch norm is {', or is '.join(states)}"
+    key = Layer.BATCH_NORM, side.is_after, may_be_folded, may_be_dropped
     yield Cause(key, norm.ops[0].scope, at_places(words), _REASON, items, OWN_CHANGES)
 
 
@@ -139,11 +142,11 @@ def epsilons(before: Side, after: Side) -> Iterator[Cause]:
     for new in formulas(after.dialect, ops):
         root = after.partner_op(new.ops[0]) if new.eps else None
         for old in formulas(before.dialect, filter(None, [root])):
-            if old.eps and new.eps and (change := _eps_change(before, old, new)):
+            if old.eps and new.eps and (eps := _eps_change(before, old, new)):
                 items: set[Item] = {old.eps, new.eps, *(t for t in new.eps.inputs if t.value)}
-                says = at_places(f"{new.name}'s {change}")
+                says = at_places(f"{new.layer}'s eps {eps[0]} -> {eps[1]}")
                 reason = "the norm divides by another number"
-                yield Cause(("eps", new.name, change), new.eps.scope, says, reason, items)
+                yield Cause(("eps", new.layer, eps), new.eps.scope, says, reason, items)
 
 
 def follow_groups(pairing: Pairing, after: Side, others: Sequence[Draft]) -> None:
@@ -153,7 +156,7 @@ def follow_groups(pairing: Pairing, after: Side, others: Sequence[Draft]) -> Non
         steps = {(op.scope, op.source): step for op in ops if (step := _regrouping(after, op))}
         if not steps or any((op.scope, op.source) not in steps for op in ops):
             continue
-        says = at_places(f"{GROUP_NORM}'s groups {listed(sorted(set(steps.values())))}")
+        says = at_places(f"{Layer.GROUP_NORM}'s groups {listed(sorted(set(steps.values())))}")
         # It keeps its id, which stands for the groups, and so for all that restates them.
         cause.summary, cause.vouches = f"{says([s for s, _ in steps])} ({cause.summary})", True
         for draft in roots(others):
@@ -168,7 +171,7 @@ def _regrouping(after: Side, op: Op) -> str:
     if not (old and old.inputs and op.inputs) or after.dialect.operation(op) != Operation.VARIANCE:
         return ""
     was, now = ((each.outputs[0].shape or ())[1:2] for each in (old, op))
-    is_grouped = GROUP_NORM in map(centred_norm, (old, op))
+    is_grouped = Layer.GROUP_NORM in map(centred_norm, (old, op))
     return f"{was[0]} -> {now[0]}" if is_grouped and was and now and was != now else ""
 
 
@@ -179,9 +182,9 @@ def _restates(draft: Draft, op: Op) -> bool:
     return draft.kind == Kind.ATTRIBUTE_CHANGED and bool(op.backward) and not op.recomputed
 
 
-def _eps_change(before: Side, old: Formula, new: Formula) -> str:
+def _eps_change(before: Side, old: Formula, new: Formula) -> tuple[str, str] | None:
     was, now = _eps(before, old.eps), _eps(before.other, new.eps)
-    return f"eps {was} -> {now}" if was and now and was != now else ""
+    return (was, now) if was and now and was != now else None
 
 
 def _eps(side: Side, op: Op | None) -> str:

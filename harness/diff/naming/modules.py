@@ -31,15 +31,16 @@ def classes(before: Side, after: Side) -> Iterator[Cause]:
 
 
 def residuals(before: Side, after: Side) -> Iterator[Cause]:
-    for side, state in ((before, "gone"), (after, "new")):
+    for side in (before, after):
         sums = [op for op in side.unpaired if op.traits.sums]
         for op in sums:
             if side.is_forward(op) and _is_residual(op) and side.partner.keys() >= {*makers(op)}:
                 size = op.outputs[0].elements
                 gradients = (s for s in sums if s.backward or not side.is_forward(s))
                 items = [op, *(each for each in gradients if each.outputs[0].elements == size)]
-                says = at_places(f"a residual connection is {state}")
-                yield Cause(("residual", state), op.scope, says, _REASON, items, OWN_CHANGES)
+                says = at_places(f"a residual connection is {side.state}")
+                key = "residual", side.is_after
+                yield Cause(key, op.scope, says, _REASON, items, OWN_CHANGES)
 
 
 def _is_residual(op: Op) -> bool:

@@ -9,13 +9,13 @@ from harness.diff.module_map import enclosing, is_within
 from harness.diff.naming.adoption import OTHER_NUMBERS, Cause, of_places
 from harness.diff.naming.sides import Item, Side
 from harness.ir import Op
+from harness.ir.dtypes import plain_dtype
 from harness.ir.events import EventKind
 from harness.ir.flow import earlier_forms, later_forms
 from harness.ir.formulas import THROUGH
 from harness.ir.model import Part
 
 _CARRYING = ("view", "cast", "slice", "copy", "stash", "restore")
-_NAMES = {"float": "float32", "double": "float64"}
 
 
 def casts(before: Side, after: Side) -> Iterator[Cause]:
@@ -31,7 +31,7 @@ def casts(before: Side, after: Side) -> Iterator[Cause]:
         if old and old.outputs and op.outputs and op.family not in _CARRYING:
             was, now = old.outputs[0].dtype, op.outputs[0].dtype
             if was and now and was != now:
-                dtypes[op] = now.lower()
+                dtypes[op] = plain_dtype(now)
             elif op.family in ("matmul", "convolution", "attention"):
                 dtypes[op] = None
     for (scope, dtype), ops in _modules(dtypes).items():
@@ -40,10 +40,9 @@ def casts(before: Side, after: Side) -> Iterator[Cause]:
             own = [op if side is after else after.partner_op(op) for op in ops]
             items |= _with_casts(side, side.with_gradients(list(filter(None, own))))
             items.update(op for op in side.within(scope) if op.family in THROUGH)
-        name = _NAMES.get(dtype, dtype)
-        says = of_places(f"now computes in {name}", f"now compute in {name}")
+        says = of_places(f"now computes in {dtype}", f"now compute in {dtype}")
         reason = "values are rounded otherwise"
-        key, kind = ("precision", name), Kind.DTYPE_CHANGED
+        key, kind = ("precision", dtype), Kind.DTYPE_CHANGED
         yield Cause(
             key, scope, says, reason, items, OTHER_NUMBERS, kind, events=_events(before, after)
         )

@@ -23,6 +23,8 @@ class Side:
     def __init__(self, graph: Graph, partners: list[int], *, is_after: bool) -> None:
         self.graph, self.partners, self.is_after = graph, partners, is_after
         self.program, self.dialect = graph.program, graph.program.dialect
+        #: The words for what this program has, and the other lacks. Keys take `is_after`.
+        self.when, self.state = ("now", "new") if is_after else ("no longer", "gone")
 
     @cached_property
     def items(self) -> list[Item]:

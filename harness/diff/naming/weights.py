@@ -25,7 +25,7 @@ _OF_ONE_OP = (Kind.REPLACED, Kind.REWIRED, Kind.INSERTED, Kind.REMOVED)
 
 def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cause]:
     """Where this only restates edits to the updates themselves, those `drafts` say it instead."""
-    for side, when in ((before, "no longer"), (after, "now")):
+    for side in (before, after):
         own, others, gradients = side.trained, side.other.trained, Gradients(side)
         if own is None or others is None:
             weights = gradients.lost()
@@ -48,11 +48,13 @@ def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cau
         if edits := _edits_to_updates(side, weights, items, drafts):
             # Such an edit's id stands for its op, and so for the weight that the op updates.
             for edit, its_weights in edits.items():
-                edit.consequences.append(f"with it, {_training(side, its_weights, when)}")
+                edit.consequences.append(f"with it, {_training(side, its_weights)}")
             continue
-        key, reason, never = ("trained", when), "other weights are updated", {Kind.VALUE_CHANGED}
-        place, says = fold_scopes(_shortest_names(side, weights)), _training(side, weights, when)
-        cause = Cause(key, place, always(says), reason, items, never, is_certain=True)
+        key, reason = ("trained", side.is_after), "other weights are updated"
+        place, says = fold_scopes(_shortest_names(side, weights)), _training(side, weights)
+        cause = Cause(
+            key, place, always(says), reason, items, {Kind.VALUE_CHANGED}, is_certain=True
+        )
         if side.dialect.decomposes:
             cause.nearby = _feeding_modules(side, items)
         # Its id then stands for these weights alone, even where no op differs.
@@ -61,10 +63,10 @@ def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cau
         yield cause
 
 
-def _training(side: Side, weights: Collection[Tensor], when: str) -> str:
+def _training(side: Side, weights: Collection[Tensor]) -> str:
     places = _shortest_names(side, weights)
     count = f" ({plural(len(weights), 'weight')})" * (len(weights) > len(places))
-    return of_places(f"is {when} trained", f"are {when} trained")(places) + count
+    return of_places(f"is {side.when} trained", f"are {side.when} trained")(places) + count
 
 
 def _feeding_modules(side: Side, gradients: set[Item]) -> set[Op]:
@@ -109,21 +111,21 @@ def _edits_to_updates(
 
 
 def tying(before: Side, after: Side) -> Iterator[Cause]:
-    for side, when, state in ((after, "no longer", "new"), (before, "now", "gone")):
+    for side in (after, before):
         apart, together = Gradients(side), Gradients(side.other)
         for own, shared in _untied(side).items():
             pair = [own, *filter(None, [side.other.twin(shared)])]
             items = apart.ops_for(pair) | together.ops_for([shared]) | {shared}
             items.update(pair, *(users(weight, THROUGH) for weight in pair))
             name, first = _name(side, own), _name(side.other, shared)
-            says = always(f"{first} and {name} are {when} tied: {name} is {state}")
+            says = always(f"{first} and {name} are {side.other.when} tied: {name} is {side.state}")
             reason = "tied weights share their values and their updates"
-            key = "tied", when, name
+            key = "untied", side.is_after, name
             yield Cause(key, name, says, reason, items, OWN_CHANGES, is_certain=True)
 
 
 def biases(before: Side, after: Side) -> Iterator[Cause]:
-    for side, state in ((before, "gone"), (after, "new")):
+    for side in (before, after):
         gradients = Gradients(side)
         for weight in _weights(side):
             if len(weight.shape or ()) != 1 or side.twin(weight):
@@ -137,8 +139,9 @@ def biases(before: Side, after: Side) -> Iterator[Cause]:
                 if op.family == "matmul" and op not in side.partner:
                     stand_ins = side.other.scopes.get(op.scope, ())
                     items.update(each for each in stand_ins if each.family == op.family)
-            says, reason = of_places(f"is {state}", f"are {state}"), "the model has other weights"
-            yield Cause(("bias", state), _name(side, weight), says, reason, items, OWN_CHANGES)
+            says = of_places(f"is {side.state}", f"are {side.state}")
+            key, reason = ("bias", side.is_after), "the model has other weights"
+            yield Cause(key, _name(side, weight), says, reason, items, OWN_CHANGES)
 
 
 def _name(side: Side, weight: Tensor) -> str:
