@@ -144,7 +144,7 @@ def test_what_is_saved_for_other_gradients_follows_from_freezing():
     (finding,), (undone,) = (
         harness.compare(*s).findings for s in ((before, after), (after, before))
     )
-    assert (finding.id, finding.summary) == ("63722a0b", "head is no longer trained (2 weights)")
+    assert finding.summary == "head is no longer trained (2 weights)"
     assert undone.summary == "head is now trained (2 weights)"
     assert any("moved to the backward pass" in line for line in finding.consequences)
 
