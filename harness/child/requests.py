@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import random
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Callable, ContextManager, Mapping, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Mapping, Sequence
 
 from harness.child import wire
 from harness.child.adapter import Adapter, Device, ModelError, Replay, Unsupported
@@ -48,11 +48,11 @@ class Requests:
         if compiler() == "poplar":
             _find("harness.child.popart_capture:watch")("popart")
         describe = _find(function)
-        with _watching_draws():
+        with _watching_draws(), _seeding_new_generators(seed):
             seeded = _seed_libraries(seed)
             model = describe(**parameters)
         if _seed_libraries(seed) != seeded:  # It imported one itself, too late to be seeded.
-            with _watching_draws():
+            with _watching_draws(), _seeding_new_generators(seed):
                 model = describe(**parameters)
         self._returned = model
         if isinstance(model, (PopartModel, TorchModel)):
@@ -207,6 +207,20 @@ def _watching_draws() -> ContextManager[None]:
     if compiler() == "torch" and "torch" in sys.modules:
         return _find("harness.child.torch_values:DRAWS.watching")()
     return nullcontext()
+
+
+@contextmanager
+def _seeding_new_generators(seed: int) -> Iterator[None]:
+    """Within it, `numpy.random.default_rng()` is seeded from `seed`, and not by the system."""
+    source: Any = "numpy" in sys.modules and import_module("numpy.random.bit_generator")
+    if not hasattr(source, "randbits"):
+        yield
+        return
+    system, source.randbits = source.randbits, random.Random(seed).getrandbits
+    try:
+        yield
+    finally:
+        source.randbits = system
 
 
 def _seed_libraries(seed: int) -> list[str]:

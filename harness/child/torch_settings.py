@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import re
+import warnings
+from contextlib import suppress
 from enum import Enum
 from typing import Any, Mapping
 
@@ -14,6 +17,7 @@ from harness.child import torch_origin
 from harness.child.description import TorchModel
 from harness.child.torch_private import config
 from harness.child.torch_private.inductor import VECTOR_WIDTHS
+from harness.child.values import rounded
 
 #: What the harness sets itself, and what only says where we compiled or what is logged.
 _LEFT_OUT = re.compile(
@@ -22,6 +26,8 @@ _LEFT_OUT = re.compile(
     r"|compile_threads|worker|verbose|repro_|_dir(_root)?$|_path$|\.log_|\.debug$"
 )
 _TRAINING_STATE = ("params", "param_names", "initial_lr", "optimizer", "last_epoch", "verbose")
+#: Ten thousand steps of a scheduler take about a tenth of a second.
+_SAMPLED_STEPS = (0, 1, 10, 100, 1000, 10_000)
 _COMPILE_DEFAULTS = {"backend": "inductor", "mode": "default", "fullgraph": False, "disable": False}
 
 
@@ -41,7 +47,12 @@ def settings_of(model: TorchModel) -> dict[str, Any]:
     }
     if model.autocast is not None:
         found["autocast"] = model.autocast
-    return {**_kept(found), **inductor_options(options), **_training(model)}
+    settings = {**_kept(found), **inductor_options(options)}
+    if model.optimizer is not None:
+        settings.update(_optimizer_settings(model.optimizer))
+    if model.scheduler is not None:
+        settings.update(_scheduler_settings(model.scheduler, model.optimizer))
+    return settings
 
 
 def inductor_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,24 +60,70 @@ def inductor_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return _kept({f"inductor.{name.replace('-', '_')}": value for name, value in options.items()})
 
 
-def _training(model: TorchModel) -> dict[str, Any]:
-    """The optimiser and the scheduler run eagerly, so the graphs say nothing of them."""
-    found = {}
-    for name, part in (("optimizer", model.optimizer), ("scheduler", model.scheduler)):
-        if part is None:
-            continue
-        found[name] = type(part).__name__
-        parameters = inspect.signature(type(part)).parameters
-        defaults = {key: each.default for key, each in parameters.items()}
-        takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
-        arguments = {key: getattr(part, key) for key in defaults if hasattr(part, key)}
-        for number, group in enumerate(getattr(part, "param_groups", [arguments])):
-            prefix = f"{name}.{number}" if number else name
-            for key, value in group.items():
-                usual = key != "lr" and _spelt(value) == _spelt(defaults.get(key))
-                if not usual and (takes_any or key in defaults) and key not in _TRAINING_STATE:
-                    found[f"{prefix}.{key}"] = _spelt(value)
+def _optimizer_settings(optimizer: Any) -> dict[str, Any]:
+    """It runs eagerly, so the graphs say nothing of it."""
+    found = {"optimizer": type(optimizer).__name__}
+    for number, group in enumerate(getattr(optimizer, "param_groups", [_attributes(optimizer)])):
+        # A warm-up starts every learning rate at 0.
+        values = {**group, "lr": group["initial_lr"]} if "initial_lr" in group else group
+        options = _chosen(optimizer, values)
+        if number:  # So that moving a weight to a group with no decay shows.
+            options["weights"] = len(group["params"])
+        prefix = f"optimizer.{number}" if number else "optimizer"
+        found.update((f"{prefix}.{key}", value) for key, value in options.items())
     return found
+
+
+def _scheduler_settings(scheduler: Any, optimizer: Any) -> dict[str, Any]:
+    """Its arguments and, if they do not say all, what it does to the learning rates."""
+    attributes = _attributes(scheduler)
+    options = _chosen(scheduler, attributes)
+    unread = _parameters(scheduler).keys() - attributes.keys() - set(_TRAINING_STATE)
+    if unread or any(map(callable, attributes.values())):
+        options.update(_lr_factors(scheduler, optimizer))
+    named = {f"scheduler.{key}": value for key, value in options.items()}
+    return {"scheduler": type(scheduler).__name__, **named}
+
+
+def _lr_factors(scheduler: Any, optimizer: Any) -> dict[str, Any]:
+    """Step a copy. At a few steps, each group's learning rate over its initial one."""
+    found = {}
+    # A schedule may refuse to go past its end, or need more than `step()`.
+    with warnings.catch_warnings(), suppress(Exception):
+        warnings.simplefilter("ignore")  # That the optimiser has taken no step.
+        initial = [group.get("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        shared = {id(x): x for group in optimizer.param_groups for x in group["params"]}
+        scheduler, optimizer = copy.deepcopy((scheduler, optimizer), shared)
+        for step in range(max(_SAMPLED_STEPS) + 1):
+            if step in _SAMPLED_STEPS:
+                pairs = zip(optimizer.param_groups, initial)
+                factors = [rounded(float(group["lr"] / (lr or 1))) for group, lr in pairs]
+                found[f"factor_at_{step}"] = factors if len(set(factors)) > 1 else factors[0]
+            scheduler.step()
+    return found
+
+
+def _parameters(part: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(type(part)).parameters
+
+
+def _attributes(part: Any) -> dict[str, Any]:
+    """The arguments of its constructor that it keeps under their own names."""
+    return {key: getattr(part, key) for key in _parameters(part) if hasattr(part, key)}
+
+
+def _chosen(part: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that its constructor takes, and that are not its defaults. `lr` always counts."""
+    parameters = _parameters(part)
+    defaults = {key: each.default for key, each in parameters.items()}
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+    return {
+        key: _spelt(value)
+        for key, value in values.items()
+        if (takes_any or key in defaults)
+        and key not in _TRAINING_STATE
+        and (key == "lr" or _spelt(value) != _spelt(defaults.get(key)))
+    }
 
 
 def _kept(settings: Mapping[str, Any]) -> dict[str, Any]:

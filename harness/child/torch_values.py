@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import sys
 from contextlib import contextmanager
-from typing import Any, Iterator
+from typing import Any, Hashable, Iterator
 from weakref import WeakKeyDictionary
 
 import torch
@@ -14,6 +14,9 @@ from harness.child import values
 from harness.child.torch_private.dispatch import Watching
 from harness.child.torch_private.nodes import leaves
 
+#: Python's and numpy's global generators are at this position when they have just been seeded.
+_SEEDED_POSITION = 624
+
 
 class Draws:
     """Which tensors hold random numbers. Another seed changes those, and that is no regression."""
@@ -21,7 +24,7 @@ class Draws:
     def __init__(self) -> None:
         self._random: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
         self._drew_unwatched = True
-        self._other_generators: Any = None
+        self._generator_states: set[Hashable] = set()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -38,12 +41,11 @@ class Draws:
 
     def _note(self, operator: Any, arguments: Any, results: Any) -> None:
         drawn = torch.Tag.nondeterministic_seeded in getattr(operator, "tags", ())
-        if operator is torch.ops.aten.lift_fresh.default:  # From a list or a numpy array.
-            before, self._other_generators = self._other_generators, _other_generators()
-            drawn = before != self._other_generators
-        elif not getattr(operator, "__name__", "").startswith(
-            ("new_", "empty_", "zeros_", "ones_")
-        ):
+        name = getattr(operator, "__name__", "").partition(".")[0]
+        if name == "lift_fresh":  # From a list or an array: random if a draw came just before.
+            before, self._generator_states = self._generator_states, _states_after_draws()
+            drawn = bool(self._generator_states - before)
+        elif not (name.startswith("new_") or name.endswith("_like")):  # These read no elements.
             drawn = drawn or any(self._random.get(each) for each in _storages(arguments))
         for storage in _storages(results):
             self._random[storage] = drawn
@@ -66,7 +68,11 @@ def _storages(nested: Any) -> list[Any]:
     return [each.untyped_storage() for each in tensors if each.layout == torch.strided]
 
 
-def _other_generators() -> Any:
-    numpy = sys.modules.get("numpy")
-    _, key, position, *_ = numpy.random.get_state() if numpy else (None, b"", 0)
-    return random.getstate(), bytes(key), position
+def _states_after_draws() -> set[Hashable]:
+    """The states of Python's and numpy's global generators, unless they have only been seeded."""
+    *key, position = random.getstate()[1]
+    states: set[tuple[Hashable, int]] = {(tuple(key), position)}
+    if numpy := sys.modules.get("numpy"):
+        _, key, position, *_ = numpy.random.get_state()
+        states.add((bytes(key), position))
+    return {(key, position) for key, position in states if position != _SEEDED_POSITION}

@@ -14,8 +14,10 @@ pytestmark = pytest.mark.live_torch
 
 from torch import nn  # noqa: E402
 from torch._inductor import config  # noqa: E402
+from torch.optim import lr_scheduler  # noqa: E402
 
 from harness.child.torch_events import portable  # noqa: E402
+from harness.child.torch_settings import settings_of  # noqa: E402
 from tests.child.torch_models import Calling, checked, driving, events, sources, written  # noqa: E402
 
 
@@ -145,9 +147,39 @@ def test_the_optimiser_and_the_scheduler_are_settings():
         "optimizer.lr": 0.5,
         "optimizer.momentum": 0.9,
         "optimizer.1.lr": 0.5,
+        "optimizer.1.weights": 1,
         "scheduler": "StepLR",
         "scheduler.step_size": 7,
     }
+
+
+def warming_up(optimizer, steps):
+    return lr_scheduler.LambdaLR(optimizer, lambda step: min(1, step / steps))
+
+
+def in_two_parts(optimizer, steps):
+    parts = [lr_scheduler.LinearLR(optimizer), lr_scheduler.StepLR(optimizer, steps)]
+    return lr_scheduler.SequentialLR(optimizer, parts, [5])
+
+
+def one_cycle(optimizer, steps):
+    return lr_scheduler.OneCycleLR(optimizer, optimizer.defaults["lr"], 500, pct_start=steps / 500)
+
+
+@pytest.mark.parametrize("schedule", [warming_up, in_two_parts, one_cycle])
+def test_a_schedule_that_hides_its_arguments_is_known_by_its_rates(schedule):
+    def settings(lr, steps):
+        module = nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(module.parameters(), lr=lr)
+        scheduler = schedule(optimizer, steps)
+        rates = scheduler.get_last_lr()
+        found = settings_of(harness.TorchModel(module, [], optimizer, scheduler))
+        assert ([optimizer.param_groups[0]["lr"]], scheduler.last_epoch) == (rates, 0)
+        return found.items()
+
+    first = settings(0.5, 20)
+    assert [name for name, _ in settings(0.25, 20) - first] == ["optimizer.lr"]
+    assert any(name.startswith("scheduler.factor_at_") for name, _ in settings(0.5, 30) - first)
 
 
 def test_a_reason_holds_nothing_of_the_process():
@@ -158,18 +190,20 @@ def test_a_reason_holds_nothing_of_the_process():
 class Holding(nn.Module):
     def __init__(self, theta):
         super().__init__()
+        np.random.seed(np.random.randint(100))  # Seeding again draws nothing.
+        self.register_buffer("literal", torch.tensor([1.0, 2.0, 3.0, theta]))
         self.norm = nn.BatchNorm1d(4).eval()
         self.register_buffer("frequencies", theta ** -torch.arange(4.0))
         self.register_buffer("table", (torch.arange(100.0) / theta).cos())
         self.register_buffer("features", torch.randn(4) * 2)
         self.register_buffer("from_numpy", torch.from_numpy(np.random.rand(4)))
         self.register_buffer("steps", torch.zeros(()))
-        self.attribute = torch.full((4,), 3.0)
+        self.attribute = torch.full_like(self.features, 3.0)
 
     def forward(self, x):
         self.steps += 1
         x = self.norm(x) * self.frequencies * self.features * self.from_numpy * self.attribute
-        return x + self.table.sum()
+        return x * self.literal + self.table.sum()
 
 
 def holding(theta):
@@ -191,6 +225,22 @@ def test_only_what_no_seed_or_training_decides_has_a_value():
         {name: each["value"] for name, each in sources(json.loads(text)).items() if "value" in each}
         for text in (first, built(20.0, seed=0))
     )
+    assert before.pop("literal") == {"elements": [1.0, 2.0, 3.0, 10.0]}
     assert before.pop("frequencies") == {"elements": [1.0, 0.1, 0.01, 0.001]}
     assert before.pop("table")["summary"]["mean"] != after["table"]["summary"]["mean"]
     assert list(before.values()) == [{"elements": [3.0] * 4}]
+
+
+def unseeded():
+    return str([np.random.default_rng().random() for _ in range(2)])
+
+
+def test_a_generator_that_the_model_leaves_unseeded_is_seeded():
+    def drawn(seed):
+        requests = Requests()
+        requests.build(f"{__name__}:unseeded", {}, {}, seed)
+        return json.loads(requests.structure()["ir"])
+
+    assert drawn(0) == drawn(0) != drawn(1)
+    assert len(set(drawn(0))) == 2
+    assert unseeded() != unseeded()
