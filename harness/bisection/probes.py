@@ -18,11 +18,11 @@ from harness.ir import Program
 from harness.runner import CaptureFailed, Runner, Target, resolve_targets
 from harness.runner.opening import now
 from harness.runner.runner import SESSION, WORK
-from harness.runner.subruns import AskedCase, settings_at
+from harness.runner.subruns import AskedCase, case_footprint, settings_at
 from harness.settings import Settings
 from harness.store import Case, Manifest, Run, TestResult, identify
 from harness.store.entries import file_name
-from harness.store.footprint import footprint, joined, strings_in
+from harness.store.footprint import strings_in
 
 Programs = Dict[str, Callable[[], Program]]
 
@@ -102,7 +102,7 @@ class Places:
             return False
         sides = [settings_at(self.root(version), self.settings) for version in (first, second)]
         name = self.targets[0].name
-        old, new = (joined([footprint(side.root, texts)], side.targets.get(name)) for side in sides)
+        old, new = (case_footprint(side, name, texts) for side in sides)
         changed = self.changed(first, second, cases if self.targets[0].replayed else ())
         return changed is not None and old.same(new, changed, self.commits.repository.root)
 

@@ -151,12 +151,12 @@ class TestProbe(Probe):
     def _against_the_good_target(self) -> list[str]:
         good = self._places.targets[0]
         options = [] if good.replayed else [f"--harness-time-against={good.name}"]
-        name = f"{good.compiler}-{good.version}-{good.architecture}"
-        with suppress(HarnessError):  # A live target's version is known once it has run.
-            run = Run(self._folder(good.name) / "run")
-            name = next((target.origin.baseline_set for target in run.manifest.targets), name)
-        known = name in Baselines(self._places.settings.baselines_folder).sets()
-        return options + [f"--harness-against={name}"] * known
+        with suppress(HarnessError):  # Its version is known once it has run, as it does first.
+            ran = Run(self._folder(good.name) / "run").manifest.targets
+            known = Baselines(self._places.settings.baselines_folder).sets()
+            sets = [target.origin.baseline_set for target in ran]
+            options += [f"--harness-against={name}" for name in sets[:1] if name in known]
+        return options
 
     def _job(
         self, purpose: Purpose, version: str, root: Path, folder: Path, tests: list[str]

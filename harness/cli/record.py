@@ -10,7 +10,7 @@ from harness.cli.run import PassesToPytest, run_cases
 from harness.errors import HarnessError
 from harness.runner import Target, resolve_targets
 from harness.settings import Settings, find_settings
-from harness.store import Baselines, Origin, Run, identify
+from harness.store import Baselines, Run, identify
 from harness.store.proposals import Effect, proposals, require_acceptable
 from harness.store.transaction import transaction
 from harness.text import printable
@@ -57,7 +57,7 @@ def _record(run: Run, baselines: Baselines, reason: str) -> int:
     done = list_changes(chosen)
     done["changed and left: replace with --reason"] = list_changes(left)[Effect.CHANGED]
     captured = {(proposal.target.name, proposal.entry.case.id) for proposal in found}
-    troubled = [result for result in run.results() if result.outcome in ("failed", "broken")]
+    troubled = [result for result in run.results() if result.outcome.bad]
     missing = {(result.target, case) for result in troubled for case in result.cases} - captured
     done["did not compile"] = len(missing)
     click.echo(tally(done))
@@ -70,10 +70,9 @@ def _renew_on_trust(settings: Settings, targets: Sequence[Target], reason: str) 
     baselines = Baselines(settings.baselines_folder)
     if live := [target.name for target in targets if not target.replayed]:
         raise HarnessError(f"{live[0]} is live, so it can verify: leave out --unverified")
-    origins = (Origin(t.compiler, t.version, t.architecture, "") for t in targets)
     renewed = 0
     with transaction(baselines, click.echo) as change:
-        for name in (origin.baseline_set for origin in origins):
+        for name in (target.recordings for target in targets):
             for entry in baselines.open_set(name).entries("ir"):
                 if not entry.case.function:
                     continue

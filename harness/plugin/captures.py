@@ -15,7 +15,7 @@ from harness.plugin.context import Context
 from harness.plugin.fit import fit_check
 from harness.query import QueryableProgram, queryable
 from harness.query.health import examine, ignored_rules
-from harness.runner import Execution, Recipe, Target
+from harness.runner import Execution, Recipe
 from harness.runner.subruns import AskedCase, Purpose
 from harness.store import Case, Check, Entry, Origin, identify
 from harness.store.records import Aspect, CheckKind, HealthDetails, Status
@@ -28,13 +28,11 @@ _CASTS_SHOWN = 10
 class Capture:
     """What one case gave on one target. `replayed` is true if it was read from a recording."""
 
-    def __init__(
-        self, context: Context, case: Case, entry: Entry | None = None, target: Target | None = None
-    ) -> None:
-        """With no entry, it is compiled when one is needed. `target` is for another commit's."""
+    def __init__(self, context: Context, case: Case, entry: Entry | None = None) -> None:
+        """With no entry, it is compiled when one is needed."""
         self._context, self.case, self._entry = context, case, entry
-        self.target = target or context.target
-        self.replayed = entry.replayed if entry else self.target.replayed
+        self.target = context.target
+        self.replayed = self.target.replayed
 
     @property
     def entry(self) -> Entry:
@@ -44,12 +42,6 @@ class Capture:
     @property
     def origin(self) -> Origin:
         return self._entry.origin if self._entry else self._context.origin
-
-    @cached_property
-    def earlier(self) -> Capture | None:
-        """Under --against-commit, the same case there, if it had it."""
-        found = self._context.earlier(self.case.id)
-        return Capture(self._context, found[1], found[2], found[0]) if found else None
 
     def _compile(self) -> Entry:
         __tracebackhide__ = True
@@ -135,7 +127,7 @@ class Capture:
         __tracebackhide__ = True
         entry = self.entry
         return queryable(
-            self._context.state.run.captures(self.target.name).program(entry),
+            self._context.captures.program(entry),
             baseline=self._baseline_program,
             custom_ops=self._context.state.settings.custom_ops,
         )

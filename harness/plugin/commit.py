@@ -6,7 +6,7 @@ import hashlib
 import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Dict, Sequence, Tuple
 
@@ -22,6 +22,7 @@ from harness.runner.subruns import (
     Job,
     ListedTest,
     Purpose,
+    case_footprint,
     list_tests,
     run_tests,
     settings_at,
@@ -31,10 +32,11 @@ from harness.store import Case, Run, identify
 from harness.store.diffs import Stored
 from harness.store.entries import file_name
 from harness.store.files import write_atomically
-from harness.store.footprint import footprint, is_prose, strings_in
+from harness.store.footprint import is_prose, strings_in
 from harness.store.git import Repository
 from harness.store.locks import locked
 from harness.store.records import CommitComparison
+from harness.store.source import UnreadableSource
 
 Listed = Dict[str, ListedTest]
 #: `harness run` adds these for its own pytest.
@@ -42,7 +44,7 @@ _SUPERVISION = ("-pharness.plugin.supervised", "--harness-parent=")
 
 
 class EarlierCommit:
-    """With `everything`, no case or test counts as unchanged."""
+    """The commit `ref`, checked out in the run. With `everything`, nothing counts as unchanged."""
 
     def __init__(
         self,
@@ -61,7 +63,7 @@ class EarlierCommit:
         self._work = run.folder.resolve() / WORK / SESSION / "commit"
         self._listings: tuple[Listed, Listed] = {}, {}
         self._new: set[str] = set()
-        self._same: dict[tuple[str, ...], bool] = {}
+        self._same_source = lru_cache(maxsize=None)(self._compare_source)
 
     @cached_property
     def settings(self) -> Settings:
@@ -69,33 +71,34 @@ class EarlierCommit:
         return settings_at(root, self._today)
 
     def set_name(self, target: str) -> str:
-        """Under which the run keeps what that target's captures were compared with."""
+        """The name under which the run keeps what that target's captures were compared with."""
         return f"{target}@{self.label}"
 
     def target(self, target: Target) -> Target:
-        """As the commit declares it, where that differs."""
-        if self._is_redeclared(target):
+        """The target as the commit declares it, with the commit's source."""
+        if self.settings.targets.get(target.name) != self._today.targets.get(target.name):
             (target,) = resolve_targets(self.settings, [target.name])
         return target.at(self.settings.root, self.label)
 
     def case(self, case_id: str, asked: AskedCase) -> Case | None:
-        """With the commit's own defaults. None if it lacks the function or a parameter."""
+        """The case with the commit's own defaults, or None if it lacks the function or a parameter.
+
+        Raises UnreadableSource if the model's source there is not valid Python.
+        """
         try:
             return replace(identify(self.settings.root, asked.function, asked.given), id=case_id)
+        except UnreadableSource:
+            raise
         except HarnessError:
             return None
 
     def is_unchanged(self, target: Target, case_id: str, asked: AskedCase) -> bool:
-        if self._everything or case_id in self._new or self._is_redeclared(target):
+        if self._everything or case_id in self._new or self._recorded_anew(target, case_id):
             return False
-        texts = (asked.function, *strings_in(asked.given))
-        if texts not in self._same:
-            old, new = (footprint(side.root, texts) for side in (self.settings, self._today))
-            self._same[texts] = new.same(old, self._changed, self._repository.root)
-        return self._same[texts] and not self._recorded_anew(target, case_id)
+        return self._same_source(target.name, (asked.function, *strings_in(asked.given)))
 
     def note_new(self, case_id: str) -> None:
-        """For a case that no listing showed."""
+        """Add to the new cases one that no listing showed."""
         self._new.add(case_id)
         with self._run.locked():
             if compared := self._run.manifest.compared:
@@ -118,7 +121,9 @@ class EarlierCommit:
         was, now = ({c for test in side.values() for c in test.cases} for side in (old, new))
         # A test that now fails before it asks for its case has not removed that.
         kept = {c for t in old.keys() & new if not new[t].footprint.digest for c in old[t].cases}
-        self._new = now - was
+        asked_for = {case: asked for test in new.values() for case, asked in test.cases.items()}
+        # Nor has one that failed so at the commit, on source that cannot be read, added any.
+        self._new = {case for case in now - was if self._is_readable(case, asked_for[case])}
         changed = {
             case
             for listed in new.values()
@@ -132,12 +137,9 @@ class EarlierCommit:
             removed=sorted(was - now - kept),
             unchanged=sorted(now - changed),
             tests_left_out=len(same),
-            unread_files=self._unread(),
+            unread_files=[] if self._everything else self._unread(),
         )
-        with self._run.locked():
-            manifest = self._run.manifest
-            handed_on = manifest.handed_on or (manifest.previous_id, manifest.previous)
-            self._run.update(compared=compared, handed_on=handed_on, previous_id="", previous=[])
+        self._run.set_compared(compared)
         return same
 
     def offered(self, test: str, target: str, case: str, part: str, variant: str) -> Stored | None:
@@ -193,12 +195,19 @@ class EarlierCommit:
         typed = map(str, self._config.invocation_params.args)
         return [word for word in typed if not word.startswith(_SUPERVISION)]
 
-    def _is_redeclared(self, target: Target) -> bool:
-        return self.settings.targets.get(target.name) != self._today.targets.get(target.name)
+    def _compare_source(self, target: str, texts: tuple[str, ...]) -> bool:
+        old, new = (case_footprint(side, target, texts) for side in (self.settings, self._today))
+        return new.same(old, self._changed, self._repository.root)
+
+    def _is_readable(self, case_id: str, asked: AskedCase) -> bool:
+        try:
+            self.case(case_id, asked)
+        except UnreadableSource:
+            return False
+        return True
 
     def _recorded_anew(self, target: Target, case_id: str) -> bool:
-        recording = f"{target.compiler}-{target.version}-{target.architecture}"
-        folder = self._today.baselines_folder / recording / file_name(case_id)
+        folder = self._today.baselines_folder.resolve() / target.recordings / file_name(case_id)
         return target.replayed and any(folder in path.parents for path in self._differing)
 
     @cached_property
@@ -207,20 +216,21 @@ class EarlierCommit:
 
     @cached_property
     def _changed(self) -> tuple[Path, ...]:
-        """Less what the harness itself writes."""
+        """The files that differ, less those that the harness itself writes."""
         today = self._today
         ours = {path.resolve() for path in (today.baselines_folder, today.reports_folder)}
         ours.add(self._run.folder.resolve())
         return tuple(
             path
             for path in self._differing
-            if not (ours & set(path.parents) or "__pycache__" in path.parts or is_prose(path))
+            if not (ours & set(path.parents) or "__pycache__" in path.parts)
         )
 
     def _unread(self) -> list[str]:
+        """The changed files, other than documents, that no test is known to read."""
         root = self._repository.root
         footprints = {test.footprint for side in self._listings for test in side.values()}
         read = {root / module for each in footprints for module in each.modules}
         read.update(path for each in footprints for path in each.reads(self._changed, root))
-        unread = [] if self._everything else [path for path in self._changed if path not in read]
+        unread = [path for path in self._changed if not (path in read or is_prose(path))]
         return sorted(os.path.relpath(path, root) for path in unread)

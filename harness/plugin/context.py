@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import pytest
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from harness.store import Case, Check, Entry, EntryStore, Origin
 from harness.store.diffs import Stored
 from harness.store.records import Aspect, CheckKind, Status
 from harness.store.runs import stored_id
+from harness.store.source import UnreadableSource
 
 #: The target of a test that compiles in its own process.
 IN_PROCESS = Target("in-process", "poplar", "offline", "ipu2")
@@ -27,6 +28,14 @@ class CheckFailed(AssertionError):
 
 class CheckSkipped(pytest.skip.Exception):  # type: ignore[name-defined]
     """A recorded check could not be made, and says why."""
+
+
+class EarlierCapture(NamedTuple):
+    """A case as it was compiled at the commit of --against-commit."""
+
+    target: Target
+    case: Case
+    entry: Entry
 
 
 class Context:
@@ -87,23 +96,33 @@ class Context:
         """The name of the set that this test's captures are checked against."""
         return self.state.against(origin, self.target.name)
 
-    def earlier(self, case_id: str) -> tuple[Target, Case, Entry] | None:
-        """Under --against-commit, the case as compiled there, if it can be."""
+    def earlier(self, case_id: str) -> EarlierCapture | None:
+        """Under --against-commit, compile the case there. None if it is new or does not compile.
+
+        Not compiling there fails nothing, since the change may be what mends it.
+        """
         commit, asked = self.state.commit, self.given.get(case_id)
         if not (commit and asked):
             return None
+
+        def not_compared(why: str, error: HarnessError) -> None:
+            summary = f"not compared: at {commit.label} {why}"
+            self.keep(Check(CheckKind.IR, Status.NO_BASELINE, summary, case_id, str(error)))
+
         try:
             if case := commit.case(case_id, asked):
                 target = commit.target(self.target)
-                return target, case, self.state.runner.capture(target, case)
+                return EarlierCapture(target, case, self.state.runner.capture(target, case))
+            commit.note_new(case_id)
+        except UnreadableSource as error:
+            not_compared("its source is not valid Python", error)
         except CaptureFailed as failure:
             if failure.kind == FailureKind.MACHINE:
                 raise
-            if failure.kind != FailureKind.UNSUPPORTED:  # The change may be what mends it.
-                summary = f"not compared: at {commit.label} it {failure.summary}"
-                self.keep(Check(CheckKind.IR, Status.NO_BASELINE, summary, case_id, str(failure)))
-                return None
-        commit.note_new(case_id)
+            if failure.kind == FailureKind.UNSUPPORTED:
+                commit.note_new(case_id)
+            else:
+                not_compared(f"it {failure.summary}", failure)
         return None
 
     def _at_commit(self, case_id: str, part: str, variant: str) -> Stored | None:
@@ -114,11 +133,12 @@ class Context:
             if not (earlier := self.earlier(case_id)):
                 return None
             if part == "ir":
-                return self.state.run.captures(earlier[0].name), earlier[2]
+                return self.state.run.captures(earlier.target.name), earlier.entry
         test = stored_id(self.request.node.nodeid)
         return commit.offered(test, self.target.name, case_id, part, variant)
 
     def keep(self, check: Check) -> None:
+        """Keep a check for the report, whatever its status. A new case lacks no baseline."""
         commit = self.state.commit
         if commit and check.status == Status.NO_BASELINE and commit.is_new(check.case):
             check = replace(check, status=Status.SKIPPED, summary=f"new since {commit.label}")

@@ -93,7 +93,9 @@ class Searches:
         ours = _subject(execution)
         earlier = self._context.state.baseline_commit and self._context.earlier(execution.case.id)
         if ours and earlier:
-            return self._pair(Subject(earlier[0], earlier[1], ours.recipe), ours, None, ({}, {}))
+            return self._pair(
+                Subject(earlier.target, earlier.case, ours.recipe), ours, None, ({}, {})
+            )
         return self.alone(execution)
 
     def _pair(

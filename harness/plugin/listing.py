@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import copy
 import inspect
 import math
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Generator, Iterable, Iterator
 
@@ -15,7 +16,7 @@ import pytest
 
 from harness.plugin.outcomes import CONTEXT
 from harness.plugin.selection import target_of
-from harness.runner.subruns import LISTING, AskedCase, Job, ListedTest
+from harness.runner.subruns import LISTING, AskedCase, Job, ListedTest, case_footprint
 from harness.store.files import write_atomically
 from harness.store.footprint import Footprint, footprint, joined, strings_in
 from harness.store.runs import stored_id
@@ -32,6 +33,7 @@ class Listing:
         self._tests: dict[str, ListedTest] = {}
         self._own = lru_cache(maxsize=None)(self._read_own)
         self._of_text = lru_cache(maxsize=None)(lambda text: footprint(self._settings.root, [text]))
+        self._of_cases = lru_cache(maxsize=None)(partial(case_footprint, self._settings))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -59,16 +61,15 @@ class Listing:
     def _footprint(
         self, item: pytest.Function, cases: dict[str, AskedCase], ended: bool
     ) -> Footprint:
-        settings, target = self._settings, target_of(item)
+        target = target_of(item)
         values = {**getattr(getattr(item, "callspec", None), "params", {}), "_harness_target": None}
         marks = [mark for mark in item.iter_markers() if mark.name != "parametrize"]
-        tables = (target and settings.targets.get(target.name), settings.health)
         asked = [(case.function, case.given) for case in cases.values()]
-        facts = re.sub(r" at 0x\w+", "", repr((values, marks, asked, tables, settings.custom_ops)))
-        own, repeats = self._own(tuple(_functions(item)))
+        facts = re.sub(r" at 0x\w+", "", repr((values, marks, asked)))
+        own, repeats = self._own(tuple(_functions(item)), _is_plain(values))
         named = joined([own, *map(self._of_text, strings_in(values))])
-        parts = [named, *map(self._of_text, strings_in(asked))]
-        found = joined(parts, facts.replace(self._job.root, ""))
+        models = self._of_cases(target.name if target else "", tuple(strings_in(asked)))
+        found = joined([named, models], facts.replace(self._job.root, ""))
         # Had it gone on, it might have asked for a function whose name stands nowhere in full.
         built = any(map(_TEMPLATE.fullmatch, own.words))
         unnamed = built or not named.functions >= {case.function for case in cases.values()}
@@ -76,20 +77,25 @@ class Listing:
             return msgspec.structs.replace(found, dynamic=True)
         return found
 
-    def _read_own(self, functions: tuple[Any, ...]) -> tuple[Footprint, float]:
+    def _read_own(self, functions: tuple[Any, ...], plain: bool) -> tuple[Footprint, float]:
         """The footprint of a test and its helpers, and how often they may call `capture`.
 
-        The test's decorators are left out: one more parameter must not change all its others.
+        If its parameters are `plain`, their values stand for the code that gives them, so that
+        adding one does not change all its others.
         """
         root, statements = self._settings.root, []
         for function in functions:
             if module := _module_of(function, root):
                 name = function.__qualname__.partition(".")[0]
-                for statement in module.bindings.get(name) or module.effects:
-                    if function is functions[0] and isinstance(statement, ast.FunctionDef):
-                        # As one statement, so that their order counts.
-                        statement = ast.If(ast.Constant(True), statement.body, [])
-                    statements.append((module, statement))
+                found = module.bindings.get(name) or module.effects
+                if function is functions[0] and plain:
+                    found = [
+                        _without_parameters(each) if isinstance(each, ast.FunctionDef) else each
+                        for each in found
+                    ]
+                elif function is functions[0]:
+                    found = [*found, *module.bindings.get("pytestmark", ())]
+                statements += [(module, statement) for statement in found]
         nodes = [node for _, statement in statements for node in ast.walk(statement)]
         loops = [node for node in nodes if isinstance(node, _LOOPS)]
         looped = any(_uses_of_capture(ast.walk(loop)) for loop in loops)
@@ -104,6 +110,24 @@ def _functions(item: pytest.Function) -> Iterator[Any]:
     for plugin in filter(inspect.ismodule, item.config.pluginmanager.get_plugins()):
         hooks = (hook for name, hook in vars(plugin).items() if name.startswith("pytest_"))
         yield from filter(inspect.isfunction, hooks)
+
+
+def _is_plain(value: object) -> bool:
+    """Whether its repr says all about it, as that of a function, an object or an array does not."""
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
+    if isinstance(value, (list, tuple)):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, (str, bytes, int, float, Path))
+
+
+def _without_parameters(test: ast.FunctionDef) -> ast.FunctionDef:
+    def parametrizes(decorator: ast.expr) -> bool:
+        return getattr(getattr(decorator, "func", None), "attr", "") == "parametrize"
+
+    bare = copy.copy(test)
+    bare.decorator_list = [each for each in test.decorator_list if not parametrizes(each)]
+    return bare
 
 
 def _uses_of_capture(nodes: Iterable[ast.AST]) -> int:

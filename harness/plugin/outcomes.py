@@ -60,14 +60,21 @@ class Outcomes:
                     for check in _comparisons_not_made(context):
                         context.keep(check)
             raise
+        except pytest.skip.Exception:  # As when there is no device to run what it compiled.
+            self._compare_with_commit(context)
+            raise
         item.stash[_RAN_TO_END] = True
+        self._compare_with_commit(context)
         if context:
-            # With no baselines to keep, a test need not ask for its IR to be compared.
-            if self.state.commit and not self.state.job:
-                context.record(*_comparisons_not_made(context))
             context.enforce_strictness()
             _skip_if_nothing_was_checked(context)
         return outcome
+
+    def _compare_with_commit(self, context: Context | None) -> None:
+        """With no baselines to keep, a test need not ask for its IR to be compared."""
+        __tracebackhide__ = True
+        if context and self.state.commit and not self.state.job:
+            context.record(*_comparisons_not_made(context))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

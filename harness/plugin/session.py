@@ -148,10 +148,12 @@ class Session:
                 print(f"\nharness: {printable(str(error))}", file=sys.stderr)
                 session.exitstatus = pytest.ExitCode.INTERRUPTED
                 return
-            if state.run.exit_code() == 1 and session.exitstatus == pytest.ExitCode.OK:
+            status, ours = session.exitstatus, state.run.exit_code()
+            none_differs = state.run.manifest.compared and ours == 0
+            if status == pytest.ExitCode.OK and ours == 1:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
-            elif state.run.manifest.compared and not state.run.exit_code():
-                session.exitstatus = pytest.ExitCode.OK  # Even if no test had to run.
+            elif status == pytest.ExitCode.NO_TESTS_COLLECTED and none_differs:
+                session.exitstatus = pytest.ExitCode.OK
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.state.opened and self._reports:

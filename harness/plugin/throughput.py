@@ -101,7 +101,8 @@ class ThroughputFixture:
         quick = QUICK_TO_START if target.device_kind.forks else {}
         rules = self._rules(quantity, threshold, processes, **quick)
         require_fraction("cycle_threshold", cycle_threshold)
-        schedule, rival = Schedule(rounds, steps, warm_up), rival_of_capture(self._context, capture)
+        schedule = Schedule(rounds, steps, warm_up)
+        rival = rival_of_capture(self._context, capture.case)
         check = self._step_check(capture.case, quantity, schedule, rival, capture)
         value = Round.seconds_per_step if quantity is SIMULATION else Round.samples_per_second
         verdict, trials = check.time(lambda trials: trials.steps(schedule).trial(value), rules)
@@ -151,7 +152,7 @@ class ThroughputFixture:
             raise CaptureFailed(FailureKind.UNSUPPORTED, f"{target.name} has no executable cache")
         quantity = CACHED_LOAD if cached else COLD_COMPILE
         rules = self._rules(quantity, threshold, processes)
-        rival = rival_of_capture(context, capture)
+        rival = rival_of_capture(context, capture.case)
         check = TimingCheck(context, capture.case, quantity, _settings(target), rival, capture)
 
         def measure(trials: Trials) -> Trial:

@@ -104,7 +104,7 @@ class TimingCheck:
         self._read_history()
 
     def time(self, measure: Callable[[Trials], Trial], rules: Rules) -> tuple[Verdict, Trials]:
-        """Should the accepted code no longer run, or not fit beside today's, do without it."""
+        """Should earlier code not run, or the accepted code not fit as well, do without it."""
         __tracebackhide__ = True
         context, rival = self._context, self._rival
         try:
@@ -118,13 +118,18 @@ class TimingCheck:
             ) as trials:
                 return self.settle(lambda: measure(trials), rules), trials
         except CaptureFailed as failure:
-            rivals = isinstance(failure, RivalFailed) or failure.kind == FailureKind.OUT_OF_MEMORY
-            if not (rival and rival.accepted_commit and rivals):
+            rival_failed = isinstance(failure, RivalFailed)
+            no_room = failure.kind == FailureKind.OUT_OF_MEMORY
+            if rival and rival.accepted_commit and (rival_failed or no_room):
+                self._do_without_rival(
+                    f"beside today's, {rival.accepted_commit[:7]} {failure.summary}. Accept a "
+                    "timing again, and commit it with every file that the model needs"
+                )
+            elif rival and rival_failed and context.state.baseline_commit:
+                self._rival = None  # The change may be what mends it.
+                self._notes.append(f"As it was {rival.label}, it {failure.summary}")
+            else:
                 raise
-            self._do_without_rival(
-                f"beside today's, {rival.accepted_commit[:7]} {failure.summary}. Accept a timing "
-                "again, and commit it with every file that the model needs"
-            )
         return self.time(measure, rules)
 
     def settle(self, measure: Callable[[], Trial], rules: Rules) -> Verdict:

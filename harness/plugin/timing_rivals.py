@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from harness.errors import HarnessError
+from harness.plugin.context import Context
 from harness.runner.subruns import AskedCase
 from harness.runner.trials import Side
 from harness.store import Case, Entry
 from harness.store.accepted import NotInGit, Revision, find_accepted, present_revision
 from harness.store.git import NoRepository
-
-if TYPE_CHECKING:
-    from harness.plugin.captures import Capture
-    from harness.plugin.context import Context
+from harness.store.source import UnreadableSource
 
 
 @dataclass(frozen=True)
@@ -27,18 +24,20 @@ class Rival:
     accepted_commit: str = ""
 
 
-def rival_of_capture(context: Context, capture: Capture) -> Rival | None:
+def rival_of_capture(context: Context, case: Case) -> Rival | None:
     """The one that --against-commit or --time-against asks for."""
-    if (commit := context.state.commit) and capture.earlier:
-        return Rival(Side(capture.earlier.target, capture.earlier.case), f"at {commit.label}")
-    return _other_target(context, capture.case)
+    if (commit := context.state.commit) and (earlier := context.earlier(case.id)):
+        return Rival(Side(earlier.target, earlier.case), f"at {commit.label}")
+    return _other_target(context, case)
 
 
 def rival_of_loader(context: Context, case: Case, asked: AskedCase) -> Rival | None:
+    """The same for a loader, which has no IR to compile."""
     if commit := context.state.commit:
-        if earlier := commit.case(case.id, asked):
-            return Rival(Side(commit.target(context.target), earlier), f"at {commit.label}")
-        commit.note_new(case.id)
+        with suppress(UnreadableSource):  # The verdict says that it could not be timed there.
+            if earlier := commit.case(case.id, asked):
+                return Rival(Side(commit.target(context.target), earlier), f"at {commit.label}")
+            commit.note_new(case.id)
     return _other_target(context, case)
 
 

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, Dict, List, Sequence
+from typing import Any, Dict, Iterable, List, Sequence
 
 import msgspec
 
@@ -16,7 +16,7 @@ from harness.errors import HarnessError
 from harness.settings import Settings, project_settings
 from harness.store import Run
 from harness.store.files import write_atomically
-from harness.store.footprint import Footprint
+from harness.store.footprint import Footprint, footprint, joined
 
 LISTING = "listing.json"
 #: Ours are imported before the project is on the path: an old commit may have its own of them.
@@ -80,6 +80,12 @@ def settings_at(root: Path, today: Settings) -> Settings:
     theirs = {name: getattr(own, name) for name in ("baselines", "custom_ops", "diff", "health")}
     targets = {**today.targets, **own.targets}
     return msgspec.structs.replace(today, root=root, targets=targets, **theirs)
+
+
+def case_footprint(settings: Settings, target: str, texts: Iterable[str]) -> Footprint:
+    """Of the functions that the texts name, with the settings that compile and examine them."""
+    tables = settings.targets.get(target), settings.health, settings.custom_ops
+    return joined([footprint(settings.root, texts)], tables)
 
 
 def list_tests(job: Job, options: Sequence[str] = ()) -> dict[str, ListedTest]:

@@ -17,6 +17,7 @@ from harness.backends import BACKENDS, Backend, DeviceKind
 from harness.errors import HarnessError
 from harness.settings import Settings, convert_table
 from harness.store import Baselines
+from harness.store.baselines import SetName
 from harness.text import suggestion
 
 #: A name is also a folder, and part of a test's id.
@@ -45,6 +46,11 @@ class Target(msgspec.Struct, frozen=True):
     @property
     def replayed(self) -> bool:
         return self.device == _RECORDED
+
+    @property
+    def recordings(self) -> str:
+        """The name of the baseline set that a recorded target replays."""
+        return str(SetName(self.compiler, self.version, self.architecture))
 
     @property
     def backend(self) -> Backend:

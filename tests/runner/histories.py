@@ -60,11 +60,11 @@ class History:
     def commit(self, files=None, message="Edit"):
         return commit(self.root, files, message)
 
-    def start(self, *arguments, cwd="."):
+    def start(self, *arguments, cwd=".", program=HARNESS):
         self._builds.write_text("")
         env = {name: value for name, value in os.environ.items() if "PYTEST_" not in name}
         return subprocess.Popen(
-            [*HARNESS, *arguments],
+            [*program, *arguments],
             cwd=self.root / cwd,
             env={**env, "BUILDS": str(self._builds), "PYTEST_ADDOPTS": QUIET_PLUGINS},
             stdout=subprocess.PIPE,

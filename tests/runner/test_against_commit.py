@@ -1,7 +1,11 @@
+import sys
+
 from harness.store.records import CheckKind
 from tests.repositories import git, snapshot, write
 from tests.runner.histories import TESTS, History, model
 from tests.runner.nights import short
+
+PYTEST = sys.executable, "-m", "pytest"
 
 
 def test_only_what_changed_is_compiled_and_compared(tmp_path):
@@ -52,13 +56,14 @@ def test_a_comparison_is_no_night_and_can_be_forced(tmp_path):
 
 
 def test_a_model_that_the_change_mends_is_said_not_to_be_compared(tmp_path):
-    history = History(tmp_path, "a")
-    history.commit({"cases/a/model.py": model("a", note="1 / 0")})
+    history = History(tmp_path, "ab")
+    history.commit({"cases/a/model.py": model("a", note="1 / 0"), "cases/b/model.py": "def net(:"})
     git(history.root, "checkout", history.first, "--", ".")
     history.harness("run", "--against-commit", "HEAD", exits=0)
-    (result,) = history.latest.results()
-    (check,) = result.checks
-    assert check.status == "no_baseline" and "ZeroDivisionError" in check.summary
+    (raises,), (unreadable,) = (result.checks for result in history.latest.results())
+    assert raises.status == "no_baseline" and "ZeroDivisionError" in raises.summary
+    assert unreadable.status == "no_baseline" and "not valid Python" in unreadable.summary
+    assert history.latest.manifest.compared.new == []
 
 
 def test_a_bad_ref_makes_no_run(tmp_path):
@@ -94,3 +99,68 @@ def test_a_case_asked_for_late_is_not_missed(tmp_path):
     outcomes = {short(result.test): result.outcome for result in history.latest.results()}
     assert outcomes == dict.fromkeys(["named", "built", "lazy"], "failed")
     assert history.builds == ["a", "b", "b"]
+
+
+def test_an_edit_that_is_not_in_the_models_code_is_not_missed(tmp_path):
+    history = History(tmp_path, "abc")
+    reads_notes = model(
+        "a", note="checkpoint = 'yes' in Path(__file__).with_name('a.md').read_text()"
+    )
+    tests = """
+        import pytest
+
+        def enough(ops):
+            return ops > {least}
+
+        @pytest.mark.parametrize("holds", [enough])
+        def test_parameter(capture, holds):
+            assert holds(len(capture("cases.c.model:net").ir.ops))
+
+        def test_default(capture, least={least}):
+            assert len(capture("cases.c.model:net").ir.ops) > least
+
+        def test_document(capture):
+            capture("cases.a.model:net")
+
+        def test_skips(capture):
+            capture("cases.b.model:net")
+            pytest.skip("there is no device")
+        """
+    history.commit(
+        {
+            "cases/a/model.py": f"from pathlib import Path\n{reads_notes}",
+            "cases/a/a.md": "yes",
+            "cases/test_nets.py": tests.format(least=1),
+        }
+    )
+    write(
+        history.root,
+        {
+            "cases/a/a.md": "no",
+            "cases/b/model.py": model("b", checkpoint=False),
+            "cases/test_nets.py": tests.format(least=10**6),
+            "README.md": "No test reads this.",
+        },
+    )
+    history.harness("run", "--against-commit", "HEAD", exits=1)
+    results = history.latest.results()
+    assert [result.outcome for result in results] == ["failed"] * 4
+    assert all("against torch@" in result.message for result in results[2:])
+    assert history.latest.manifest.compared.unread_files == []
+
+
+def test_new_health_settings_reach_every_case_and_pytest_keeps_its_own_failures(tmp_path):
+    history = History(tmp_path, "a")
+    tests = """
+        def test_lazy(capture):
+            capture("cases.a.model:net")
+
+        def test_not_ours():
+            assert False
+        """
+    history.commit({"cases/test_nets.py": tests})
+    with (history.root / "pyproject.toml").open("a") as file:
+        file.write("health.ignore = []\n")
+    process = history.start("cases", "--harness-against-commit=HEAD", program=PYTEST)
+    assert "1 failed, 1 passed" in process.communicate()[0] and process.returncode == 1
+    assert history.builds == ["a", "a"]

@@ -299,3 +299,11 @@ def test_accepted_code_that_no_longer_runs_leaves_the_stored_figure(committed):
     (check,) = committed.run("test_model").values()
     assert (check.details.verdict, check.details.in_turns) == ("unchanged", None)
     assert "could not convert string to float" in check.details.why_not_in_turns
+
+
+def test_a_change_that_mends_a_loader_does_not_fail_against_the_commit(committed):
+    commit(committed.root, {"step.txt": "not a number"})
+    (committed.root / "step.txt").unlink()
+    (check,) = committed.run("test_loader", "--harness-against-commit=HEAD").values()
+    assert check.status == "no_baseline" and "could not be timed at" in check.summary
+    assert "could not convert string to float" in check.explanation
