@@ -141,7 +141,7 @@ def summary(title, scores):
 
 
 def record(folder):
-    """Renews the captures of tests/edits/test_naming.py."""
+    """Renews the captures of tests/edits/test_summaries.py."""
     edits = {**table.TORCH, **table.TORCH_KEPT_BACK}
     trials = torch_trials(folder, edits, table.TORCH_PAIRS, table.IN_TESTS.__contains__)
     packed = json.dumps({trial.name: [trial.before, trial.after] for trial in trials})

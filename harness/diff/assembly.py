@@ -39,7 +39,7 @@ def _finding(
     pairing: Pairing, draft: Draft, followers: list[Draft], costs: dict[Draft, tuple[Cost, ...]]
 ) -> Finding:
     members = [draft, *followers]
-    rated = [member for member in members if not _is_vouched_for(member)]
+    rated = [member for member in members if not _has_risk_overridden(member)]
     gravest = min(rated, key=lambda member: list(Risk).index(member.risk))
     risk = gravest.risk
     group = finding_id = ids.group_id(draft.id_kind or draft.kind, draft.key, risk)
@@ -71,8 +71,10 @@ def _finding(
     )
 
 
-def _is_vouched_for(draft: Draft) -> bool:
-    return draft.cause is not None and (draft.cause.vouches or _is_vouched_for(draft.cause))
+def _has_risk_overridden(draft: Draft) -> bool:
+    return draft.cause is not None and (
+        draft.cause.overrides_risk or _has_risk_overridden(draft.cause)
+    )
 
 
 def _sites(draft: Draft, followers: list[Draft]) -> list[Occurrence]:

@@ -20,29 +20,29 @@ def find_causes(pairing: Pairing, drafts: list[Draft]) -> list[Draft]:
     """The same findings, with `cause` set on those that follow, and related moves joined."""
     major = [draft for draft in drafts if draft.severity == Severity.MAJOR]
     if pairing.after.program.dialect.decomposes:
-        _follow_formulas(pairing, major)
+        _follow_composites(pairing, major)
         _follow_random_ops(pairing, major)
         return drafts
     moves, cause = _follow_moves(pairing, major)
     return [draft for draft in drafts if draft not in moves] + cause
 
 
-def _follow_formulas(pairing: Pairing, drafts: Sequence[Draft]) -> None:
-    """Lists under a changed formula the findings that lie wholly on ops among its edits."""
-    formulas = {
+def _follow_composites(pairing: Pairing, drafts: Sequence[Draft]) -> None:
+    """Lists under a changed composite the findings that lie wholly on ops among its edits."""
+    composites = {
         node: (draft, place)
         for draft in drafts
         for place, site in enumerate(draft.sites)
         for node in site.around
     }
-    for draft in drafts if formulas else ():
+    for draft in drafts if composites else ():
         if any(site.around or not site.news for site in draft.sites):
             continue
         nodes = [node for site in draft.sites for node in site.news]
         nodes = [node for node in nodes if pairing.after.roles[node] != VIEW] or nodes
-        if all(node in formulas for node in nodes):
-            places = dict.fromkeys(formulas[node] for node in nodes)
-            ((cause, count),) = Counter(formula for formula, _ in places).most_common(1)
+        if all(node in composites for node in nodes):
+            places = dict.fromkeys(composites[node] for node in nodes)
+            ((cause, count),) = Counter(composite for composite, _ in places).most_common(1)
             # What all the layers share does not explain an attribute of one.
             if draft.kind != Kind.ATTRIBUTE_CHANGED or count > 1 or len(cause.sites) == 1:
                 draft.cause = cause

@@ -26,10 +26,12 @@ class Classified:
         self.new = Subgraph(self.after, rewrite.added)
         #: The compute ops that come or go.
         self.work: list[Op] = self.old.compute_ops + self.new.compute_ops
-        #: For a formula, the ops that it loses and gains in all. Which of its small ops found a
+        #: For a composite, the ops that it loses and gains in all. Which of its small ops found a
         #: partner is chance, and which are recomputed is the compiler's choice for each place.
         self.net: list[Counter[str]] = []
-        if rewrite.is_formula and (old := self.old.first_runs()) != (new := self.new.first_runs()):
+        if rewrite.is_composite and (old := self.old.first_runs()) != (
+            new := self.new.first_runs()
+        ):
             self.net = [old - new, new - old]
         #: The weight or constant that is now shared, or no longer.
         self.shared = None
@@ -90,7 +92,7 @@ class Classified:
         if self.kind == Kind.REWIRED and not all(map(self._is_from_same_buffer, self.slots)):
             return Risk.RESULTS, "in a pipeline, another buffer can hold another micro batch"
         if not any(part.transports for part in parts) and all(
-            self.equivalence.hands_on(part.graph, part.compute) for part in parts
+            self.equivalence.are_no_ops(part.graph, part.compute) for part in parts
         ):
             return Risk.NONE, "every op reads the values that it did"
         return Risk.COST, "the same values are computed, kept or sent in another way"

@@ -4,7 +4,7 @@
 2. Findings: `rewrites`, `classify` and `rewrite_text` for the dataflow; `attributes`, `shapes`,
    `placement`, `relations` and `minor` for paired ops.
 3. What else was captured: `values`, `layouts`, `events`, `settings` and `levels`.
-4. `causes` says what follows from what, and `naming` what the model's author changed.
+4. `causes` says what follows from what, and `edits` what the model's author changed.
 5. `assembly` makes the findings, with `costs` and ids.
 
 After these, `policy` says what fails, and `listing` prints it.
@@ -22,6 +22,7 @@ from harness.diff.assembly import assemble
 from harness.diff.causes import find_causes
 from harness.diff.decompositions import join_decompositions
 from harness.diff.drafts import Draft, Occurrence, Pair
+from harness.diff.edits import describe_edits
 from harness.diff.equivalence import Equivalence
 from harness.diff.events import describe_events
 from harness.diff.findings import Kind, Severity
@@ -29,7 +30,6 @@ from harness.diff.graph import SOURCE, VIEW, Graph, Pairing, Relation
 from harness.diff.isomorphism import find_isomorphism, is_isomorphism
 from harness.diff.layouts import describe_layouts
 from harness.diff.levels import describe_levels
-from harness.diff.naming import name_causes
 from harness.diff.passthrough_ops import pair_passthrough_ops
 from harness.diff.results import Diff
 from harness.diff.rewrite_text import describe_rewrites
@@ -76,7 +76,7 @@ def _compare(before: Program, after: Program, schedule: bool) -> Diff:
     drafts += describe_events(pairing, drafts)
     settings = describe_settings(pairing, drafts)
     drafts += settings.drafts
-    drafts += name_causes(pairing, drafts)
+    drafts += describe_edits(pairing, drafts)
     levels = describe_levels(pairing, drafts, settings.levels)
     return Diff(
         before,

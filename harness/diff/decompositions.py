@@ -1,6 +1,6 @@
-"""Joins the rewrites that are one change of a decomposed formula, such as another norm.
+"""Joins the rewrites that are one change of a decomposed op, such as another norm.
 
-Two formulas have some small ops in common by chance, and those cut one change into several
+Two composites have some small ops in common by chance, and those cut one change into several
 rewrites. So a rewrite of several ops is joined with the rewrites near it in the same module. Where
 a dialect's ops are whole, two edits near each other stay two.
 """
@@ -17,11 +17,11 @@ from harness.diff.union_find import UnionFind
 #: OLD or NEW, and a node of that graph.
 _Node = Tuple[int, int]
 
-# One op in place of another is no formula.
+# One op in place of another is no composite.
 _SEVERAL = 3
-# How many unchanged ops may lie between two edits of one formula.
+# How many unchanged ops may lie between two edits of one composite.
 _GAP = 3
-# A formula ends at these.
+# A composite ends at these.
 _LARGE = frozenset({"matmul", "convolution", "attention", "collective", "control"})
 # A norm with its gradient and its recomputation has about 30 ops.
 _SMALL_MODULE = 64
@@ -120,7 +120,7 @@ class _Joiner:
                 around=around.get(self.clusters.find(numbers[0]), set()),
             )
             is_several = len(parts) > 1 or bool(rewrite.around)
-            rewrite.is_formula = is_several and self._keeps_large_ops(rewrite)
+            rewrite.is_composite = is_several and self._keeps_large_ops(rewrite)
             joined.append(rewrite)
         return joined
 

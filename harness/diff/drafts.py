@@ -25,7 +25,7 @@ class Occurrence:
     news: Sequence[int]
     #: Left empty, the place is named after its first node.
     where: str = ""
-    #: For a formula, the nodes in `after` that lie among its edits.
+    #: For a composite, the nodes in `after` that lie among its edits.
     around: Collection[int] = ()
 
     def nodes(self, pairing: Pairing) -> list[tuple[Graph, int]]:
@@ -53,7 +53,7 @@ class Draft:
     risk: Risk = Risk.RESULTS
     reason: str = "other ops are computed"
     #: Its risk holds for all that is listed under it, whatever those would have alone.
-    vouches: bool = False
+    overrides_risk: bool = False
     #: No finding of its kind and key can have another risk, so it keeps its released id.
     keeps_id: bool = False
     #: In place of its kind, for its id, where the kind only tells what the change leads to.

@@ -93,7 +93,7 @@ class Equivalence:
                 return False
         return True
 
-    def hands_on(self, graph: Graph, nodes: Iterable[int]) -> bool:
+    def are_no_ops(self, graph: Graph, nodes: Iterable[int]) -> bool:
         """Whether all these ops only give back an operand."""
         handed = self._numberings[graph is self.pairing.after].handed
         return all(node in handed for node in nodes)
@@ -217,14 +217,14 @@ class Equivalence:
         self, value: Value, op: Op, own: _Numbering, other: _Numbering, node: int
     ) -> Value:
         partner = own.partners[node]
-        twin = other.graph.ops[partner] if partner != UNPAIRED else None
+        counterpart = other.graph.ops[partner] if partner != UNPAIRED else None
         old, new = (partner, node) if own.graph is self.pairing.after else (node, partner)
         shape, permutation = op.inputs[0].shape or (), own.permutations[node]
-        if twin is None or other.graph.roles[partner] < VIEW:
+        if counterpart is None or other.graph.roles[partner] < VIEW:
             step: Hashable = own.graph, node
         elif permutation is None or other.permutations.get(partner) is None:
             step, permutation = (new, squeezed(shape), squeezed(op.outputs[0].shape)), None
-        elif _is_edited(op, twin) and not self.pairing.is_loose_view(old):
+        elif _is_edited(op, counterpart) and not self.pairing.is_loose_view(old):
             step, permutation = new, None  # Its attributes are a finding already.
         if permutation is not None:
             order = permuted(value[2], shape, permutation)

@@ -9,7 +9,7 @@
 4. Refine: move or exchange partners wherever that makes more edges agree, and grow once more.
 5. Prune the pairs that only look alike, such as an op and one of the parts it was split into.
 
-Names only break ties, and keep the ops of two modules apart where formulas are decomposed.
+Names only break ties, and keep the ops of two modules apart where ops are decomposed.
 Each step costs a bounded amount for each edge.
 """
 
@@ -45,7 +45,7 @@ _REACH, _WINDOW = 6, 48
 def pair_compute_ops(pairing: Pairing) -> None:
     before, after = ComputeGraph(pairing.before), ComputeGraph(pairing.after)
     _Matcher(pairing, before, after).run()
-    # Decomposed formulas are all made of the same few ops, so those of two modules can get crossed.
+    # Composite ops are all made of the same few ops, so those of two modules can get crossed.
     if pairing.after.program.dialect.decomposes and (modules := ModuleMap(pairing)).are_crossed:
         pairing.clear()
         _Matcher(pairing, before, after, modules.differ).run()

@@ -9,7 +9,7 @@ from harness.diff.colouring import ComputeGraph
 from harness.diff.graph import COMPUTE, SOURCE, UNPAIRED, Edge, Graph, Pairing
 from harness.diff.signatures import Signature
 
-# The families of the small ops that formulas are made of.
+# The families of the small ops that composites are made of.
 _COMMON = frozenset({"other", "cast"})
 # How many inserted or removed ops an edge may pass and still be the same edge.
 _BRIDGE = 3
@@ -66,7 +66,7 @@ def _prefer_same_op(pairing: Pairing, before: ComputeGraph, after: ComputeGraph)
 
 
 class _ChancePairs:
-    """Unpairs small ops that two different formulas have in common by chance.
+    """Unpairs small ops that two different composites have in common by chance.
 
     Such an op has none of its old readers, and two more signs of being another op: it differs
     itself, no plain edit accounts for its operands, or none accounts for its readers.
@@ -95,7 +95,7 @@ class _ChancePairs:
             return False
         olds, news = before.inputs[old], after.inputs[new]
         signs = (
-            len(olds) != len(news) or _formula(was) != _formula(now),
+            len(olds) != len(news) or _composite(was) != _composite(now),
             not all(self._is_bridged(one[1], other[1]) for one, other in zip(olds, news)),
             not self._is_read_alike(old, new),
         )
@@ -120,7 +120,7 @@ class _ChancePairs:
         return _is_plain_edit({forward[node]: gap for node, gap in olds.items()}, news)
 
 
-def _formula(signature: Signature) -> Hashable:
+def _composite(signature: Signature) -> Hashable:
     return signature.traits.overload, signature.backward, signature.significant
 
 

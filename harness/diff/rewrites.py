@@ -32,8 +32,8 @@ class Rewrite:
     added: list[int] = field(default_factory=list)
     #: The operands that now read another value, or the same one from another buffer.
     slots: list[OperandChange] = field(default_factory=list)
-    #: Many small ops that make one formula, and the nodes in `after` that lie among them.
-    is_formula: bool = False
+    #: Many small ops that make one composite, and the nodes in `after` that lie among them.
+    is_composite: bool = False
     around: set[int] = field(default_factory=set)
 
 
@@ -45,7 +45,7 @@ class Dataflow:
 
 
 def find_rewrites(pairing: Pairing) -> Dataflow:
-    return _Gatherer(pairing).gather()
+    return _RewriteFinder(pairing).find()
 
 
 def shared_source(pairing: Pairing, slot: OperandChange) -> int | None:
@@ -67,11 +67,11 @@ class _Unpaired:
         self.tag, self.graph, self.partners = tag, graph, partners
         self.unpaired = [node for node, partner in enumerate(partners) if partner == UNPAIRED]
         #: For each view, the nearest node above it that is no view.
-        self.holders: dict[int, tuple[int, int]] = {}
+        self.bases: dict[int, tuple[int, int]] = {}
         for node in graph.passthroughs:
             if graph.roles[node] == VIEW:
                 _, producer, output = graph.inputs[node][0]
-                self.holders[node] = self.holders.get(producer) or (producer, output)
+                self.bases[node] = self.bases.get(producer) or (producer, output)
         #: For each unpaired pass-through op, the nearest node above it that is not one.
         self.anchors: dict[int, tuple[int, int]] = {}
         #: The same, passing paired views too.
@@ -82,15 +82,15 @@ class _Unpaired:
             if graph.roles[node] == TRANSPORT:
                 self.buffers[node] = self.buffer(*graph.inputs[node][0][1:])
 
-    def holder(self, node: int, output: int) -> tuple[int, int]:
-        return self.holders.get(node) or (node, output)
+    def base(self, node: int, output: int) -> tuple[int, int]:
+        return self.bases.get(node) or (node, output)
 
     def anchor(self, operand: tuple[int, int]) -> tuple[int, int]:
         return self.anchors.get(operand[0], operand)
 
     def buffer(self, node: int, output: int) -> tuple[int, int]:
-        holder = self.holder(node, output)
-        return self.buffers.get(holder[0]) or holder
+        base = self.base(node, output)
+        return self.buffers.get(base[0]) or base
 
     def is_new(self, node: int) -> bool:
         return self.partners[node] == UNPAIRED
@@ -106,7 +106,7 @@ class _Unpaired:
         return {node: its.significant for node, its in signatures.items() if its.traits.permutes}
 
 
-class _Gatherer:
+class _RewriteFinder:
     def __init__(self, pairing: Pairing) -> None:
         self.pairing = pairing
         self.old = _Unpaired(OLD, pairing.before, pairing.forward)
@@ -117,7 +117,7 @@ class _Gatherer:
         self.constants: dict[_Item, list[_Item]] = {}
         self.views = Rewrite()
 
-    def gather(self) -> Dataflow:
+    def find(self) -> Dataflow:
         for side in (self.old, self.new):
             for node in side.unpaired:
                 if side.graph.roles[node] in (COMPUTE, TRANSPORT):
@@ -134,13 +134,13 @@ class _Gatherer:
 
     def _touch(self, item: _Item, side: _Unpaired, producer: int, output: int) -> None:
         """Join an edit with the unpaired node that it reads from."""
-        holder = side.holder(producer, output)[0]
-        if not side.is_new(holder):
+        base = side.base(producer, output)[0]
+        if not side.is_new(base):
             return
-        if side.graph.inputs[holder] or holder in side.updated:
-            self.clusters.join(item, (side.tag, holder))
+        if side.graph.inputs[base] or base in side.updated:
+            self.clusters.join(item, (side.tag, base))
         else:
-            self.constants.setdefault((side.tag, holder), []).append(item)
+            self.constants.setdefault((side.tag, base), []).append(item)
 
     def _compare_operands(self) -> None:
         before, after = self.pairing.graphs
@@ -172,7 +172,7 @@ class _Gatherer:
         """An op's operands go together, unless it only collects many, as a concatenation does."""
         arity = len(self.old.graph.inputs[slot.reader])
         if slot.old and slot.new and _MANY <= arity == len(self.new.graph.inputs[slot.new_reader]):
-            old, new = self.old.holder(*slot.old)[0], self.new.holder(*slot.new)[0]
+            old, new = self.old.base(*slot.old)[0], self.new.base(*slot.new)[0]
             if self.old.is_new(old) or self.new.is_new(new):
                 return len(self.old.graph) + len(self.slots)
         return slot.reader

@@ -129,7 +129,7 @@ def _draft(topic: str, changes: list[_Change]) -> Draft:
     key = [(change.name, *change.values) for change in changes]
     sites = [Occurrence((), (), "the whole program")]
     draft = Draft(
-        Kind.SETTING_CHANGED, key, clipped(summary, 240), sites, is_new=True, vouches=True
+        Kind.SETTING_CHANGED, key, clipped(summary, 240), sites, is_new=True, overrides_risk=True
     )
     risk = min((change.meaning.risk for change in changes), key=list(Risk).index)
     return draft.rate(risk, _REASONS[risk])

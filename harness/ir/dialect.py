@@ -194,7 +194,7 @@ class Dialect(ABC):
         return None
 
     def operation(self, op: Op) -> Operation | None:
-        """What it computes, if that is among the operations that formulas are made of."""
+        """What it computes, if that is among the operations that composites are made of."""
         return None
 
     def call(self, op: Op) -> Call | None:

@@ -8,6 +8,7 @@ from harness.ir.criteria import check_choice, several
 from harness.ir.model import Op, Tensor
 
 VIEWS = frozenset({"view"})
+VIEWS_AND_CASTS = frozenset({"view", "cast"})
 VIEWS_AND_COPIES = frozenset({"view", "copy"})
 _FAMILIES_THROUGH = {
     "views": ("view",),
@@ -66,6 +67,28 @@ def users(tensor: Tensor, through: Collection[str]) -> Iterator[Op]:
         for op in form.consumers:
             if not any(before is form for before, _ in carried(op, through)):
                 yield op
+
+
+def origin(tensor: Tensor) -> Tensor:
+    """Before any views and casts."""
+    return earlier_forms(tensor, VIEWS_AND_CASTS)[-1]
+
+
+def producers(op: Op) -> list[Op]:
+    """The ops whose results it reads, through views and casts."""
+    return [producer for tensor in op.inputs if (producer := origin(tensor).producer)]
+
+
+def readers(op: Op) -> list[Op]:
+    """The ops that read its results, through views and casts."""
+    return [reader for tensor in op.outputs for reader in users(tensor, VIEWS_AND_CASTS)]
+
+
+def views_and_casts(op: Op) -> list[Op]:
+    """Those on the way from its operands' origins to it, and from it to its readers."""
+    forms = [form for tensor in op.inputs for form in earlier_forms(tensor, VIEWS_AND_CASTS)[:-1]]
+    forms += [form for tensor in op.outputs for form in later_forms(tensor, VIEWS_AND_CASTS)[1:]]
+    return [form.producer for form in forms if form.producer]
 
 
 def shortest_path(

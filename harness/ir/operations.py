@@ -31,7 +31,7 @@ class Operation(StrEnum):
     FILL = "fill"
     #: The only one that is random or has state.
     DROPOUT = "dropout"
-    # Formulas that some compilers keep whole.
+    # Composites that some compilers keep whole.
     SOFTMAX = "softmax"
     RELU = "relu"
     SILU = "silu"

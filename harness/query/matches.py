@@ -11,14 +11,14 @@ from harness.ir.printing import place, placement
 from harness.query.answers import Found, joined
 from harness.query.selection import Ops, in_order, op_fields
 
-Thing = Union[Op, Tensor]
+Matched = Union[Op, Tensor]
 
 
 class Match:
     """One place where a pattern matched."""
 
     def __init__(
-        self, root: Op, ops: Iterable[Op], captures: dict[str, list[Thing]] | None = None
+        self, root: Op, ops: Iterable[Op], captures: dict[str, list[Matched]] | None = None
     ) -> None:
         #: The last op, whose result is the pattern's.
         self.root = root
@@ -29,10 +29,10 @@ class Match:
     def __getitem__(self, name: str) -> Any:
         """The op or tensor captured as `name`. None if that part of the pattern was not used."""
         check_choice("capture", name, self._captures)
-        things = self._captures[name]
-        if len(things) > 1:
-            raise QueryError(f"{name!r} captured {len(things)} things. Use matches.ops({name!r}).")
-        return things[0] if things else None
+        items = self._captures[name]
+        if len(items) > 1:
+            raise QueryError(f"{name!r} captured {len(items)} things. Use matches.ops({name!r}).")
+        return items[0] if items else None
 
     def latest(self, name: str) -> Any:
         """For the library's own conditions, which a larger pattern may have met before."""
@@ -56,9 +56,9 @@ class Matches(Found[Match]):
             ops = [op for match in self for op in match.ops]
         else:
             check_choice("capture", capture, self[0]._captures)
-            things = [thing for match in self for thing in match._captures[capture]]
-            ops = [thing for thing in things if isinstance(thing, Op)]
-            if len(ops) < len(things):
+            items = [item for match in self for item in match._captures[capture]]
+            ops = [item for item in items if isinstance(item, Op)]
+            if len(ops) < len(items):
                 raise QueryError(f"{capture!r} captures a tensor. Use match[{capture!r}].")
         return Ops(
             self._program,

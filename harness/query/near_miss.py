@@ -18,33 +18,32 @@ from harness.ir.printing import form, mention
 from harness.query.answers import MAX_GROUPS
 from harness.query.conditions import matching_ops, spelt_for
 from harness.query.index import IndexedProgram
-from harness.query.matches import Match, Thing
-from harness.query.search import START, Position, Search, State
+from harness.query.matches import Match, Matched
+from harness.query.search import START, Failure, PartialMatch, PatternSearch, Position, Why
 from harness.query.selection import actual, in_order
 from harness.text import plural
 
 # When two attempts matched as many ops, the one with the more specific complaint is nearer.
-_VAGUE = ("type", "value", "feeding")
+_VAGUE = ("type", Failure.VALUE, Failure.FEEDING)
 _MAX_WAYS = 50  # of overlooking a fault, at one op
 
 
 class Miss(NamedTuple):
     node: p.Pattern
     position: Position
-    #: A condition's name, or "same", "other", "inputs", "value", "guard" or "feeding".
-    why: str
+    why: Why
     culprit: Any
 
 
 class Attempt(NamedTuple):
     score: tuple[int, bool]
-    state: State
+    state: PartialMatch
     miss: Miss
-    #: Every failure on the way from the same last op. Some are other things wanted at the position.
+    #: Every failure on the way from the same last op. Some are about the same position.
     others: list[Miss]
 
 
-class NearMissSearch(Search):
+class NearMissSearch(PatternSearch):
     _nearest: Attempt | None
     _misses: list[Miss]
     _taken: set[Op]
@@ -90,18 +89,18 @@ class NearMissSearch(Search):
         for root in roots:
             before, self._misses = self._nearest, []
             for state in islice(self._match(self.pattern, Position(root), START), _MAX_WAYS):
-                if state.excuse is None:
+                if state.overlooked is None:
                     self._nearest = before  # A match, inside a longer one.
                     break
-                self._consider(state, state.excuse)
+                self._consider(state, state.overlooked)
         return self._nearest
 
-    def _consider(self, state: State, miss: Miss) -> None:
+    def _consider(self, state: PartialMatch, miss: Miss) -> None:
         # An op of the wanted family is nearly right, and counts as a matched op.
-        is_akin = miss.why == "type" and _is_akin(self.program, miss.node, miss.culprit)
-        is_specific = is_akin or miss.why not in _VAGUE
+        is_similar = miss.why == "type" and _is_similar(self.program, miss.node, miss.culprit)
+        is_specific = is_similar or miss.why not in _VAGUE
         count = len(set(state.ops()) - self._taken) if self._taken else state.op_count
-        score = (count + is_akin, is_specific)
+        score = (count + is_similar, is_specific)
         # Any op at all can stand for the last one, so that needs more evidence.
         if not is_specific and count < (2 if miss.position.reader is None else 1):
             return
@@ -109,73 +108,75 @@ class NearMissSearch(Search):
             self._nearest = Attempt(score, state, miss, self._misses)
 
     def _miss(
-        self, state: State, node: p.Pattern, position: Position, why: str, culprit: Any
+        self, state: PartialMatch, node: p.Pattern, position: Position, why: Why, culprit: Any
     ) -> None:
-        if state.excuse is None:
+        if state.overlooked is None:
             self._misses.append(Miss(node, position, why, culprit))
             self._consider(state, self._misses[-1])
 
     def _call(
-        self, node: p.OpPattern, position: Position, state: State
-    ) -> Iterator[tuple[Op, State]]:
+        self, node: p.OpPattern, position: Position, state: PartialMatch
+    ) -> Iterator[tuple[Op, PartialMatch]]:
         fitting = list(super()._call(node, position, state))
         yield from fitting
-        if fitting or state.excuse is not None or node not in self.op_tests:
+        if fitting or state.overlooked is not None or node not in self.op_tests:
             return
         failure = self._misses[-1]
         op = failure.culprit or self._behind_views(position)
         if not isinstance(op, Op) or op in state.bound.values():
             return
-        excused = replace(state, excuse=failure._replace(culprit=op))
+        excused = replace(state, overlooked=failure._replace(culprit=op))
         yield op, replace(excused, bound={**state.bound, node: op})  # A wrong op...
         if position.reader is not None and op.inputs:
-            yield from super()._call(
-                node, Position(op.inputs[0], op), excused
-            )  # ...or an extra one.
+            # ...or an extra one.
+            yield from super()._call(node, Position(op.inputs[0], op), excused)
 
-    def _holds(self, node: p.Guarded, state: State, thing: Thing) -> bool:
+    def _holds(self, node: p.Guarded, state: PartialMatch, item: Matched) -> bool:
         # A user's function is never shown an op that its pattern did not ask for.
-        return state.excuse is not None or super()._holds(node, state, thing)
+        return state.overlooked is not None or super()._holds(node, state, item)
 
-    def _behind_views(self, position: Position) -> Thing | None:
-        if isinstance(position.thing, Op):
-            return None if position.thing.family in self.through else position.thing
-        return self._original(position.thing).producer
+    def _behind_views(self, position: Position) -> Matched | None:
+        if isinstance(position.item, Op):
+            return None if position.item.family in self.through else position.item
+        return self._original(position.item).producer
 
     def _found(self, miss: Miss) -> str:
-        if isinstance(miss.node, p.OpPattern) and miss.why in miss.node.criteria.conditions:
-            has = actual(self.program, miss.culprit, miss.node.criteria, miss.why)
+        node, why = miss.node, miss.why
+        if isinstance(node, p.OpPattern) and isinstance(why, str) and why != "type":
+            has = actual(self.program, miss.culprit, node.criteria, why)
             return f"{mention(miss.culprit)}, with {has}"
-        if miss.why == "inputs":
+        if miss.why == Failure.TOO_FEW_INPUTS:
             return plural(len(miss.culprit.inputs), "input")
-        thing = miss.position.thing
-        return _thing(thing if isinstance(thing, Op) else self._original(thing))
+        item = miss.position.item
+        return _name(item if isinstance(item, Op) else self._original(item))
 
 
-def _is_akin(program: IndexedProgram, node: p.Pattern, op: Op | None) -> bool:
+def _is_similar(program: IndexedProgram, node: p.Pattern, op: Op | None) -> bool:
     if op is None or op.family == "other" or not isinstance(node, p.OpPattern):
         return False
     return any(program.dialect.traits(name).family == op.family for name in node.criteria.types)
 
 
 def _where(miss: Miss) -> str:
-    if miss.position.reader is None or not isinstance(miss.position.thing, Tensor):
-        return _thing(miss.position.thing)
+    if miss.position.reader is None or not isinstance(miss.position.item, Tensor):
+        return _name(miss.position.item)
     number = miss.position.reader.input_indices[
-        miss.position.reader.inputs.index(miss.position.thing)
+        miss.position.reader.inputs.index(miss.position.item)
     ]
     return f"input {number} of {mention(miss.position.reader)}"
 
 
 def _wanted(program: IndexedProgram, miss: Miss) -> str:
     node = miss.node
-    if miss.why == "same":
+    if miss.why == Failure.NOT_THE_SAME:
         name = repr(node.name) if isinstance(node, p.Value) and node.name else "the same"
-        return f"{name} as before: {_thing(miss.culprit)}"
+        return f"{name} as before: {_name(miss.culprit)}"
     if isinstance(node, p.OpPattern):
-        if miss.why == "inputs":
+        if miss.why == Failure.TOO_FEW_INPUTS:
             return f"at least {plural(len(node._parts), 'input')}"
-        return "another " * (miss.why == "other") + spelt_for(program, node.criteria)
+        return "another " * (miss.why == Failure.ALREADY_MATCHED) + spelt_for(
+            program, node.criteria
+        )
     if isinstance(node, p.Value):
         after = [f"that depends on {node.after!r}"] if node.after is not None else []
         conditions = [f"with {spell(node.conditions)}"] if node.conditions else []
@@ -186,12 +187,12 @@ def _wanted(program: IndexedProgram, miss: Miss) -> str:
     return f"{spell({'where': node.condition})} to hold"
 
 
-def _thing(thing: Op | Tensor) -> str:
-    if isinstance(thing, Op):
-        return mention(thing)
-    if thing.producer is None:
-        return f"{thing.name} {form(thing)}, which no op computes"
-    return f"{mention(thing.producer)}, giving {form(thing)}"
+def _name(item: Op | Tensor) -> str:
+    if isinstance(item, Op):
+        return mention(item)
+    if item.producer is None:
+        return f"{item.name} {form(item)}, which no op computes"
+    return f"{mention(item.producer)}, giving {form(item)}"
 
 
 def _one_of(options: Iterable[str]) -> str:

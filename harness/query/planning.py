@@ -19,13 +19,13 @@ from harness.query.index import IndexedProgram
 class Plan:
     def __init__(self, program: IndexedProgram, through: Collection[str]) -> None:
         self._program, self._through = program, through
-        self._rarities: dict[p.Pattern, float] = {}
+        self._start_counts: dict[p.Pattern, float] = {}
 
-    def rarity(self, node: p.Pattern) -> float:
+    def start_count(self, node: p.Pattern) -> float:
         """How many ops a walk to the node's ends starts from. Infinite if it needs no op."""
-        if node not in self._rarities:
-            self._rarities[node] = self._rarity(node)
-        return self._rarities[node]
+        if node not in self._start_counts:
+            self._start_counts[node] = self._start_count(node)
+        return self._start_counts[node]
 
     def ends(self, node: p.Pattern) -> set[Op]:
         """For a node that needs an op."""
@@ -36,20 +36,20 @@ class Plan:
         if isinstance(node, p.Repeated):
             return self._chain_ends(node)
         assert isinstance(node, p.OpPattern)
-        rarest = min(node._parts, key=self.rarity, default=None)
-        if rarest is not None and self.rarity(rarest) < self._count(node):
+        rarest = min(node._parts, key=self.start_count, default=None)
+        if rarest is not None and self.start_count(rarest) < self._count(node):
             return self._readers(self.ends(rarest), node)
         return {op for name in self._types(node) for op in self._program._by_type[name]}
 
-    def _rarity(self, node: p.Pattern) -> float:
+    def _start_count(self, node: p.Pattern) -> float:
         if isinstance(node, p.Either):
-            return sum(map(self.rarity, node._parts))
+            return sum(map(self.start_count, node._parts))
         if isinstance(node, p.Wrapper):
-            return self.rarity(node.inner)
+            return self.start_count(node.inner)
         if isinstance(node, p.Repeated):
-            return self.rarity(node.step if node.at_least else node.start)
+            return self.start_count(node.step if node.at_least else node.start)
         if isinstance(node, p.OpPattern):
-            return min([self._count(node), *map(self.rarity, node._parts)])
+            return min([self._count(node), *map(self.start_count, node._parts)])
         return math.inf
 
     def _chain_ends(self, node: p.Repeated) -> set[Op]:

@@ -23,7 +23,7 @@ from harness.query.index import IndexedProgram
 from harness.query.matches import Match, Matches
 from harness.query.near_miss import NearMissSearch
 from harness.query.pipeline import Copies, Stashes
-from harness.query.search import Search
+from harness.query.search import PatternSearch
 from harness.query.selection import Ops
 
 
@@ -204,7 +204,7 @@ class QueryableProgram(IndexedProgram, frozen=True, kw_only=True):
         question = self, pattern, name, families_through(through), criteria
         matches = Matches(
             self,
-            Search(*question).matches(),
+            PatternSearch(*question).matches(),
             joined(name, str(criteria)),
             lambda program: program.find(pattern, through=through, **conditions),
         )

@@ -215,7 +215,9 @@ class Ops(Found[Op]):
                 seen = dict.fromkeys(actual(self._program, op, self._criteria, key) for op in left)
                 if key == "type" and not source._question:
                     words = [name.lower() for name in self._criteria.types]
-                    like = [t for t in self._program.types() if any(_akin(t, w) for w in words)]
+                    like = [
+                        t for t in self._program.types() if any(_is_similar(t, w) for w in words)
+                    ]
                     return [f"Types with a like name: {abridged(like)}"] if like else []
                 return [f"Before the condition on {key}: {len(left):,}, with {abridged([*seen])}"]
             left = list(filter(test, left))
@@ -235,7 +237,7 @@ def actual(program: IndexedProgram, op: Op, criteria: Criteria, key: str) -> str
     return f"{key}={op_fields(program)[key](op)!r}"
 
 
-def _akin(op_type: str, word: str) -> bool:
+def _is_similar(op_type: str, word: str) -> bool:
     return word in op_type.lower() or op_type.lower() in word
 
 

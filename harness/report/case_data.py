@@ -121,7 +121,7 @@ class CaseData:
                 waived=(waivers or {}).get(f.id, ""),
                 new_events=_new_events(diff) if f.kind in eventful else 0,
             )
-            for f in sorted(diff.findings, key=gravity)
+            for f in sorted(diff.findings, key=risk_order)
         ]
         self.notes[before, after] = IrDetails(
             notes=list(diff.notes), not_compared=diff.not_compared
@@ -160,7 +160,7 @@ class CaseData:
         )
 
 
-def gravity(finding: Finding) -> tuple[bool, int]:
+def risk_order(finding: Finding) -> tuple[bool, int]:
     """Sorts by risk, with the minor findings that cannot change results last."""
     return rating(finding) == Severity.MINOR, list(Risk).index(finding.risk)
 

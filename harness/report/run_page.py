@@ -41,7 +41,9 @@ def run_page(run: Run, outcome: RunOutcome) -> tuple[str, list[SignOff]]:
     """The page, and its sign-offs."""
     reader = _RunReader(run, outcome)
     cases = [reader.case(name) for name in reader.matrix]
-    cases += [reader.lone_case(name) for name in outcome.uncaptured if name not in reader.matrix]
+    cases += [
+        reader.uncaptured_case(name) for name in outcome.uncaptured if name not in reader.matrix
+    ]
     comparisons = [c for c in reader.comparisons([data for data, _ in cases]) if c.rows]
     text = page(
         "run.html",
@@ -133,7 +135,7 @@ class _RunReader:
 
         return case, case.pack(tabs, min(reversed(tabs), key=urgency))
 
-    def lone_case(self, name: str) -> tuple[CaseData, str]:
+    def uncaptured_case(self, name: str) -> tuple[CaseData, str]:
         """One that the baselines of --against have, and no test of this run asked for."""
         case = CaseData(name, self.packed, problems=["No test of this run asked for this case."])
         sides = [s for s in self.baselines.values() if self.stores[s].path(name).exists()]

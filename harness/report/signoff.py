@@ -9,7 +9,7 @@ from harness.diff import Severity
 from harness.diff.findings import Measure
 from harness.diff.listing import notes
 from harness.ir.stats import PEAK
-from harness.report.case_data import TOTALS, CaseData, CaseFinding, Source, gravity
+from harness.report.case_data import TOTALS, CaseData, CaseFinding, Source, risk_order
 from harness.report.encoding import spell_total
 from harness.report.verdicts import CaseVerdict, Decision, Reason
 from harness.store.records import Aspect, Outcome, Status, TestResult
@@ -89,7 +89,7 @@ class SharedCause:
         return groups
 
     @property
-    def is_trifle(self) -> bool:
+    def is_negligible(self) -> bool:
         return self.lead.rating.verdict == Decision.GO and (
             self.lead.finding.severity == Severity.MINOR
         )
@@ -173,7 +173,7 @@ def sign_off(
                 rating = verdict.ratings[finding.id]
                 occurrences.append(Occurrence(case.name, finding, rating, next(first, after)))
     causes: dict[str, SharedCause] = {}
-    for each in sorted(occurrences, key=_gravity):
+    for each in sorted(occurrences, key=_priority):
         cause = causes.setdefault(each.finding.group, SharedCause())
         if any(other.case == each.case for other in cause.occurrences):
             cause = causes.setdefault(f"{each.finding.id} alone", SharedCause())
@@ -194,10 +194,10 @@ def _has(case: CaseData, before: Source, side: Source, finding: CaseFinding) -> 
     return any(f.group == finding.group for f in case.findings.get((before.name, side.name), ()))
 
 
-def _gravity(each: Occurrence) -> tuple[int, object, float]:
+def _priority(each: Occurrence) -> tuple[int, object, float]:
     finding = each.finding
     share = max((cost.share for cost in finding.costs), default=0)
-    return each.rating.verdict.rank, gravity(finding), -share
+    return each.rating.verdict.rank, risk_order(finding), -share
 
 
 def _row(case: CaseData, before: Source, after: Source, verdict: CaseVerdict) -> Row:

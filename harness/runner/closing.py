@@ -20,7 +20,7 @@ from harness.store.history import FILE_NAME, History, snapshot
 from harness.store.merge import read_division
 from harness.store.proposals import keep_replaceable
 from harness.store.records import IrDetails
-from harness.store.timings import lasting_doubts
+from harness.store.timings import inconclusive_warnings
 from harness.store.unused import cut_short, unused_baselines
 
 #: Set aside while a run goes on, so that its report can be written on a disk that has filled.
@@ -59,7 +59,11 @@ def close_run(
         unused = _unused_baselines(run, settings)
     except HarnessError as error:  # A bad baseline must not cost the run its report.
         errors, unused = [*errors, str(error)], {}
-    warnings = [*lasting_doubts(run.results()), *unused.values(), *_idle_waivers(run, settings)]
+    warnings = [
+        *inconclusive_warnings(run.results()),
+        *unused.values(),
+        *_idle_waivers(run, settings),
+    ]
     run.update(finished=now(), errors=errors, warnings=warnings, unused=list(unused))
     if compared:  # A test that changed may have compiled one.
         captured = {e.case.id for t in manifest.targets for e in run.captures(t.name).entries("ir")}

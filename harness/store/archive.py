@@ -37,10 +37,10 @@ def dated_runs(reports: Path) -> list[Run]:
     """Oldest first. A run that has been renamed, or given a folder of its own, is not one."""
     folders = [path for path in reports.glob("*") if _DATED.fullmatch(path.name)]
     with_manifest = [f for f in folders if (f / MANIFEST).is_file() and not f.is_symlink()]
-    return sorted(map(Run, with_manifest), key=_beginning)
+    return sorted(map(Run, with_manifest), key=_start_order)
 
 
-def _beginning(run: Run) -> tuple[str, str]:
+def _start_order(run: Run) -> tuple[str, str]:
     """A name gives only the second: its last part is random."""
     second = run.folder.name.rpartition("_")[0]
     try:

@@ -111,13 +111,15 @@ def is_fixed(result: TestResult, past: PastResult) -> bool:
     """The test passed, and so did every check that had failed it."""
     checks = list(map(check_remark, result.checks))
 
-    def mended(old: Remark) -> bool:
+    def is_cleared(old: Remark) -> bool:
         statuses = {check.status for check in checks if _same_check(old, check)}
         if old.kind and old.kind.incidental:
             return old.case in result.cases and not statuses
         return old.kind is None or statuses == {Status.PASSED}
 
-    return result.outcome == Outcome.PASSED and past.outcome.bad and all(map(mended, past.remarks))
+    return (
+        result.outcome == Outcome.PASSED and past.outcome.bad and all(map(is_cleared, past.remarks))
+    )
 
 
 def carried_forward(

@@ -303,7 +303,7 @@ def _metrics(run: Run) -> dict[str, dict[tuple[str, str], float]]:
     return found
 
 
-def _forget(database: sqlite3.Connection, run_id: str) -> None:
+def _delete_run(database: sqlite3.Connection, run_id: str) -> None:
     found = database.execute("SELECT target, id FROM sittings WHERE run = ?", (run_id,))
     database.executemany(
         """DELETE FROM points
@@ -320,7 +320,7 @@ def _replace(
     origins = {target.name: target.origin for target in manifest.targets}
     # A value that stood twice would pass for two nights without noise.
     for replaced in (manifest.id, *manifest.merged_from):
-        _forget(database, replaced)
+        _delete_run(database, replaced)
     database.execute("REPLACE INTO commits VALUES (?, ?)", (manifest.id, manifest.commit))
     for target, values in metrics.items():
         origin = origins.get(target)

@@ -109,7 +109,7 @@ def read_timing(entry: Entry) -> Timing:
     return timing
 
 
-def lasting_doubts(results: Iterable[TestResult]) -> Iterator[str]:
+def inconclusive_warnings(results: Iterable[TestResult]) -> Iterator[str]:
     """A warning for each timing that has been inconclusive run after run."""
     for result in results:
         for check in result.checks:

@@ -79,7 +79,7 @@ def test_planning_loses_no_match_that_trying_every_op_finds(pattern, monkeypatch
         return [[match.root for match in real(name).find(pattern).items] for name in names]
 
     planned = roots()
-    monkeypatch.setattr(Plan, "rarity", lambda plan, node: 1)
+    monkeypatch.setattr(Plan, "start_count", lambda plan, node: 1)
     monkeypatch.setattr(Plan, "ends", lambda plan, node: set(plan._program.ops))
     assert any(planned)
     assert planned == roots()

@@ -9,8 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from harness.dialects.fx.traits import ATTENTION, WRAPPERS
-from harness.ir.flow import VIEWS, earlier_forms, users
-from harness.ir.formulas import origin
+from harness.ir.flow import VIEWS, earlier_forms, origin, users
 from harness.ir.model import Op, Tensor
 from harness.ir.patterns import Pattern, op, optional, repeated, value
 

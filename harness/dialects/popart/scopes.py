@@ -68,11 +68,11 @@ class Translation(Dict[str, str]):
 
 def _renames(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     scopes = [(tensor_scope(in_body), tensor_scope(at_site)) for in_body, at_site in pairs]
-    return _elect(tuple(scopes))
+    return _most_voted(tuple(scopes))
 
 
 @lru_cache(maxsize=4096)
-def _elect(scopes: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _most_voted(scopes: tuple[tuple[str, str], ...]) -> dict[str, str]:
     votes: Counter[tuple[str, str]] = Counter()
     for old, new in scopes:
         while old and new:

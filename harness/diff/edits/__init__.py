@@ -1,6 +1,6 @@
 """Says each change as the model's author would, and lists under it the findings that it explains.
 
-Each module proposes causes with the ops that they account for, and `adoption` gives them their
+Each module proposes causes with the ops that they account for, and `attribution` gives them their
 findings. A finding with any op that no cause accounts for stays a finding of its own.
 """
 
@@ -9,14 +9,14 @@ from __future__ import annotations
 from typing import Sequence
 
 from harness.diff.drafts import Draft, roots
+from harness.diff.edits import checkpoints, layers, modules, precision, weights
+from harness.diff.edits.attribution import attribute_findings, follow_gradients
+from harness.diff.edits.sides import Side
 from harness.diff.findings import Severity
 from harness.diff.graph import Pairing
-from harness.diff.naming import checkpoints, formulas, modules, precision, weights
-from harness.diff.naming.adoption import adopt, follow_gradients
-from harness.diff.naming.sides import Side
 
 
-def name_causes(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
+def describe_edits(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
     """The causes. Those of `others` that follow from one have it as their `cause`."""
     before = Side(pairing.before, pairing.forward, is_after=False)
     after = Side(pairing.after, pairing.backward, is_after=True)
@@ -30,17 +30,17 @@ def name_causes(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
             weights.tying,
             checkpoints.recomputation,
             precision.casts,
-            formulas.exchanges,
-            formulas.epsilons,
+            layers.exchanges,
+            layers.epsilons,
             weights.biases,
             modules.classes,
             modules.residuals,
             modules.calls,
         ):
             found += propose(before, after)
-    causes = adopt(before, after, found, others)
+    causes = attribute_findings(before, after, found, others)
     follow_gradients(after, others)
-    formulas.follow_groups(pairing, after, others)
+    layers.follow_groups(pairing, after, others)
     # This cycle would keep all of the diff's working state until the next collection.
     del before.other, after.other
     return causes

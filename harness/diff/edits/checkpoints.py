@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterator
 
+from harness.diff.edits.attribution import OWN_CHANGES, Candidate, of_places
+from harness.diff.edits.sides import Side
 from harness.diff.findings import Kind
 from harness.diff.module_map import enclosing, is_within
-from harness.diff.naming.adoption import OWN_CHANGES, Cause, of_places
-from harness.diff.naming.sides import Side
 from harness.ir.dialect import Risk
 from harness.ir.traits import PRODUCTS
 
 _REASON = "the same values are kept, or computed again"
 
 
-def recomputation(before: Side, after: Side) -> Iterator[Cause]:
+def recomputation(before: Side, after: Side) -> Iterator[Candidate]:
     """A compiler repeats small ops by its own choice, and products only where it is told to."""
     for side, kind in ((before, Kind.NO_LONGER_RECOMPUTED), (after, Kind.NOW_RECOMPUTED)):
         scopes = _repeating(side) - _repeating(side.other)
@@ -23,7 +23,7 @@ def recomputation(before: Side, after: Side) -> Iterator[Cause]:
             ops = [op for each in (before, after) for op in each.within(layer)]
             says = of_places(f"is {side.when} checkpointed", f"are {side.when} checkpointed")
             repeats = [op for op in ops if op.recomputed]
-            cause = Cause((kind,), layer, says, _REASON, repeats, OWN_CHANGES, kind, Risk.COST)
+            cause = Candidate((kind,), layer, says, _REASON, repeats, OWN_CHANGES, kind, Risk.COST)
             # Masks and positions are made once for all layers, and made again for each.
             shared = (op for each in (before, after) for op in each.weightless)
             cause.around = [*ops, *shared]

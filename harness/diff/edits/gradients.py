@@ -6,14 +6,13 @@ from collections import Counter
 from functools import cached_property
 from typing import Collection, Hashable
 
-from harness.diff.naming.sides import Item, Side
+from harness.diff.edits.sides import Item, Side
 from harness.ir import Op, Tensor
-from harness.ir.flow import VIEWS, earlier_forms, later_forms, users
-from harness.ir.formulas import THROUGH, origin
+from harness.ir.flow import VIEWS, VIEWS_AND_CASTS, earlier_forms, later_forms, origin, users
 from harness.ir.model import Pass
 from harness.ir.traits import Updates
 
-_TO_UPDATES = frozenset({*THROUGH, "slice", "copy"})
+_TO_UPDATES = frozenset({*VIEWS_AND_CASTS, "slice", "copy"})
 
 
 class Gradients:
@@ -39,12 +38,12 @@ class Gradients:
             found.update(self._ends.get(weight.name, ()), self._ends.get(weight.elements, ()))
         waiting = list(found)
         for op in (item for item in waiting if isinstance(item, Op)):
-            for maker in (earlier_forms(tensor)[-1].producer for tensor in op.inputs):
-                if maker is None or maker in found or maker in self.side.partner:
+            for producer in (earlier_forms(tensor)[-1].producer for tensor in op.inputs):
+                if producer is None or producer in found or producer in self.side.partner:
                     continue
-                if found.issuperset(self._readers(maker)):
-                    found.add(maker)
-                    waiting.append(maker)
+                if found.issuperset(self._readers(producer)):
+                    found.add(producer)
+                    waiting.append(producer)
         return found
 
     def _readers(self, item: Item) -> list[Op]:
@@ -65,7 +64,9 @@ class Gradients:
         found: dict[Hashable, list[Op]] = {}
         for op in self.side.unpaired:
             if self.side.runs_in(op, Pass.BACKWARD):
-                forms = [form for tensor in op.outputs for form in later_forms(tensor, THROUGH)]
+                forms = [
+                    form for tensor in op.outputs for form in later_forms(tensor, VIEWS_AND_CASTS)
+                ]
                 keys: set[Hashable] = {name for form in forms for name in form.gradient_of}
                 if not keys and (op.traits.sums or not self._readers(op)):
                     keys = {form.elements for form in forms}
@@ -87,10 +88,12 @@ class Gradients:
         shapes.subtract(shape for _, shape in others.elements())
         alike: dict[tuple[str, Hashable], list[Tensor]] = {}
         for weight in side.sources.values():
-            twin = side.twin(weight)
-            if weight.role != "weight" or twin is None or shapes[weight.shape] <= 0:
+            counterpart = side.same_source(weight)
+            if weight.role != "weight" or counterpart is None or shapes[weight.shape] <= 0:
                 continue
-            if not any(others[scope, twin.shape] for scope in _scopes(side.other, twin)):
+            if not any(
+                others[scope, counterpart.shape] for scope in _scopes(side.other, counterpart)
+            ):
                 for scope in _scopes(side, weight):
                     alike.setdefault((scope, weight.shape), []).append(weight)
         return [w for key, weights in alike.items() if own[key] == len(weights) for w in weights]
@@ -102,8 +105,8 @@ def _scopes(side: Side, weight: Tensor) -> set[str]:
 
 def _unread(side: Side) -> Counter[tuple[str, Hashable]]:
     return Counter(
-        (maker.scope, tensor.shape)
+        (producer.scope, tensor.shape)
         for op in side.program.ops
         for tensor in op.outputs
-        if op.backward and not tensor.consumers and (maker := origin(tensor).producer)
+        if op.backward and not tensor.consumers and (producer := origin(tensor).producer)
     )

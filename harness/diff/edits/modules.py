@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from harness.diff.naming.adoption import OTHER_NUMBERS, OWN_CHANGES, Cause, at_places, of_places
-from harness.diff.naming.sides import Item, Side, edited_modules
+from harness.diff.edits.attribution import (
+    OTHER_NUMBERS,
+    OWN_CHANGES,
+    Candidate,
+    at_places,
+    of_places,
+)
+from harness.diff.edits.sides import Item, Side, edited_modules
 from harness.ir import Op
-from harness.ir.flow import depends_on
-from harness.ir.formulas import makers, origin
+from harness.ir.flow import depends_on, origin, producers
 from harness.ir.traits import PRODUCTS
 from harness.text import listed
 
@@ -17,7 +22,7 @@ _REASON = "other ops are computed"
 _FEW_CALLS = 3
 
 
-def classes(before: Side, after: Side) -> Iterator[Cause]:
+def classes(before: Side, after: Side) -> Iterator[Candidate]:
     """Only of modules that hold no others: a larger one can change in many ways at once."""
     sides = before, after
     parents = {s.rpartition("/")[0] for side in sides for s in side.program.modules if s}
@@ -27,25 +32,25 @@ def classes(before: Side, after: Side) -> Iterator[Cause]:
             owns = ((side, side.scopes.get(scope, ())) for side, scope in zip(sides, scopes))
             items = [item for side, ops in owns for item in side.with_helpers(ops)]
             says = at_places(f"{old} became {new}")
-            yield Cause(("class", old, new), scopes[1], says, _REASON, items, OTHER_NUMBERS)
+            yield Candidate(("class", old, new), scopes[1], says, _REASON, items, OTHER_NUMBERS)
 
 
-def residuals(before: Side, after: Side) -> Iterator[Cause]:
+def residuals(before: Side, after: Side) -> Iterator[Candidate]:
     for side in (before, after):
         sums = [op for op in side.unpaired if op.traits.sums]
         for op in sums:
-            if side.is_forward(op) and _is_residual(op) and side.partner.keys() >= {*makers(op)}:
+            if side.is_forward(op) and _is_residual(op) and side.partner.keys() >= {*producers(op)}:
                 size = op.outputs[0].elements
                 gradients = (s for s in sums if s.backward or not side.is_forward(s))
                 items = [op, *(each for each in gradients if each.outputs[0].elements == size)]
                 says = at_places(f"a residual connection is {side.state}")
                 key = "residual", side.is_after
-                yield Cause(key, op.scope, says, _REASON, items, OWN_CHANGES)
+                yield Candidate(key, op.scope, says, _REASON, items, OWN_CHANGES)
 
 
 def _is_residual(op: Op) -> bool:
     """x + f(x), where f has weights."""
-    if len(op.inputs) != 2 or op.inputs[0].shape != op.inputs[1].shape or len(makers(op)) < 2:
+    if len(op.inputs) != 2 or op.inputs[0].shape != op.inputs[1].shape or len(producers(op)) < 2:
         return False
     skip, branch = sorted(
         map(origin, op.inputs), key=lambda t: t.producer.index if t.producer else -1
@@ -54,12 +59,12 @@ def _is_residual(op: Op) -> bool:
     for each in ops:
         if each.family in PRODUCTS:
             return depends_on(branch, skip)
-        later = (m for m in makers(each) if skip.producer and m.index > skip.producer.index)
-        ops += [maker for maker in later if maker not in ops]
+        if skip.producer:
+            ops += [p for p in producers(each) if p.index > skip.producer.index and p not in ops]
     return False
 
 
-def calls(before: Side, after: Side) -> Iterator[Cause]:
+def calls(before: Side, after: Side) -> Iterator[Candidate]:
     """By the function that each op came from."""
     sides = before, after
     for scopes in edited_modules(before, after):
@@ -91,4 +96,4 @@ def calls(before: Side, after: Side) -> Iterator[Cause]:
         )
         when = "now" if come else "no longer"
         says = of_places(f"{when} calls {what}", f"{when} call {what}")
-        yield Cause(("calls", *gone, "", *come), scopes[1], says, _REASON, items, OTHER_NUMBERS)
+        yield Candidate(("calls", *gone, "", *come), scopes[1], says, _REASON, items, OTHER_NUMBERS)

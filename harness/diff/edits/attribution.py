@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 
 from harness.diff.drafts import Draft, Occurrence, roots
+from harness.diff.edits.sides import Item, Side
 from harness.diff.findings import COPYING, EVENTS, RECOMPUTING, STASHING, Kind, Severity
 from harness.diff.graph import Aspect
-from harness.diff.naming.sides import Item, Side
 from harness.diff.phrases import fold_scopes, folded_scopes
 from harness.ir import Op, Tensor
 from harness.ir.dialect import Risk
@@ -26,7 +26,7 @@ _KEEPING = frozenset({*STASHING, *COPYING, *RECOMPUTING, Kind.VIEWS, Kind.RANK})
 
 
 @dataclass(eq=False)
-class Cause:
+class Candidate:
     """One change at one place. Those with equal keys become one finding."""
 
     #: What the change is, free of names and places.
@@ -69,8 +69,8 @@ def of_places(one: str, several: str) -> Callable[[list[str]], str]:
     )
 
 
-def adopt(
-    before: Side, after: Side, causes: Sequence[Cause], others: Sequence[Draft]
+def attribute_findings(
+    before: Side, after: Side, causes: Sequence[Candidate], others: Sequence[Draft]
 ) -> list[Draft]:
     """One finding for each key whose causes have any. Those in `others` get it as their cause."""
     active = {cause for cause in causes if cause.is_certain}
@@ -82,7 +82,7 @@ def adopt(
     followers: dict[Hashable, list[Draft]] = {}
     # What may change results decides which causes there are. The rest only goes with those.
     for is_risky, is_keeping in ((True, False), (False, False), (False, True)) if causes else ():
-        owners: dict[Item, list[Cause]] = {}
+        owners: dict[Item, list[Candidate]] = {}
         for cause in causes if is_risky else filter(active.__contains__, causes):
             for item in (*cause.items, *cause.around) if is_keeping else cause.items:
                 owners.setdefault(item, []).append(cause)
@@ -96,8 +96,8 @@ def adopt(
             if sites and all(found for _, found in sites) and all(item in owners for item in read):
                 active.update(owners[item][0] for item in read)
                 active.update(cause for _, found in sites for cause in found)
-                followers.setdefault(_settle(sites), []).append(draft)
-    folded: dict[Hashable, list[Cause]] = {}
+                followers.setdefault(_assign_sites(sites), []).append(draft)
+    folded: dict[Hashable, list[Candidate]] = {}
     for cause in filter(active.__contains__, causes):
         folded.setdefault(cause.key, []).append(cause)
     drafts = [_draft(alike, followers.get(key, [])) for key, alike in folded.items()]
@@ -120,7 +120,7 @@ def _lies_nearby(after: Side, draft: Draft, nearby: Collection[Item]) -> bool:
 
 
 def _release_with_its_parts(
-    before: Side, after: Side, draft: Draft, alike: list[Cause], others: Sequence[Draft]
+    before: Side, after: Side, draft: Draft, alike: list[Candidate], others: Sequence[Draft]
 ) -> None:
     """The first release saw it in findings that hold other edits too, if any op shows it."""
     items = {item for cause in alike for item in cause.items}
@@ -136,7 +136,7 @@ def _items(after: Side, draft: Draft) -> set[Item]:
     return {item for site in draft.sites for _, item in edited(after, site)}
 
 
-def _settle(sites: list[tuple[Occurrence, Counter[Cause]]]) -> Hashable:
+def _assign_sites(sites: list[tuple[Occurrence, Counter[Candidate]]]) -> Hashable:
     """Gives each site to the cause with most of its ops. Returns the key with most sites."""
     keys: Counter[Hashable] = Counter()
     for site, found in sites:
@@ -170,7 +170,7 @@ def _read(before: Side, after: Side, draft: Draft, owned: Collection[Item]) -> I
     """The weights that come or go with a rewrite, and what the ops after it read in exchange."""
     for side, nodes in zip((before, after), draft.priced):
         for item in (side.items[node] for node in nodes):
-            if isinstance(item, Tensor) and item.role == "weight" and not side.twin(item):
+            if isinstance(item, Tensor) and item.role == "weight" and not side.same_source(item):
                 yield item
     for item in (after.items[node] for site in draft.sites for node in site.news):
         if isinstance(item, Op) and item not in owned and after.is_forward(item):
@@ -188,18 +188,18 @@ def _is_view(item: Item) -> bool:
 
 
 def _owners(
-    after: Side, draft: Draft, site: Occurrence, owners: dict[Item, list[Cause]]
-) -> Counter[Cause]:
+    after: Side, draft: Draft, site: Occurrence, owners: dict[Item, list[Candidate]]
+) -> Counter[Candidate]:
     """How many of the site's ops each cause accounts for. Empty unless all are accounted for."""
     if draft.kind == Kind.REWIRED and draft.is_new:
         return Counter()  # Elements that are known to come in another order are an edit.
     is_keeping = _is_of_keeping(draft)
 
-    def first(items: Iterable[Item | None]) -> Cause | None:
+    def first(items: Iterable[Item | None]) -> Candidate | None:
         found = (cause for item in items if item for cause in owners.get(item, ()))
         return next((c for c in found if is_keeping or draft.kind not in c.never), None)
 
-    counts: Counter[Cause] = Counter()
+    counts: Counter[Candidate] = Counter()
     for side, item in edited(after, site):
         cause = first([item, side.partner.get(item)])
         if cause is None and (is_keeping or _is_view(item)):
@@ -211,7 +211,7 @@ def _owners(
     return counts
 
 
-def _draft(alike: list[Cause], followers: list[Draft]) -> Draft:
+def _draft(alike: list[Candidate], followers: list[Draft]) -> Draft:
     first, places = alike[0], list(dict.fromkeys(cause.place for cause in alike))
     sites = [Occurrence(c.site.olds, c.site.news, fold_scopes([c.place])) for c in alike]
     major = [draft for draft in followers if draft.severity == Severity.MAJOR]

@@ -9,8 +9,14 @@ from typing import Collection, Iterable, Iterator, Sequence, Union
 from harness.diff.graph import TRANSPORTS, UNPAIRED, Graph
 from harness.diff.module_map import is_within
 from harness.ir import Op, Tensor
-from harness.ir.flow import earlier_forms, later_forms, users
-from harness.ir.formulas import THROUGH, makers, origin, readers
+from harness.ir.flow import (
+    VIEWS_AND_CASTS,
+    origin,
+    producers,
+    readers,
+    users,
+    views_and_casts,
+)
 from harness.ir.model import Pass
 
 #: What a node is: an op, or a tensor that no op produces.
@@ -77,7 +83,7 @@ class Side:
             for item in (own, other)
         ]
 
-    def twin(self, source: Tensor) -> Tensor | None:
+    def same_source(self, source: Tensor) -> Tensor | None:
         """The same weight in the other program: by its name or, if renamed, by its place."""
         if source.name in self.other.sources:
             return self.other.sources[source.name]
@@ -85,9 +91,9 @@ class Side:
         return partner if partner and partner.name not in self.sources else None
 
     def forward_readers(self, source: Tensor) -> list[Op]:
-        return list(filter(self.is_forward, users(source, THROUGH)))
+        return list(filter(self.is_forward, users(source, VIEWS_AND_CASTS)))
 
-    def counterpart(self, scope: str) -> str:
+    def same_module(self, scope: str) -> str:
         """The same module in the other program: by its name, or by where its ops went."""
         if scope in self.other.scopes:
             return scope
@@ -95,11 +101,10 @@ class Side:
         partners = [*filter(None, map(self.partner_op, ops))]
         scopes = Counter(op.scope for op in partners if op.scope not in self.scopes)
         if not partners:  # Then by what reads its results.
-            kept = filter(
-                None, (self.partner_op(r) for op in ops for r in readers(op) if self.is_forward(r))
-            )
-            makers_ = (m for op in kept for m in makers(op) if m not in self.other.partner)
-            scopes = Counter(op.scope for op in makers_)
+            forward = (each for op in ops for each in readers(op) if self.is_forward(each))
+            kept = filter(None, map(self.partner_op, forward))
+            feeding = (each for op in kept for each in producers(op))
+            scopes = Counter(op.scope for op in feeding if op not in self.other.partner)
         return max(scopes, key=scopes.__getitem__, default=scope)
 
     def within(self, scope: str) -> Iterator[Op]:
@@ -156,9 +161,7 @@ class Side:
                     found.add(other)
                     waiting.append(other)
             if isinstance(item, Op):
-                forms = [form for tensor in item.inputs for form in earlier_forms(tensor, THROUGH)]
-                forms += [form for tensor in item.outputs for form in later_forms(tensor, THROUGH)]
-                ops = (form.producer for form in forms if form.producer)
+                ops = views_and_casts(item)
                 found.update(op for op in ops if op.family == "cast" and op not in self.partner)
         return found
 
@@ -176,7 +179,7 @@ class Side:
     def near(self, item: Item) -> list[Item]:
         """What it reads and what reads it, through views and casts."""
         if isinstance(item, Tensor):
-            return list(users(item, THROUGH))
+            return list(users(item, VIEWS_AND_CASTS))
         origins = map(origin, item.inputs)
         return [*(tensor.producer or tensor for tensor in origins), *readers(item)]
 
@@ -187,6 +190,6 @@ def edited_modules(before: Side, after: Side) -> list[tuple[str, str]]:
         {op.scope: None for op in s.unpaired if op.family not in TRANSPORTS and s.is_forward(op)}
         for s in (before, after)
     )
-    pairs = {scope: before.counterpart(scope) for scope in olds}
+    pairs = {scope: before.same_module(scope) for scope in olds}
     known = set(pairs.values())
-    return [*pairs.items(), *((after.counterpart(s), s) for s in news if s not in known)]
+    return [*pairs.items(), *((after.same_module(s), s) for s in news if s not in known)]

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from harness.diff.edits.attribution import OTHER_NUMBERS, Candidate, of_places
+from harness.diff.edits.sides import Item, Side
 from harness.diff.findings import Kind
 from harness.diff.module_map import enclosing, is_within
-from harness.diff.naming.adoption import OTHER_NUMBERS, Cause, of_places
-from harness.diff.naming.sides import Item, Side
 from harness.ir import Op
 from harness.ir.dtypes import plain_dtype
 from harness.ir.events import EventKind
-from harness.ir.flow import earlier_forms, later_forms
-from harness.ir.formulas import THROUGH
+from harness.ir.flow import VIEWS_AND_CASTS, views_and_casts
 from harness.ir.model import Part
 
 _CARRYING = ("view", "cast", "slice", "copy", "stash", "restore")
 
 
-def casts(before: Side, after: Side) -> Iterator[Cause]:
+def casts(before: Side, after: Side) -> Iterator[Candidate]:
     if not any(op.family == "cast" for side in (before, after) for op in side.unpaired):
         return
     # Another dtype in the weights or the inputs themselves is a finding that names them.
-    twins = ((tensor, after.twin(tensor)) for tensor in after.sources.values() if not tensor.value)
-    if any(old and old.dtype != new.dtype for new, old in twins):
+    sources = (tensor for tensor in after.sources.values() if not tensor.value)
+    if any((same := after.same_source(new)) and same.dtype != new.dtype for new in sources):
         return
     dtypes: dict[Op, str | None] = {}
     for op in filter(after.is_forward, after.program.ops):
@@ -39,11 +38,11 @@ def casts(before: Side, after: Side) -> Iterator[Cause]:
         for side in (before, after):
             own = [op if side is after else after.partner_op(op) for op in ops]
             items |= _with_casts(side, side.with_gradients(list(filter(None, own))))
-            items.update(op for op in side.within(scope) if op.family in THROUGH)
+            items.update(op for op in side.within(scope) if op.family in VIEWS_AND_CASTS)
         says = of_places(f"now computes in {dtype}", f"now compute in {dtype}")
         reason = "values are rounded otherwise"
         key, kind = ("precision", dtype), Kind.DTYPE_CHANGED
-        yield Cause(
+        yield Candidate(
             key, scope, says, reason, items, OTHER_NUMBERS, kind, events=_events(before, after)
         )
 
@@ -80,6 +79,4 @@ def _with_casts(side: Side, items: set[Item]) -> set[Item]:
     """The ops that stay, and the views and casts on the way to and from them."""
     ops = [op for op in items if isinstance(op, Op) and op in side.partner]
     ops = [op for op in ops if not side.rewired(op)]
-    forms = [form for op in ops for t in op.inputs for form in earlier_forms(t, THROUGH)[:-1]]
-    forms += [form for op in ops for t in op.outputs for form in later_forms(t, THROUGH)[1:]]
-    return {*ops, *(form.producer for form in forms if form.producer)}
+    return {*ops, *(each for op in ops for each in views_and_casts(op))}

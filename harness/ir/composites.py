@@ -6,13 +6,13 @@ from typing import Callable, Iterable, Iterator, NamedTuple
 
 from harness.enums import StrEnum
 from harness.ir.dialect import Dialect
-from harness.ir.flow import earlier_forms, users
-from harness.ir.model import Op, Tensor
+from harness.ir.flow import origin, producers, readers
+from harness.ir.model import Op
 from harness.ir.operations import Operation
 
 
 class Layer(StrEnum):
-    """What a formula computes."""
+    """What a composite computes."""
 
     LAYER_NORM = "LayerNorm"
     RMS_NORM = "RMSNorm"
@@ -33,13 +33,13 @@ INTERCHANGEABLE = (
 
 
 class Form(StrEnum):
-    """What tells two formulas of one layer apart."""
+    """What tells two composites of one layer apart."""
 
     TANH = "tanh"
     FUSED = "fused"
 
 
-class Formula(NamedTuple):
+class Composite(NamedTuple):
     layer: Layer
     #: The op by which it was recognised comes first.
     ops: tuple[Op, ...]
@@ -48,7 +48,6 @@ class Formula(NamedTuple):
     eps: Op | None = None
 
 
-THROUGH = frozenset({"view", "cast"})
 _WHOLE = {
     Operation.RELU: Layer.RELU,
     Operation.SILU: Layer.SILU,
@@ -67,41 +66,27 @@ _OF_SCORES = {
     *(Operation.SOFTMAX, Operation.EXP, Operation.LARGEST, Operation.SUM),
     *(Operation.COMPARE, Operation.CHOOSE, Operation.DROPOUT),
 }
-# No formula has more ops.
+# No composite has more ops.
 _LONGEST = 48
 
 
-def formulas(dialect: Dialect, ops: Iterable[Op]) -> Iterator[Formula]:
+def composites(dialect: Dialect, ops: Iterable[Op]) -> Iterator[Composite]:
     """Those whose first op is among `ops`."""
-    return filter(None, map(_Recogniser(dialect).formula, ops))
-
-
-def origin(tensor: Tensor) -> Tensor:
-    """Before any views and casts."""
-    return earlier_forms(tensor, THROUGH)[-1]
-
-
-def makers(op: Op) -> list[Op]:
-    """The ops whose results it reads, through views and casts."""
-    return [maker for tensor in op.inputs if (maker := origin(tensor).producer)]
-
-
-def readers(op: Op) -> list[Op]:
-    return [reader for tensor in op.outputs for reader in users(tensor, THROUGH)]
+    return filter(None, map(_Recogniser(dialect).composite, ops))
 
 
 class _Recogniser:
     def __init__(self, dialect: Dialect) -> None:
         self.operation = dialect.operation
 
-    def formula(self, op: Op) -> Formula | None:
+    def composite(self, op: Op) -> Composite | None:
         operation = self.operation(op)
         if operation in _WHOLE:
-            return Formula(_WHOLE[operation], (op,))
+            return Composite(_WHOLE[operation], (op,))
         if operation == Operation.TANH_GELU:
-            return Formula(Layer.GELU, (op,), Form.TANH)
+            return Composite(Layer.GELU, (op,), Form.TANH)
         if op.family == "attention":
-            return Formula(Layer.ATTENTION, (op,), Form.FUSED)
+            return Composite(Layer.ATTENTION, (op,), Form.FUSED)
         if op.family == "matmul":
             return self._attention(op)
         if operation == Operation.ROOT:
@@ -113,53 +98,54 @@ class _Recogniser:
     def _first(self, ops: Iterable[Op], *operations: Operation) -> Op | None:
         return next((op for op in ops if self.operation(op) in operations), None)
 
-    def _norm(self, root: Op) -> Formula | None:
+    def _norm(self, root: Op) -> Composite | None:
         """x / sqrt(spread + eps). What the spread is tells which norm."""
-        eps = self._first(makers(root), Operation.ADD)
+        eps = self._first(producers(root), Operation.ADD)
         if eps is None:
             return None
         ops = self._around(root, _OF_NORMS)
-        spread = self._first(makers(eps), Operation.VARIANCE, Operation.MEAN)
+        spread = self._first(producers(eps), Operation.VARIANCE, Operation.MEAN)
         if spread is None:
-            is_kept = not makers(eps) and any(tensor.elements > 1 for tensor in eps.inputs)
-            return Formula(Layer.BATCH_NORM, ops, eps=eps) if is_kept else None
+            is_kept = not producers(eps) and any(tensor.elements > 1 for tensor in eps.inputs)
+            return Composite(Layer.BATCH_NORM, ops, eps=eps) if is_kept else None
         layer = centred_norm(spread)
         if self.operation(spread) == Operation.MEAN:
-            square = self._first(makers(spread), Operation.POWER, Operation.MULTIPLY)
+            square = self._first(producers(spread), Operation.POWER, Operation.MULTIPLY)
             if square is None:
                 return None
-            shift = self._first(makers(square), Operation.SUBTRACT)
-            if not (shift and self._first(makers(shift), Operation.MEAN)):
+            shift = self._first(producers(square), Operation.SUBTRACT)
+            if not (shift and self._first(producers(shift), Operation.MEAN)):
                 layer = Layer.RMS_NORM
-        return Formula(layer, ops, eps=eps)
+        return Composite(layer, ops, eps=eps)
 
-    def _activation(self, bend: Op, operation: Operation) -> Formula | None:
+    def _activation(self, bend: Op, operation: Operation) -> Composite | None:
         """Each is x times a function of x."""
         ops = self._around(bend, _ARITHMETIC)
         after = self._first(readers(bend), Operation.ADD)
         if operation == Operation.EXP:
             quotient = after and self._first(readers(after), Operation.DIVIDE)
-            negation = self._first(makers(bend), Operation.NEGATE)
+            negation = self._first(producers(bend), Operation.NEGATE)
             is_silu = quotient and negation and _share_an_operand(quotient, negation)
-            return Formula(Layer.SILU, ops) if is_silu else None
+            return Composite(Layer.SILU, ops) if is_silu else None
         if operation == Operation.SIGMOID:
             products = (op for op in readers(bend) if self.operation(op) == Operation.MULTIPLY)
             is_silu = any(_share_an_operand(product, bend) for product in products)
-            return Formula(Layer.SILU, ops) if is_silu else None
-        scale = self._first(makers(bend), Operation.MULTIPLY, Operation.DIVIDE)
+            return Composite(Layer.SILU, ops) if is_silu else None
+        scale = self._first(producers(bend), Operation.MULTIPLY, Operation.DIVIDE)
         if not (scale and after and self._first(readers(after), Operation.MULTIPLY)):
             return None
         if operation == Operation.ERF:
-            return Formula(Layer.GELU, ops)
+            return Composite(Layer.GELU, ops)
         cubic = self._first(
-            (m for op in (scale, *makers(scale)) for m in makers(op)), Operation.ADD
+            (producer for op in (scale, *producers(scale)) for producer in producers(op)),
+            Operation.ADD,
         )
         if cubic is None:
             return None
         ops = tuple(dict.fromkeys((*ops, *self._around(cubic, _ARITHMETIC))))
-        return Formula(Layer.GELU, ops, Form.TANH)
+        return Composite(Layer.GELU, ops, Form.TANH)
 
-    def _attention(self, scores: Op) -> Formula | None:
+    def _attention(self, scores: Op) -> Composite | None:
         """A product of two activations, a softmax, and another product."""
         if not all(t.producer or t.role == "input" for t in map(origin, scores.inputs)):
             return None
@@ -180,19 +166,20 @@ class _Recogniser:
             return None
         scales = [
             op
-            for op in makers(scores)
-            if self.operation(op) in (Operation.MULTIPLY, Operation.DIVIDE) and len(makers(op)) < 2
+            for op in producers(scores)
+            if self.operation(op) in (Operation.MULTIPLY, Operation.DIVIDE)
+            and len(producers(op)) < 2
         ]
-        return Formula(Layer.ATTENTION, (*ops, *scales))
+        return Composite(Layer.ATTENTION, (*ops, *scales))
 
     def _around(self, first: Op, operations: set[Operation]) -> tuple[Op, ...]:
         """The connected ops of its module, and of its function where one function made several."""
-        is_one_call = any(op.source == first.source for op in makers(first))
+        is_one_call = any(op.source == first.source for op in producers(first))
 
         def near(op: Op) -> list[Op]:
             return [
                 other
-                for other in (*makers(op), *readers(op))
+                for other in (*producers(op), *readers(op))
                 if other.scope == first.scope and _runs_with(other, first)
                 if self.operation(other) in operations and not self._joins_a_branch(other)
                 if other.source == first.source or not is_one_call
@@ -201,8 +188,8 @@ class _Recogniser:
         return _reached(first, near)
 
     def _joins_a_branch(self, op: Op) -> bool:
-        """A residual sum, or a product's bias, lies next to a formula and is no part of it."""
-        families = [maker.family for maker in makers(op)]
+        """A residual sum, or a product's bias, lies next to a composite and is no part of it."""
+        families = [producer.family for producer in producers(op)]
         is_sum = self.operation(op) == Operation.ADD
         return is_sum and (len(families) > 1 or "matmul" in families)
 

@@ -6,16 +6,15 @@ from collections import Counter
 from typing import Collection, Iterator, Sequence
 
 from harness.diff.drafts import Draft, Occurrence, roots
+from harness.diff.edits.attribution import OWN_CHANGES, Candidate, always, edited, of_places
+from harness.diff.edits.gradients import Gradients
+from harness.diff.edits.sides import Item, Side
 from harness.diff.findings import Kind
 from harness.diff.module_map import enclosing
-from harness.diff.naming.adoption import OWN_CHANGES, Cause, always, edited, of_places
-from harness.diff.naming.gradients import Gradients
-from harness.diff.naming.sides import Item, Side
 from harness.diff.phrases import fold_scopes
 from harness.ir import Op, Tensor
 from harness.ir.dialect import Risk
-from harness.ir.flow import users
-from harness.ir.formulas import THROUGH, makers, origin
+from harness.ir.flow import VIEWS_AND_CASTS, origin, producers, users
 from harness.ir.model import Pass
 from harness.ir.traits import PRODUCTS, Updates
 from harness.text import plural
@@ -23,7 +22,7 @@ from harness.text import plural
 _OF_ONE_OP = (Kind.REPLACED, Kind.REWIRED, Kind.INSERTED, Kind.REMOVED)
 
 
-def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cause]:
+def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Candidate]:
     """Where this only restates edits to the updates themselves, those `drafts` say it instead."""
     for side in (before, after):
         own, others, gradients = side.trained, side.other.trained, Gradients(side)
@@ -31,8 +30,8 @@ def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cau
             weights = gradients.lost()
         else:
             names, kept = {weight.name for weight in others}, set(others)
-            twins = ((w, side.twin(w)) for w in own if w.name not in names)
-            weights = [weight for weight, twin in twins if twin and twin not in kept]
+            pairs = ((w, side.same_source(w)) for w in own if w.name not in names)
+            weights = [weight for weight, same in pairs if same and same not in kept]
         if not weights:
             continue
         items = gradients.ops_for(weights)
@@ -40,10 +39,10 @@ def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cau
             continue  # No update came or went. One only reads other operands.
         for weight in weights:
             # An op that gives several gradients at once now gives others.
-            readers = users(weight, THROUGH)
+            readers = users(weight, VIEWS_AND_CASTS)
             items.update(op for op in readers if len(op.outputs) > 1 and not side.is_forward(op))
-            twin = side.twin(weight)
-            others_readers = twin.consumers if twin else ()
+            counterpart = side.same_source(weight)
+            others_readers = counterpart.consumers if counterpart else ()
             items.update(op for op in others_readers if op.family in ("view", "optimizer"))
         if edits := _edits_to_updates(side, weights, items, drafts):
             # Such an edit's id stands for its op, and so for the weight that the op updates.
@@ -52,7 +51,7 @@ def training(before: Side, after: Side, drafts: Sequence[Draft]) -> Iterator[Cau
             continue
         key, reason = ("trained", side.is_after), "other weights are updated"
         place, says = fold_scopes(_shortest_names(side, weights)), _training(side, weights)
-        cause = Cause(
+        cause = Candidate(
             key, place, always(says), reason, items, {Kind.VALUE_CHANGED}, is_certain=True
         )
         if side.dialect.decomposes:
@@ -77,11 +76,11 @@ def _feeding_modules(side: Side, gradients: set[Item]) -> set[Op]:
     found = {op for op in gradients if isinstance(op, Op)}
     waiting = list(found)
     for op in waiting:
-        for maker in makers(op):
-            if maker not in found and maker.family not in PRODUCTS:
-                found.add(maker)
-                if not (maker.traits.sums and makers(maker)[1:]):
-                    waiting.append(maker)
+        for producer in producers(op):
+            if producer not in found and producer.family not in PRODUCTS:
+                found.add(producer)
+                if not (producer.traits.sums and producers(producer)[1:]):
+                    waiting.append(producer)
     scopes = {op.scope for op in found if not side.runs_in(op, Pass.BACKWARD) or op in gradients}
     return {op for s in (side, side.other) for scope in scopes for op in s.scopes.get(scope, ())}
 
@@ -102,7 +101,9 @@ def _edits_to_updates(
                 edits.update((side.items[node], draft) for node in nodes)
     found: dict[Draft, list[Tensor]] = {}
     for weight in weights:
-        updates = (op for op in users(weight, THROUGH) if op.traits.updates == Updates.WEIGHT)
+        updates = (
+            op for op in users(weight, VIEWS_AND_CASTS) if op.traits.updates == Updates.WEIGHT
+        )
         edit = next((edits[op] for op in updates if op in edits), None)
         if edit is None:
             return {}
@@ -110,25 +111,25 @@ def _edits_to_updates(
     return found
 
 
-def tying(before: Side, after: Side) -> Iterator[Cause]:
+def tying(before: Side, after: Side) -> Iterator[Candidate]:
     for side in (after, before):
         apart, together = Gradients(side), Gradients(side.other)
         for own, shared in _untied(side).items():
-            pair = [own, *filter(None, [side.other.twin(shared)])]
+            pair = [own, *filter(None, [side.other.same_source(shared)])]
             items = apart.ops_for(pair) | together.ops_for([shared]) | {shared}
-            items.update(pair, *(users(weight, THROUGH) for weight in pair))
+            items.update(pair, *(users(weight, VIEWS_AND_CASTS) for weight in pair))
             name, first = _name(side, own), _name(side.other, shared)
             says = always(f"{first} and {name} are {side.other.when} tied: {name} is {side.state}")
             reason = "tied weights share their values and their updates"
             key = "untied", side.is_after, name
-            yield Cause(key, name, says, reason, items, OWN_CHANGES, is_certain=True)
+            yield Candidate(key, name, says, reason, items, OWN_CHANGES, is_certain=True)
 
 
-def biases(before: Side, after: Side) -> Iterator[Cause]:
+def biases(before: Side, after: Side) -> Iterator[Candidate]:
     for side in (before, after):
         gradients = Gradients(side)
         for weight in _weights(side):
-            if len(weight.shape or ()) != 1 or side.twin(weight):
+            if len(weight.shape or ()) != 1 or side.same_source(weight):
                 continue
             ops = side.forward_readers(weight)
             if not all(len(op.inputs) > 2 or op.traits.sums for op in ops):
@@ -141,7 +142,7 @@ def biases(before: Side, after: Side) -> Iterator[Cause]:
                     items.update(each for each in stand_ins if each.family == op.family)
             says = of_places(f"is {side.state}", f"are {side.state}")
             key, reason = ("bias", side.is_after), "the model has other weights"
-            yield Cause(key, _name(side, weight), says, reason, items, OWN_CHANGES)
+            yield Candidate(key, _name(side, weight), says, reason, items, OWN_CHANGES)
 
 
 def _name(side: Side, weight: Tensor) -> str:
@@ -161,7 +162,7 @@ def _untied(side: Side) -> dict[Tensor, Tensor]:
             continue
         if own.name in aliases:
             found[own] = aliases[own.name]
-        elif len(own.shape or ()) > 1 and own.role != "input" and not side.twin(own):
+        elif len(own.shape or ()) > 1 and own.role != "input" and not side.same_source(own):
             found.update((own, shared) for shared in _shared_in_its_place(side, own))
     return {own: its for own, its in found.items() if not side.dialect.has_generated_name(own)}
 
