@@ -57,7 +57,8 @@ class Snapshot:
 
     def __init__(self, value: Any) -> None:
         found = [each for _, each in _walk(value)]
-        self._tensors = [(x, x.detach().clone()) for x in found if isinstance(x, torch.Tensor)]
+        tensors = (each for each in found if isinstance(each, torch.Tensor) and not each.is_meta)
+        self._tensors = [(each, each.detach().clone()) for each in tensors]
         holders = [vars(each) for each in found if _is_object(each)]
         holders += [each for each in found if type(each) in (dict, list)]
         self._holders = [(holder, copy.copy(holder)) for holder in holders]

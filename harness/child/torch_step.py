@@ -12,7 +12,7 @@ import torch
 from harness.child.description import TorchModel, arguments_of, fields_of
 from harness.child.torch_objects import Snapshot, placed, tensors_in
 from harness.child.torch_private import dynamo
-from harness.child.torch_private.nodes import leaves
+from harness.child.torch_private.nodes import attribute_tables, leaves
 from harness.errors import HarnessError
 
 
@@ -80,9 +80,15 @@ class Step:
 
     @contextmanager
     def leaving_no_trace(self, inputs: Any) -> Iterator[Snapshot]:
-        """Afterwards the inputs, buffers, gradients and random state are as they were."""
+        """Afterwards the inputs, buffers, attributes, gradients and random state are as they were.
+
+        It gives the snapshot of the inputs and of the buffers' contents.
+        """
         module = self.model.module
         snapshot = Snapshot([inputs, list(module.buffers())])
+        bindings = [(table, dict(table)) for table in attribute_tables(module)]
+        attributes = (value for each in module.modules() for value in vars(each).values())
+        unregistered = Snapshot(list(filter(torch.is_tensor, attributes)))
         learning = [each for each in tensors_in(inputs).values() if each.is_leaf]
         gradients = {each: each.grad for each in (*module.parameters(), *learning)}
         for each in gradients:
@@ -92,5 +98,9 @@ class Step:
                 yield snapshot
         finally:
             snapshot.restore()
+            unregistered.restore()
+            for table, before in bindings:
+                table.clear()
+                table.update(before)
             for each, gradient in gradients.items():
                 each.grad = gradient

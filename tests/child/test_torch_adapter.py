@@ -135,6 +135,27 @@ def test_buffers_are_told_from_parameters():
     assert requests.weights().keys() - requests.buffers() == {"weight", "bias"}
 
 
+def test_compiling_takes_no_step_of_a_model_that_keeps_state(cache):
+    class Remembering(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("buffer", torch.eye(8) * 2)
+            self.attribute, self.started = torch.eye(8) * 3, False
+
+        def forward(self, x):
+            self.buffer = self.buffer @ x
+            self.attribute = self.attribute @ x
+            self.started = True
+            return self.buffer
+
+    module, x = Remembering(), torch.eye(8) * 5
+    driver = TorchAdapter(harness.TorchModel(module, [x]), Device("cpu", "cpu"))
+    driver.compile_executable(os.path.join(cache, "shared"))
+    assert (module.buffer[0, 0], module.attribute[0, 0], module.started) == (2, 3, False)
+    assert driver.step([x])[0, 0] == 10
+    assert driver.recompiles() == []
+
+
 def test_recompiles_are_counted_in_steps_and_in_timed_steps(cache):
     class Counting(torch.nn.Module):
         calls = 0
@@ -149,7 +170,7 @@ def test_recompiles_are_counted_in_steps_and_in_timed_steps(cache):
     requests.compile(os.path.join(cache, "shared"))
     assert requests.recompiles() == []
     requests.run(steps=2)
-    assert sum(event["count"] for event in requests.recompiles()) == 2
+    assert sum(event["count"] for event in requests.recompiles()) == 1
     timed = requests.time(warm_up=1, steps=1)["recompiles"]
-    assert sum(event["count"] for event in timed) == 4
+    assert sum(event["count"] for event in timed) == 3
     assert "calls" in timed[0]["reason"]

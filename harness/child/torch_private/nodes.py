@@ -43,6 +43,12 @@ def unsaved_buffers(module: torch.nn.Module) -> list[torch.Tensor]:
     return [buffer for buffer in buffers if buffer is not None]
 
 
+def attribute_tables(module: torch.nn.Module) -> list[dict[str, Any]]:
+    """The dicts that `self.x = ...` writes to, in it and in its modules, but for parameters."""
+    tables = (table for each in module.modules() for table in (vars(each), each._buffers))
+    return [table for table in tables if isinstance(table, dict)]  # A scripted module's is not.
+
+
 def example_value(node: Node) -> Any:
     """A fake tensor, a number, several of those, or None."""
     return node.meta.get("val")
