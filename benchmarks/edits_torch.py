@@ -16,6 +16,7 @@ from harness.child.adapter import Device
 from harness.child.torch_adapter import TorchAdapter
 from harness.child.torch_objects import tensors_in
 from harness.child.torch_values import DRAWS
+from harness.child.watching import Stage
 
 WIDTH = 16
 
@@ -212,7 +213,7 @@ def capture(knobs):
     with torch._dynamo.config.patch(skip_fwd_side_effects_in_bwd_under_checkpoint=is_stock):
         text = TorchAdapter(described, Device("cpu", "cpu")).compile_structure()
     adapter = TorchAdapter(model(knobs), Device("cpu", "cpu"))
-    adapter.skip_compiling()
+    adapter.watcher().rewind(Stage.MODEL)
     torch.manual_seed(0)
     results = {**tensors_in(adapter.step(adapter.model.inputs_at(0)))}
     if adapter.model.optimizer:

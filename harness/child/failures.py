@@ -29,7 +29,6 @@ def describe_failure(error: BaseException, request: str, adapter: Adapter | None
     """Its `kind`, its `cause` in one line, and the `text` to show."""
     traceback.print_exception(type(error), error, error.__traceback__)  # All of it, for the log.
     kinds = filter(None, (_kind(cause, adapter) for cause in _chain(error)))
-    kind: str
     if request == "origin":  # A target that cannot be used is never a reason to skip.
         kind = FailureKind.UNUSABLE
     elif isinstance(error, Unsupported):
@@ -71,7 +70,7 @@ def users_traceback(error: BaseException) -> str:
     return text if report.stack else text.replace("Traceback (most recent call last):\n", "", 1)
 
 
-def _kind(error: BaseException, adapter: Adapter | None) -> str | None:
+def _kind(error: BaseException, adapter: Adapter | None) -> FailureKind | None:
     if isinstance(error, OSError) and error.errno in _KIND_BY_ERRNO:
         return _KIND_BY_ERRNO[error.errno]
     missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""

@@ -14,17 +14,18 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
-from harness.child.adapter import Place
 from harness.child.onnx_model import Graph, Node
+from harness.child.watching import GRADIENTS_OF, MODEL, Place, PlacePart, Watched, place_name
 
 _GRADIENT = "Gradient___"
 #: A gradient that is never computed, and a tensor that a pipeline stashes to recompute from.
 _REFUSED = re.compile(r"(?:Anchor tensor `|consumes a stashed Tensor, )(.*?)(?:' not in|\. There)")
 #: What PopTorch can give back.
 _READABLE = ("float16", "float32", "int32", "bool")
+_SIDES = (PlacePart.INPUTS, PlacePart.OUTPUTS)
 
 #: By part and slot, the shapes of the tensors that a module took and gave.
-Slots = Mapping[str, Mapping[str, Sequence[int]]]
+Slots = Mapping[PlacePart, Mapping[str, Sequence[int]]]
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,13 @@ class Anchors:
             self._weights[owner].update((x, None) for x in node.inputs if x in graph.weights)
         for place in places:
             place.weights = [name[len(weight_prefix) :] for name in self._weights[place.name]]
-            outputs = self._by_slot(place.name, "outputs").values()
+            outputs = self._by_slot(place.name, PlacePart.OUTPUTS).values()
             place.shapes = [batches.joined(graph.shapes[name]) for name in outputs]
 
     def choose(self, names: Sequence[str], compile_ir: Callable[[], Any]) -> None:
         """Only PopART can tell what it will anchor, and it refuses one tensor at a time."""
         self._watched = names
-        parts = [self._by_slot(name, part) for name in names for part in ("inputs", "outputs")]
+        parts = [self._by_slot(name, part) for name in names for part in _SIDES]
         values = [tensor for part in parts for tensor in part.values()]
         sources = [*values, *(weight for name in names for weight in self._weights[name])]
         known = self._differentiable if self._batches.gradient_scale else ()
@@ -98,21 +99,22 @@ class Anchors:
                     raise
                 self.tensors.remove(refused[1])
 
-    def read(self, anchored: Callable[[str], Any]) -> dict[str, dict[str, dict[str, Any]]]:
-        """As `Adapter.watched` gives them, from each anchor's array."""
-        found: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
+    def read(self, anchored: Callable[[str], Any]) -> Watched:
+        """`anchored` gives each anchor's array."""
+        found: Watched = defaultdict(lambda: defaultdict(dict))
         for name in self._watched:
-            for part in ("inputs", "outputs"):
+            for part in _SIDES:
                 for slot, tensor in self._by_slot(name, part).items():
                     shape = self._batches.joined(self._graph.shapes[tensor])
                     if self._original(tensor) in self.tensors:
                         found[name][part][slot] = anchored(self._original(tensor)).reshape(shape)
                     if _GRADIENT + tensor in self.tensors:
                         gradient = self._scaled(anchored(_GRADIENT + tensor), tensor)
-                        found[name][f"{part[:-1]}_gradients"][slot] = gradient.reshape(shape)
+                        found[name][GRADIENTS_OF[part]][slot] = gradient.reshape(shape)
+        found[MODEL][PlacePart.GRADIENTS] = self._weight_gradients(anchored)
         return found
 
-    def read_gradients(self, anchored: Callable[[str], Any]) -> dict[str, Any]:
+    def _weight_gradients(self, anchored: Callable[[str], Any]) -> dict[str, Any]:
         """Of the watched places' own weights, in the last update of the step."""
         found = {}
         for weight in self._graph.weights:
@@ -132,7 +134,7 @@ class Anchors:
     def _is_float(self, tensor: str) -> bool:
         return self._graph.dtypes.get(tensor, "float").startswith("float")
 
-    def _by_slot(self, place: str, part: str) -> dict[str, str]:
+    def _by_slot(self, place: str, part: PlacePart) -> dict[str, str]:
         """A tensor takes a module's own slot only where its shape leaves no doubt."""
         shapes, dtypes = self._graph.shapes, self._graph.dtypes
         crossing = self._crossing[place, part]
@@ -152,7 +154,7 @@ class Anchors:
 def name_scopes(nodes: Sequence[Node]) -> tuple[list[Place], list[str]]:
     """A place for each entry into a name scope and each op outside any, and each node's place."""
     ended: list[Place] = []
-    entered, owners = [Place("", None, "")], []
+    entered, owners = [Place(MODEL, None, MODEL)], []
     calls: Counter[str] = Counter()
     for node in nodes:
         # The builder names an output SCOPE/OP:INDEX, and adds /N to a name that it has used.
@@ -164,7 +166,7 @@ def name_scopes(nodes: Sequence[Node]) -> tuple[list[Place], list[str]]:
         while len(entered) > 1 and entered[-1].module not in paths:
             ended.append(entered.pop())
         for path in paths[len(entered) - 1 :] if scopes else [op.partition(":")[0]]:
-            name = f"{path}#{calls[path]}" if calls[path] else path
+            name = place_name(path, calls[path])
             kind = "" if scopes else node.type
             entered.append(Place(name, entered[-1].name, path, calls[path], kind))
             calls[path] += 1
@@ -184,20 +186,20 @@ def _computed_from(sources: Iterable[str], nodes: Sequence[Node]) -> set[str]:
 
 def _crossing(
     nodes: Sequence[Node], owners: Sequence[str], parents: Mapping[str, str | None]
-) -> dict[tuple[str, str], dict[str, None]]:
+) -> dict[tuple[str, PlacePart], dict[str, None]]:
     """By place and part, the tensors that are made on one side of it and read on the other."""
 
     def enclosing(name: str | None) -> set[str]:
         return {name, *enclosing(parents[name])} if name else set()
 
-    found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    found: dict[tuple[str, PlacePart], dict[str, None]] = defaultdict(dict)
     made_in = {x: enclosing(owner) for node, owner in zip(nodes, owners) for x in node.outputs}
     reads = [(x, enclosing(owner)) for node, owner in zip(nodes, owners) for x in node.inputs]
     read = {tensor for tensor, _ in reads}
     reads += [(x.outputs[0], set()) for x in nodes if read.isdisjoint(x.outputs)]  # The results.
     for tensor, read_in in reads:
         for place in read_in - made_in.get(tensor, set()):
-            found[place, "inputs"][tensor] = None
+            found[place, PlacePart.INPUTS][tensor] = None
         for place in made_in.get(tensor, set()) - read_in:
-            found[place, "outputs"][tensor] = None
+            found[place, PlacePart.OUTPUTS][tensor] = None
     return found

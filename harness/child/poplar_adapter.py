@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Iterable, Mapping, Sequence
 
 from harness.child import wire
-from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Place, Unsupported
+from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Unsupported
+from harness.child.watching import Place, Watched, Watcher
 
 if TYPE_CHECKING:  # It needs numpy, and every child imports this module.
     from harness.child.popart_anchors import Anchors
@@ -37,7 +38,7 @@ _KIND_BY_TYPE = {
 _OPTIMIZER_STATE = ("Accl", "Accl1", "Accl2", "Accl3", "Step")
 
 
-class PoplarAdapter(Adapter):
+class PoplarAdapter(Adapter, Watcher):
     framework: str
     counts_cycles = False
 
@@ -67,6 +68,9 @@ class PoplarAdapter(Adapter):
     @abstractmethod
     def last_cycle_count(self) -> int: ...
 
+    def watcher(self) -> Watcher:
+        return self
+
     def places(self) -> list[Place]:
         return self._surveyed.places
 
@@ -74,11 +78,8 @@ class PoplarAdapter(Adapter):
         if names:
             self._surveyed.choose(names, self.compile_structure)
 
-    def watched(self) -> dict[str, dict[str, dict[str, Any]]]:
+    def watched(self) -> Watched:
         return self._anchors.read(self.anchored) if self._anchors else {}
-
-    def gradients(self) -> dict[str, Any]:
-        return self._anchors.read_gradients(self.anchored) if self._anchors else {}
 
     @abstractmethod
     def survey(self) -> Anchors: ...
@@ -112,7 +113,7 @@ class PoplarAdapter(Adapter):
             raise Unsupported(f"{self.framework} cannot resume another framework's optimiser state")
         return wire.unpack(saved[len(label) :], wire.as_torch)
 
-    def failure_kind(self, error: BaseException) -> str | None:
+    def failure_kind(self, error: BaseException) -> FailureKind | None:
         return failure_kind(error)
 
 
@@ -138,7 +139,7 @@ def renamed_state(
     raise ModelError(f"the saved state is of another model or optimiser: it lacks {missing}")
 
 
-def failure_kind(error: BaseException) -> str | None:
+def failure_kind(error: BaseException) -> FailureKind | None:
     """Name an error of either library. Neither is imported: one that raised is already loaded."""
     popart, poptorch = sys.modules.get("popart"), sys.modules.get("poptorch")
     if poptorch and isinstance(error, poptorch.Error):
@@ -159,5 +160,5 @@ def failure_kind(error: BaseException) -> str | None:
     return kind_from_message(error) if ours else None
 
 
-def kind_from_message(error: BaseException) -> str | None:
+def kind_from_message(error: BaseException) -> FailureKind | None:
     return next((kind for phrase, kind in _KIND_BY_PHRASE.items() if phrase in str(error)), None)

@@ -15,7 +15,7 @@ from harness.child.onnx_model import read_graph
 from harness.child.popart_anchors import Anchors, Batches
 from harness.child.popart_capture import document, exported, watch
 from harness.child.poplar_adapter import PoplarAdapter, renamed_state
-from harness.child.poptorch_calls import Calls
+from harness.child.poptorch_calls import MarkedCalls
 from harness.errors import HarnessError
 
 #: What PopTorch returns in place of IR.
@@ -119,7 +119,7 @@ class PoptorchAdapter(PoplarAdapter):
 
     def survey(self) -> Anchors:
         """The ONNX model comes only from a compile."""
-        calls = Calls(self.model.module)
+        calls = MarkedCalls(self.model.module)
         with exported() as path:
             self.compile_structure()
             if not path.is_file():

@@ -13,15 +13,15 @@ from typing import Any, Iterator, Mapping, Sequence
 import poptorch
 import torch
 
-from harness.child.adapter import Place
 from harness.child.onnx_model import Node
+from harness.child.watching import Place, PlacePart, place_name
 
 _MARK = re.compile(r"__call(\d+)__/")
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 
 
-class Calls:
-    """Of the latest trace. The hooks stay, so that each compile names its tensors alike."""
+class MarkedCalls:
+    """Those of the latest trace. Hooks stay, so that each compile names its tensors alike."""
 
     def __init__(self, root: torch.nn.Module) -> None:
         self._restart()
@@ -39,7 +39,7 @@ class Calls:
         #: In the order in which they end.
         self.places: list[Place] = []
         #: By place, part and slot, the shapes of its tensors.
-        self.slots: dict[str, dict[str, dict[str, list[int]]]] = {}
+        self.slots: dict[str, dict[PlacePart, dict[str, list[int]]]] = {}
         self._begun: list[Place] = []
         self._open: list[Place] = []
         self._counts: Counter[str] = Counter()
@@ -48,19 +48,19 @@ class Calls:
         if not path:  # SDK 2.6 runs the model more than once.
             self._restart()
         call, parent = self._counts[path], self._open[-1].name if self._open else None
-        name = f"{path}#{call}" if call else path
+        name = place_name(path, call)
         place = Place(name, parent, path, call, type(module).__name__, _source(module))
         torch.ops.poptorch.push_name_scope(f"__call{len(self._begun)}__")
         self._counts[path] += 1
         self._begun.append(place)
         self._open.append(place)
-        self.slots[name] = {"inputs": dict(_shapes(inputs))}
+        self.slots[name] = {PlacePart.INPUTS: dict(_shapes(inputs))}
 
     def _leave(self, module: torch.nn.Module, inputs: Any, outputs: Any) -> None:
         torch.ops.poptorch.pop_name_scope()
         self.places.append(place := self._open.pop())
         outputs = [outputs] if isinstance(outputs, torch.Tensor) else outputs
-        self.slots[place.name]["outputs"] = dict(_shapes(outputs))
+        self.slots[place.name][PlacePart.OUTPUTS] = dict(_shapes(outputs))
 
 
 def _shapes(value: Any, slot: str = "") -> Iterator[tuple[str, list[int]]]:

@@ -8,12 +8,14 @@ import sys
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any, Callable, ContextManager, Iterator, Mapping, Sequence
 
-from harness.child import wire
-from harness.child.adapter import Adapter, Device, ModelError, Replay, Unsupported
+from harness.child import poplar_memory, timing, wire
+from harness.child.adapter import Adapter, Device, ModelError, Unsupported
 from harness.child.description import PopartModel, TorchModel, compiler
+from harness.child.watching import Replay, Stage
 from harness.collector import collector_paused
 
 _ADAPTERS = {
@@ -30,7 +32,6 @@ class Requests:
         self._returned: Any = None
         self._seed = 0
         self._step = self._first_step = 0
-        self._replay: Replay | None = None
 
     def origin(self, device: Mapping[str, Any]) -> Any:
         return _find(f"harness.child.{compiler()}_origin:describe")(Device(**device))
@@ -74,9 +75,6 @@ class Requests:
         cached = self._model.compile_executable(cache)
         return {"cached": cached, "seconds": perf_counter() - start}
 
-    def eager(self) -> None:
-        self._model.skip_compiling()
-
     def recompiles(self) -> list[dict[str, Any]] | None:
         return self._model.recompiles()
 
@@ -92,16 +90,12 @@ class Requests:
         self._model.load_weights(weights)
 
     def save_state(self) -> bytes:
-        from tempfile import TemporaryDirectory
-
         with TemporaryDirectory() as folder:
             path = Path(folder, "state")
             self._model.save_state(str(path))
             return wire.pack({"step": self._step, "state": path.read_bytes()})
 
     def load_state(self, state: bytes) -> None:
-        from tempfile import TemporaryDirectory
-
         saved = wire.unpack(state)
         with TemporaryDirectory() as folder:
             path = Path(folder, "state")
@@ -120,53 +114,54 @@ class Requests:
             self._step += 1
         return outputs
 
+    def stages(self) -> Sequence[Stage]:
+        """Begin to watch the model. With any stages, it can be replayed from the present step."""
+        self._first_step = self._step
+        return self._model.watcher().stages
+
     def places(self) -> list[dict[str, Any]]:
-        return [vars(place) for place in self._model.places()]
+        return [vars(place) for place in self._model.watcher().places()]
 
     def watch(self, names: Sequence[str]) -> None:
-        self._model.watch(names)
+        self._model.watcher().watch(names)
 
     def watched(self) -> dict[str, Any]:
-        model = self._model
-        lines = self._replay.lines() if self._replay else []
-        return {"values": model.watched(), "gradients": model.gradients(), "lines": lines}
+        watcher = self._model.watcher()
+        lines = watcher.lines() if isinstance(watcher, Replay) else []
+        return {"values": watcher.watched(), "lines": lines}
 
-    def stages(self) -> list[str]:
-        """Empty, unless the model can be replayed. The next three requests need that."""
-        self._replay, self._first_step = self._model.replay(), self._step
-        return list(self._replay.stages) if self._replay else []
-
-    def rewind(self, **how: Any) -> None:
+    def rewind(self, stage: str, **how: Any) -> None:
         self._step = self._first_step
-        self._replayed.rewind(**how)
+        self._replay.rewind(Stage(stage), **how)
 
     def follow(self, weights: Mapping[str, Any], gradients: Mapping[str, Any]) -> None:
-        self._replayed.follow(weights, gradients)
+        self._replay.follow(weights, gradients)
 
     def watch_lines(self, name: str, only: Sequence[str] | None) -> None:
-        self._replayed.watch_lines(name, only)
+        self._replay.watch_lines(name, only)
 
-    def time(self, **arguments: Any) -> Any:
-        return _find("harness.child.timing:time_steps")(self._model, **arguments)
+    def time(self, **arguments: Any) -> dict[str, Any]:
+        return timing.time_steps(self._model, **arguments)
 
-    def time_loader(self, **arguments: Any) -> Any:
-        return _find("harness.child.timing:time_loader")(self._returned, **arguments)
+    def time_loader(self, **arguments: Any) -> dict[str, Any]:
+        return timing.time_loader(self._returned, **arguments)
 
     def count_cycles(self) -> int | None:
         return self._model.count_cycles()
 
-    def tile_memory(self) -> Any:
-        return _find("harness.child.poplar_memory:tile_memory")(self._model)
+    def tile_memory(self) -> dict[str, Any]:
+        return poplar_memory.tile_memory(self._model)
 
     def detach(self) -> None:
         if self.adapter:
             self.adapter.detach()
 
     @property
-    def _replayed(self) -> Replay:
-        if self._replay is None:
-            raise Unsupported("this model is not being replayed")
-        return self._replay
+    def _replay(self) -> Replay:
+        watcher = self._model.watcher()
+        if not isinstance(watcher, Replay):
+            raise Unsupported("this compiler cannot take a model's steps again")
+        return watcher
 
     @property
     def _model(self) -> Adapter:

@@ -8,12 +8,12 @@ import shutil
 import tempfile
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 import torch
 
 from harness.child import torch_origin
-from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Place, Unsupported
+from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Unsupported
 from harness.child.description import TorchModel
 from harness.collector import collector_paused
 from harness.errors import HarnessError
@@ -56,10 +56,10 @@ class TorchAdapter(Adapter):
             torch.set_num_threads(device.threads)
         for library in model.libraries:
             torch.ops.load_library(library)
-        self._place = "cuda" if device.kind == "cuda" else "cpu"
-        if self._place == "cuda":
+        self._device_type = "cuda" if device.kind == "cuda" else "cpu"
+        if self._device_type == "cuda":
             with DRAWS.watching():
-                model.module.to(self._place)  # The optimiser's weights stay the same objects.
+                model.module.to(self._device_type)  # The optimiser's weights stay the same objects.
         self._function: Callable[..., Any] | None = None
         self._replay: TorchReplay | None = None
         self._events = Events(torch_structure.modules_of(model))
@@ -68,7 +68,7 @@ class TorchAdapter(Adapter):
 
     def compile_structure(self) -> str:
         with self._compiling():
-            step = torch_step.Step(self.model, torch_step.compiled(self.model), self._place)
+            step = torch_step.Step(self.model, torch_step.compiled(self.model), self._device_type)
             return torch_structure.capture(step)
 
     def compile_executable(self, cache: str | None) -> bool:
@@ -90,14 +90,6 @@ class TorchAdapter(Adapter):
         self._stepping.enter_context(dynamo.without_silent_fallback())
         self._stepping.enter_context(dynamo.telling_recompiles(self._events.recompile))
         return inductor.came_from_cache()
-
-    def skip_compiling(self) -> None:
-        def eagerly(*positional: Any, **keywords: Any) -> Any:
-            with dynamo.switched_off():  # For the parts that it compiles by itself.
-                return self.model.module(*positional, **keywords)
-
-        dynamo.forget_compiled()
-        self._function = eagerly
 
     def weights(self) -> dict[str, Any]:
         return {name: each.detach().clone() for name, each in self._live_weights().items()}
@@ -140,49 +132,37 @@ class TorchAdapter(Adapter):
             return self._replay.step(inputs)
         if self._function is None:
             raise HarnessError("the model must be compiled before it can take a step")
-        step = torch_step.Step(self.model, self._function, self._place)
+        step = torch_step.Step(self.model, self._function, self._device_type)
         if self.model.optimizer is not None:
             self.model.optimizer.zero_grad()
         self._events.step += 1  # The rehearsal was step 0.
-        outputs = step.forward(placed(inputs, self._place))
+        outputs = step.forward(placed(inputs, self._device_type))
         step.backward(outputs)
         for part in self._trainers().values():
             part.step()
-        if self._place == "cuda":
+        if self._device_type == "cuda":
             torch.cuda.synchronize()
         return plain(outputs)
 
-    def replay(self) -> TorchReplay:
+    def watcher(self) -> TorchReplay:
         from harness.child.torch_replay import TorchReplay  # It registers custom ops.
 
-        self._replay = self._replay or TorchReplay(self.model, self._place)
+        self._replay = self._replay or TorchReplay(self.model, self._device_type)
         return self._replay
-
-    def places(self) -> list[Place]:
-        return self.replay().places()
-
-    def watch(self, names: Sequence[str]) -> None:
-        self.replay().watch(names)
-
-    def watched(self) -> dict[str, Any]:
-        return self.replay().watched()
-
-    def gradients(self) -> dict[str, Any]:
-        return self.replay().gradients()
 
     def timed_inputs(self) -> Iterator[Any]:
         """A KV cache is rewound for each step, which would otherwise do more work than the last."""
         inputs, snapshot = self._timed
-        if self._place == "cuda":
+        if self._device_type == "cuda":
             torch.cuda.reset_peak_memory_stats()
         while True:
             snapshot.restore()
-            if self._place == "cuda":
+            if self._device_type == "cuda":
                 torch.cuda.synchronize()
             yield inputs
 
     def samples_per_step(self) -> int:
-        for each in tensors_in(placed(self.model.inputs_at(0), self._place)).values():
+        for each in tensors_in(placed(self.model.inputs_at(0), self._device_type)).values():
             if each.dim():
                 return len(each)
         raise HarnessError("cannot count the samples in a step: no input has a batch dimension")
@@ -191,7 +171,7 @@ class TorchAdapter(Adapter):
         return self._events.recompiles()
 
     def peak_bytes(self) -> int | None:
-        return torch.cuda.max_memory_allocated() if self._place == "cuda" else None
+        return torch.cuda.max_memory_allocated() if self._device_type == "cuda" else None
 
     def failure_kind(self, error: BaseException) -> FailureKind | None:
         refused = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
@@ -200,7 +180,7 @@ class TorchAdapter(Adapter):
 
     @cached_property
     def _timed(self) -> tuple[Any, Snapshot]:
-        inputs = placed(self.model.inputs_at(0), self._place)
+        inputs = placed(self.model.inputs_at(0), self._device_type)
         return inputs, Snapshot(objects_in(inputs))
 
     def _live_weights(self) -> dict[str, torch.Tensor]:
@@ -213,7 +193,7 @@ class TorchAdapter(Adapter):
 
     def _rehearse(self, function: Callable[..., Any]) -> None:
         """torch compiles on the first call, and the backward graph later still."""
-        step = torch_step.Step(self.model, function, self._place)
+        step = torch_step.Step(self.model, function, self._device_type)
         inputs = step.inputs_at(0)
         with step.leaving_no_trace(inputs):
             step.backward(step.forward(inputs))

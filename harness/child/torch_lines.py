@@ -13,10 +13,10 @@ import torch
 from torch.fx import GraphModule, Node
 
 from harness.child import torch_sources
-from harness.child.adapter import Place
 from harness.child.torch_private import stages
 from harness.child.torch_private.nodes import leaves
 from harness.child.torch_probes import LOG, PROBE, Reading
+from harness.child.watching import Place
 
 #: No module's label begins so.
 _LINE = "|line "

@@ -15,15 +15,8 @@ import torch
 from torch.fx import GraphModule
 
 from harness.child.torch_private import stages
-from harness.child.torch_survey import (
-    COPY,
-    ENTER,
-    WRITE_BACK,
-    Survey,
-    members,
-    place_name,
-    rebuilt,
-)
+from harness.child.torch_survey import COPY, ENTER, WRITE_BACK, Survey, members, rebuilt
+from harness.child.watching import GRADIENTS_OF, PlacePart, Watched, place_name
 
 _SCHEMA = "(Tensor x, str label, int site) -> Tensor"
 
@@ -37,7 +30,7 @@ class Reading:
     gradient: torch.Tensor | None = None
 
 
-class Log:
+class ProbeLog:
     """What the probes saw in one step."""
 
     def __init__(self) -> None:
@@ -73,7 +66,7 @@ class Log:
         return sorted(found, key=lambda each: each.time)
 
 
-LOG = Log()
+LOG = ProbeLog()
 
 
 @torch.library.custom_op("ir_harness::probe", mutates_args=(), schema=_SCHEMA)
@@ -125,12 +118,11 @@ def number_probes(traced: GraphModule) -> None:
             graph.recompile()
 
 
-def by_place(survey: Survey, readings: Iterable[Reading]) -> dict[str, dict[str, dict[str, Any]]]:
-    """As `Adapter.watched` gives them."""
+def by_place(survey: Survey, readings: Iterable[Reading]) -> Watched:
     by_label = defaultdict(list)
     for reading in readings:
         by_label[reading.label].append(reading)
-    found: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
+    found: Watched = defaultdict(lambda: defaultdict(dict))
     for label, each in by_label.items():
         path, _, slot = label.partition("|")
         part, _, slot = slot.partition("/")
@@ -138,9 +130,9 @@ def by_place(survey: Survey, readings: Iterable[Reading]) -> dict[str, dict[str,
         if len(each) == len(survey.calls[label]):
             for call, reading in zip(survey.calls[label], each):
                 parts = found[place_name(path, call)]
-                parts[part][slot] = reading.value
+                parts[PlacePart(part)][slot] = reading.value
                 if reading.gradient is not None:
-                    parts[f"{part[:-1]}_gradients"][slot] = reading.gradient
+                    parts[GRADIENTS_OF[PlacePart(part)]][slot] = reading.gradient
     return found
 
 

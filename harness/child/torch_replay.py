@@ -13,17 +13,17 @@ import torch
 from torch.fx import GraphModule
 
 from harness.child import torch_lines, torch_probes, torch_step
-from harness.child.adapter import Place, Replay
 from harness.child.description import TorchModel
 from harness.child.torch_objects import Snapshot, placed, plain, tensors_in
 from harness.child.torch_private import dynamo, modes, stages
 from harness.child.torch_probes import LOG
 from harness.child.torch_survey import Survey
+from harness.child.watching import MODEL, Place, PlacePart, Replay, Stage, Watched
 from harness.collector import collector_paused
 
 
 class TorchReplay(Replay):
-    stages = stages.STAGES
+    stages = tuple(Stage)
 
     def __init__(self, model: TorchModel, device: str) -> None:
         self._model, self._device = model, device
@@ -42,10 +42,10 @@ class TorchReplay(Replay):
         self._is_random = False
         self._survey = Survey(model.module)
         self._run = ExitStack()
-        self.rewind(stages.INDUCTOR)
+        self.rewind(Stage.INDUCTOR)
 
     def rewind(
-        self, stage: str, *, shake: int = 0, float64: bool = False, survey: bool = False
+        self, stage: Stage, *, shake: int = 0, float64: bool = False, survey: bool = False
     ) -> None:
         self._run.close()
         for snapshot in reversed(self._snapshots):
@@ -54,22 +54,18 @@ class TorchReplay(Replay):
             generator.set_state(state)
         for trainer, state in self._saved:
             trainer.load_state_dict(copy.deepcopy(state))
-        self.stage, self._shake, self._float64, self._surveying = stage, shake, float64, survey
+        self._stage, self._shake, self._float64, self._surveying = stage, shake, float64, survey
         self._step = 0
         self._lines: Place | None = None
         self._adopted: Mapping[str, Any] | None = None
         dynamo.forget_compiled()
-        eager = stage == stages.EAGER
+        eager = stage == Stage.MODEL
         self._function = self._model.module if eager else torch_step.compiled(self._model)
         if float64:
             self._widen([self._attributes, [each.state_dict() for each, _ in self._saved]])
 
     def places(self) -> list[Place]:
-        """Those of the last step that was surveyed, or else of the first."""
-        if not self._survey.places:
-            self.rewind(stages.EAGER, survey=True)
-            self.step(self._model.inputs_at(0))
-            self.rewind(stages.INDUCTOR)
+        """Those of the last step that was surveyed."""
         return self._survey.places
 
     def watch(self, names: Sequence[str]) -> None:
@@ -106,27 +102,24 @@ class TorchReplay(Replay):
             LOG.forward = False
             step.backward(outputs)
         self._is_random |= random_state != self._random_state()
-        self._edges = {
-            "inputs": before,
-            "input_gradients": _gradients(learning),
-            "changed_inputs": {k: x for k, x in given.items() if not _same(x, before[k])},
+        self._of_model = {
+            PlacePart.INPUTS: before,
+            PlacePart.INPUT_GRADIENTS: _gradients(learning),
+            PlacePart.CHANGED_INPUTS: {k: x for k, x in given.items() if not _same(x, before[k])},
+            PlacePart.GRADIENTS: _gradients(dict(model.module.named_parameters())),
         }
-        self._gradients = _gradients(dict(model.module.named_parameters()))
-        self._adopt()
+        self._adopt_gradients()
         with self._compiler():  # An optimiser may compile its own step.
             for trainer in self._trainers:
                 trainer.step()
         self._step += 1
         return plain(outputs)
 
-    def watched(self) -> dict[str, Any]:
-        return {**torch_probes.by_place(self._survey, LOG.readings()), "": self._edges}
+    def watched(self) -> Watched:
+        return {**torch_probes.by_place(self._survey, LOG.readings()), MODEL: self._of_model}
 
     def lines(self) -> list[dict[str, Any]]:
         return torch_lines.lines_in(self._lines, LOG.readings()) if self._lines else []
-
-    def gradients(self) -> dict[str, Any]:
-        return self._gradients
 
     def _inputs_at(self, step: int) -> Any:
         """Made once, because a function that makes them may have a state of its own."""
@@ -142,12 +135,12 @@ class TorchReplay(Replay):
     @contextmanager
     def _compiler(self) -> Iterator[None]:
         with ExitStack() as stack:
-            if self.stage == stages.EAGER:
+            if self._stage == Stage.MODEL:
                 stack.enter_context(dynamo.switched_off())
             else:
                 stack.enter_context(collector_paused())
                 stack.enter_context(dynamo.without_silent_fallback())
-                stack.enter_context(stages.compiling_up_to(self.stage, self._edit, LOG.next_turn))
+                stack.enter_context(stages.compiling_up_to(self._stage, self._edit, LOG.next_turn))
                 if self._is_random:
                     stack.enter_context(stages.drawing_as_eager_does())
             yield
@@ -169,11 +162,12 @@ class TorchReplay(Replay):
         if self._surveying:
             self._survey = Survey(self._model.module)
             return self._survey.taking()
-        if self._lines and self.stage == stages.EAGER:
+        if self._lines and self._stage == Stage.MODEL:
             return torch_lines.EagerLines(self._survey.modules[self._lines.module])
         return nullcontext()
 
-    def _adopt(self) -> None:
+    def _adopt_gradients(self) -> None:
+        """Put those that `follow` gave in place of the step's own."""
         if self._adopted is None:
             return
         for name, weight in self._model.module.named_parameters():

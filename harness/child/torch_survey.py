@@ -12,10 +12,10 @@ from typing import Any, Iterator
 import torch
 
 from harness.child import torch_sources
-from harness.child.adapter import Place
 from harness.child.torch_private import dynamo
 from harness.child.torch_private.nodes import times_written
 from harness.child.torch_private.stages import only_inlined, storage_of
+from harness.child.watching import Place, place_name
 
 #: What a probe does at a slot: look inside, pass on a copy, or write the copy back.
 ENTER, COPY, WRITE_BACK = "enter", "copy", "write back"
@@ -157,10 +157,6 @@ class Survey:
             owned[owner] += {name: None, first_names.setdefault(id(weight), name): None}
         for place in self.places:
             place.weights = owned[place.module]
-
-
-def place_name(module: str, call: int) -> str:
-    return f"{module}#{call}" if call else module
 
 
 def _slots(value: Any, label: str, call: int) -> Iterator[_Seen]:

@@ -18,23 +18,17 @@ from typing import Iterator
 
 import numpy as np
 
+from harness.child.watching import GRADIENTS_OF, PlacePart
 from harness.divergence import gaps
 from harness.divergence.runs import Runs
-from harness.divergence.sides import (
-    CHANGED_INPUTS,
-    GRADIENTS,
-    INPUT_GRADIENTS,
-    OUTPUTS,
-    WEIGHTS,
-    Key,
-)
+from harness.divergence.sides import Key
 from harness.numerics.results import Comparison, Result
 from harness.numerics.tensors import Tolerance, compare_arrays, describe, gather
 
 _CHECKS = {
-    "outputs": (OUTPUTS, CHANGED_INPUTS),
-    "gradients": (GRADIENTS, INPUT_GRADIENTS),
-    "updated weights": (WEIGHTS,),
+    "outputs": (PlacePart.OUTPUTS, PlacePart.CHANGED_INPUTS),
+    "gradients": (PlacePart.GRADIENTS, PlacePart.INPUT_GRADIENTS),
+    "updated weights": (PlacePart.WEIGHTS,),
 }
 #: A relative error that users would not guess a passing check to allow.
 _WIDE = 0.01
@@ -56,19 +50,19 @@ def agreement(runs: Runs, tolerance: Tolerance) -> dict[str, Comparison]:
 
 
 def _results(
-    runs: Runs, step: int, parts: tuple[str, ...], tolerance: Tolerance
+    runs: Runs, step: int, parts: tuple[PlacePart, ...], tolerance: Tolerance
 ) -> Iterator[Result]:
     expected, actual = (trace.values for trace in runs.results[step])
     measured = runs.result_gaps(step) if _is_measured(tolerance) else {}
     for key in (key for key in {**expected, **actual} if key.part in parts):
         name, left, right = _name(key, step), expected.get(key), actual.get(key)
-        if key.part in (GRADIENTS, INPUT_GRADIENTS):  # Compiled code gives zeros in place of none.
+        if key.part in GRADIENTS_OF.values():  # Compiled code gives zeros in place of none.
             zeros = np.zeros_like(right if left is None else left)
             left, right = (zeros if each is None else each for each in (left, right))
         if left is None or right is None:
             side, array = ("compiled", actual[key]) if left is None else ("eager", expected[key])
             yield Result(name, False, f"only when {side}: {describe(array)}")
-        elif key.part == WEIGHTS and _untouched(
+        elif key.part == PlacePart.WEIGHTS and _untouched(
             runs.expected.initial_weights[key.slot], left, right
         ):
             continue
@@ -106,7 +100,7 @@ def _untouched(initial: np.ndarray, *later: np.ndarray) -> bool:
 
 
 def _name(key: Key, step: int) -> str:
-    kind = "input " if key.part in (CHANGED_INPUTS, INPUT_GRADIENTS) else ""
+    kind = "input " if key.part in (PlacePart.CHANGED_INPUTS, PlacePart.INPUT_GRADIENTS) else ""
     return f"step {step}, {kind}{key.slot}"
 
 

@@ -6,8 +6,7 @@ from collections import defaultdict
 from difflib import SequenceMatcher
 from typing import Callable, Hashable, Mapping, Sequence
 
-from harness.child.adapter import Place
-from harness.divergence.sides import MODEL
+from harness.child.watching import MODEL, Place
 
 
 def counterparts(

@@ -15,23 +15,13 @@ from typing import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
+from harness.child.watching import MODEL, PlacePart, Stage
 from harness.divergence import gaps, lines
 from harness.divergence.counterparts import counterparts
 from harness.divergence.gaps import Gap
-from harness.divergence.record import Cause, Direction, Divergence, Layer, Stage
+from harness.divergence.record import Cause, Direction, Divergence, Layer
 from harness.divergence.runs import Runs, measure
-from harness.divergence.sides import (
-    GRADIENTS,
-    INPUTS,
-    MODEL,
-    OUTPUTS,
-    WEIGHTS,
-    Line,
-    OutOfTime,
-    Trace,
-    Trial,
-    Values,
-)
+from harness.divergence.sides import Line, OutOfTime, Rerun, Trace, Values
 from harness.divergence.symptoms import Symptom, carried_error
 from harness.divergence.timeline import Edge, Timeline
 from harness.errors import HarnessError
@@ -63,10 +53,9 @@ class Narrowing:
         self._found_stage: Stage | None = None
         places = runs.actual.places(self._step)
         sources = translate(runs.expected.initial_weights, runs.mapping.rules).sources
-        parts = {name: source.split(" + ") for name, source in sources.items()}
-        runs.counterparts = counterparts(runs.expected.places(self._step), places, parts)
+        runs.counterparts = counterparts(runs.expected.places(self._step), places, sources)
         self._timeline = Timeline(
-            places, None if runs.replayed else carried_error(runs, self._step)
+            places, None if runs.can_run_eagerly else carried_error(runs, self._step)
         )
         self._timeline.add(runs.result_gaps(self._step))
         self._expected: Values = dict(runs.results[self._step][0].values)
@@ -85,13 +74,13 @@ class Narrowing:
 
     def _find_stage(self) -> None:
         runs, symptom = self._runs, self._symptom
-        if symptom is None or not runs.replayed:
+        if symptom is None or not runs.can_run_eagerly:
             return
         if runs.expected is runs.actual and self._stage is None:
             for stage in runs.actual.stages[0 if symptom.nonfinite else 1 : -1]:
                 self._progress(f"compiling as far as {stage}")
                 try:
-                    if symptom.is_in(runs.run_actual(Trial(self._step + 1, stage=stage))[-1]):
+                    if symptom.is_in(runs.run_actual(Rerun(self._step + 1, stage=stage))[-1]):
                         self._stage = stage
                         break
                 except OutOfTime:
@@ -122,11 +111,11 @@ class Narrowing:
 
     def _watch(self, names: Sequence[str]) -> bool:
         """False if that makes the symptom vanish."""
-        runs, trial = self._runs, Trial(self._step + 1, names, self._stage)
-        actual, expected = runs.run_actual(trial)[-1], runs.run_expected(trial)
+        runs, rerun = self._runs, Rerun(self._step + 1, names, self._stage)
+        actual, expected = runs.run_actual(rerun)[-1], runs.run_expected(rerun)
         if self._symptom and not self._symptom.is_in(actual, expected):
             return False
-        noise = runs.noise(trial, expected, actual)
+        noise = runs.noise(rerun, expected, actual)
         found = measure(expected, actual, noise)
         self._timeline.add({**found, **runs.result_gaps(self._step)})
         self._expected.update(expected.values)
@@ -136,19 +125,19 @@ class Narrowing:
 
     def _find_line(self) -> None:
         edge, runs, symptom = self._first_off(), self._runs, self._symptom
-        if edge is None or not runs.replayed:
+        if edge is None or not runs.can_run_eagerly:
             return
         name = self._blamed(edge)
         if name not in runs.counterparts or name in self._vanishing:
             return
-        trial = Trial(self._step + 1, [name], self._stage, lines=name)
-        expected = runs.run_expected(trial).lines
+        rerun = Rerun(self._step + 1, [name], self._stage, lines=name)
+        expected = runs.run_expected(rerun).lines
         sources = list({line.source: line for line in expected}.values())
         if self._stage is None and len(sources) <= 1:
             self._line = next(iter(sources), None)
             return
         self._progress(f"watching the lines of {name or 'the model'}")
-        actual = runs.run_actual(trial)[-1]
+        actual = runs.run_actual(rerun)[-1]
         if symptom is None or symptom.is_in(actual):
             self._line = self._line_in(expected, actual, edge)
             return
@@ -159,7 +148,7 @@ class Narrowing:
             middle = (low + high) // 2
             self._progress(f"watching {plural(middle, 'line')} of {name or 'the model'}")
             only = [line.source for line in sources[:middle]]
-            kept = symptom.is_in(runs.run_actual(replace(trial, only_lines=only))[-1])
+            kept = symptom.is_in(runs.run_actual(replace(rerun, only_lines=only))[-1])
             low, high = (middle, high) if kept else (low, middle)
         if sources:
             self._line = sources[low]
@@ -253,7 +242,7 @@ class Narrowing:
         """For a place with no counterpart: it takes what was expected, and gives what is off."""
         takes, gives = (
             [x for key, x in self._actual.items() if (key.place, key.part) == (name, part)]
-            for part in (INPUTS, OUTPUTS)
+            for part in (PlacePart.INPUTS, PlacePart.OUTPUTS)
         )
         gap = self._timeline.gaps()[edge]
         wrong = [self._actual[key] for key, x in self._timeline.keys[edge].items() if x is gap]
@@ -292,6 +281,7 @@ class Narrowing:
     def _culprit(self, edge: Edge) -> tuple[str, Layer]:
         timeline, found, name = self._timeline, self._timeline.gaps(), self._blamed(edge)
         if self._at_start():
+            self._notes.append("No module was searched, as the model's inputs already differ.")
             return name, timeline.layer(name, Direction.START, found[edge], None)
         takes = found.get(Edge(name, edge.direction, False))
         if name != self._around(edge):  # It was not read, so take the last that was, before it.
@@ -306,13 +296,13 @@ class Narrowing:
     def _updated(self) -> tuple[str, Layer | None]:
         """The owner of the weight that the step left wrong, though all before that was right."""
         symptom = self._symptom
-        if symptom is None or symptom.key.part != WEIGHTS:
+        if symptom is None or symptom.key.part != PlacePart.WEIGHTS:
             return MODEL, None
         timeline, found = self._timeline, self._runs.result_gaps(self._step)
-        off = [k for k, gap in found.items() if k.part == WEIGHTS and gap.excess > 1]
+        off = [k for k, gap in found.items() if k.part == PlacePart.WEIGHTS and gap.excess > 1]
         key = symptom.key if symptom.nonfinite else next(iter(off), symptom.key)
         name = timeline.first_user(key.slot)
-        gradient = found.get(key._replace(part=GRADIENTS))
+        gradient = found.get(key._replace(part=PlacePart.GRADIENTS))
         return name, timeline.layer(name, Direction.UPDATE, found[key], gradient)
 
 

@@ -6,6 +6,7 @@ from typing import List, Optional
 
 import msgspec
 
+from harness.child.watching import Stage
 from harness.enums import StrEnum
 
 
@@ -26,17 +27,6 @@ class Direction(StrEnum):
     FORWARD = "forward"
     BACKWARD = "backward"
     UPDATE = "update"
-
-
-class Stage(StrEnum):
-    """Where a difference enters, in order."""
-
-    #: It is there with no compiler at all.
-    MODEL = "model"
-    TRACING = "tracing"
-    AOT_AUTOGRAD = "AOTAutograd"
-    DECOMPOSITIONS = "decompositions"
-    INDUCTOR = "Inductor"
 
 
 class Layer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

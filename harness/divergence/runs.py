@@ -8,20 +8,10 @@ from typing import Dict, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from harness.child.watching import GRADIENTS_OF, MODEL, PlacePart, Stage
 from harness.divergence import gaps
 from harness.divergence.gaps import Distance, Gap
-from harness.divergence.record import Stage
-from harness.divergence.sides import (
-    GRADIENTS,
-    MODEL,
-    OUTPUTS,
-    WEIGHTS,
-    Key,
-    OutOfTime,
-    Side,
-    Trace,
-    Trial,
-)
+from harness.divergence.sides import Key, OutOfTime, Rerun, Side, Trace
 from harness.errors import HarnessError
 from harness.numerics import WeightMap
 from harness.numerics.pairing import translate
@@ -52,21 +42,21 @@ class Runs:
     _gaps: dict[int, dict[Key, Gap]] = field(default_factory=dict, init=False)
 
     @property
-    def replayed(self) -> bool:
+    def can_run_eagerly(self) -> bool:
         """Both can run eagerly, so their rounding can be measured, and their lines be read."""
         return bool(self.expected.stages and self.actual.stages)
 
     @cached_property
     def results(self) -> list[tuple[Trace, Trace]]:
         """Each step of both, with nothing watched."""
-        return list(zip(self._leader, self.run_actual(Trial(self.steps, stage=self.actual_stage))))
+        return list(zip(self._leader, self.run_actual(Rerun(self.steps, stage=self.actual_stage))))
 
-    def run_actual(self, trial: Trial) -> list[Trace]:
-        return self.actual.run(replace(trial, leader=self._leader if self.replayed else ()))
+    def run_actual(self, rerun: Rerun) -> list[Trace]:
+        return self.actual.run(replace(rerun, leader=self._leader if self.can_run_eagerly else ()))
 
-    def run_expected(self, trial: Trial) -> Trace:
-        """The last step of a trial that names the actual side's places."""
-        return self._renamed(self.expected.run(self._for_expected(trial))[-1])
+    def run_expected(self, rerun: Rerun) -> Trace:
+        """The last step of a rerun that names the actual side's places."""
+        return self._renamed(self.expected.run(self._for_expected(rerun))[-1])
 
     def result_gaps(self, step: int) -> dict[Key, Gap]:
         """Rounding is measured only if the sides are further apart than their dtypes explain."""
@@ -79,16 +69,16 @@ class Runs:
     def measured_gaps(self, step: int) -> dict[Key, Gap]:
         return measure(*self.results[step], self._result_noise[step])
 
-    def noise(self, trial: Trial, expected: Trace, actual: Trace) -> Noise:
-        """That of the last step of a trial, which gave these."""
-        return self._noise(trial, [(expected, actual)], _SHAKES_FOR_PLACES)[0]
+    def noise(self, rerun: Rerun, expected: Trace, actual: Trace) -> Noise:
+        """That of the last step of a rerun, which gave these."""
+        return self._noise(rerun, [(expected, actual)], _SHAKES_FOR_PLACES)[0]
 
     def translated(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return translate(weights, self.mapping.rules).weights
 
     @cached_property
     def _own_leader(self) -> list[Trace]:
-        return self.expected.run(Trial(self.steps, stage=self.expected_stage))
+        return self.expected.run(Rerun(self.steps, stage=self.expected_stage))
 
     @cached_property
     def _leader(self) -> list[Trace]:
@@ -96,21 +86,21 @@ class Runs:
 
     @cached_property
     def _result_noise(self) -> list[Noise]:
-        return self._noise(Trial(self.steps), self.results, _SHAKES_FOR_RESULTS)
+        return self._noise(Rerun(self.steps), self.results, _SHAKES_FOR_RESULTS)
 
     def _noise(
-        self, trial: Trial, pairs: Sequence[tuple[Trace, Trace]], shakes: Sequence[int]
+        self, rerun: Rerun, pairs: Sequence[tuple[Trace, Trace]], shakes: Sequence[int]
     ) -> list[Noise]:
         """For each of the last steps, the furthest that other rounding moves each tensor."""
         noises: list[Noise] = [{} for _ in pairs]
-        if not self.replayed:
+        if not self.can_run_eagerly:
             return noises
         expected, actual = zip(*pairs)
-        others = self._rounded_otherwise(self.expected, self._for_expected(trial), shakes)
+        others = self._rounded_otherwise(self.expected, self._for_expected(rerun), shakes)
         for traces in others:
             _widen(noises, expected, list(map(self._renamed, traces[-len(pairs) :])))
         if self.either_rounding and self.actual is not self.expected:
-            followed = replace(trial, leader=self._leader)
+            followed = replace(rerun, leader=self._leader)
             for traces in self._rounded_otherwise(self.actual, followed, shakes):
                 _widen(noises, actual, traces[-len(pairs) :])
             for noise, trace in zip(noises, actual):
@@ -119,9 +109,9 @@ class Runs:
         return noises
 
     def _rounded_otherwise(
-        self, side: Side, trial: Trial, shakes: Sequence[int]
+        self, side: Side, rerun: Rerun, shakes: Sequence[int]
     ) -> Iterator[list[Trace]]:
-        eager = replace(trial, stage=Stage.MODEL, lines=None)
+        eager = replace(rerun, stage=Stage.MODEL, lines=None)
         try:
             for shake in shakes:
                 shaken = side.run(replace(eager, shake=shake))
@@ -133,19 +123,23 @@ class Runs:
             cause = getattr(error, "summary", "") or str(error)
             self.notes[f"Rounding was not measured against float64: that run {cause}"] = None
             return
-        outputs = (x for key, x in measure(shaken[0], exact[0], {}).items() if key.part == OUTPUTS)
+        outputs = (
+            x
+            for key, x in measure(shaken[0], exact[0], {}).items()
+            if key.part == PlacePart.OUTPUTS
+        )
         if _SAME_FUNCTION < gaps.pooled(outputs, 0).error < np.inf:
             self.notes["In float64 the model gives other outputs, so that run was left out."] = None
         else:
             yield exact
 
-    def _for_expected(self, trial: Trial) -> Trial:
+    def _for_expected(self, rerun: Rerun) -> Rerun:
         return replace(
-            trial,
-            watch=[self.counterparts[name] for name in trial.watch if name in self.counterparts],
+            rerun,
+            watch=[self.counterparts[name] for name in rerun.watch if name in self.counterparts],
             stage=self.expected_stage,
-            leader=self._own_leader if self.replayed else (),
-            lines=None if trial.lines is None else self.counterparts[trial.lines],
+            leader=self._own_leader if self.can_run_eagerly else (),
+            lines=None if rerun.lines is None else self.counterparts[rerun.lines],
         )
 
     def _renamed(self, trace: Trace) -> Trace:
@@ -153,9 +147,9 @@ class Runs:
         values = {
             key._replace(place=names[key.place]): array
             for key, array in trace.values.items()
-            if key.place in names and key.part not in (GRADIENTS, WEIGHTS)
+            if key.place in names and key.part not in (PlacePart.GRADIENTS, PlacePart.WEIGHTS)
         }
-        for part in (GRADIENTS, WEIGHTS):
+        for part in (PlacePart.GRADIENTS, PlacePart.WEIGHTS):
             for name, array in self.translated(trace.part(part)).items():
                 values[Key(MODEL, part, name)] = array
         return Trace(values, trace.lines)
@@ -165,10 +159,11 @@ def measure(expected: Trace, actual: Trace, noise: Noise) -> dict[Key, Gap]:
     """The gap of each tensor that both have. Two models need not pass their modules the same."""
     return {
         key: gaps.gap(
-            array, actual.values[key], noise.get(key), gradient=key.part.endswith(GRADIENTS)
+            array, actual.values[key], noise.get(key), gradient=key.part in GRADIENTS_OF.values()
         )
         for key, array in expected.values.items()
-        if key in actual.values and (key.part == OUTPUTS or _alike(array, actual.values[key]))
+        if key in actual.values
+        and (key.part == PlacePart.OUTPUTS or _alike(array, actual.values[key]))
     }
 
 

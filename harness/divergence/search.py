@@ -8,13 +8,15 @@ from typing import Callable, Mapping
 import msgspec
 import numpy as np
 
+from harness.child.watching import MODEL, PlacePart, Stage
 from harness.divergence import gaps
 from harness.divergence.narrowing import Narrowing
-from harness.divergence.record import Cause, Direction, Divergence, Stage
+from harness.divergence.record import Cause, Direction, Divergence
 from harness.divergence.runs import Runs, measure
-from harness.divergence.sides import MODEL, OUTPUTS, Key, Side, Trace
+from harness.divergence.sides import Key, Side, Trace
 from harness.divergence.symptoms import Symptom, first_symptom
 from harness.divergence.timeline import Timeline
+from harness.text import listed
 
 Progress = Callable[[str], None]
 
@@ -70,7 +72,7 @@ def search_pair(
         return found
     eager = replace(runs, expected_stage=Stage.MODEL, actual_stage=Stage.MODEL)
     suspects = {sides: runs}
-    if runs.replayed:
+    if runs.can_run_eagerly:
         suspects = {
             f"{sides}, both eager": eager,
             f"{names[1]}, {_AGAINST_EAGER}": against_eager(runs.actual, runs.steps),
@@ -80,7 +82,7 @@ def search_pair(
         progress(f"running {title}")
         if symptom := first_symptom(suspect, allow_nonfinite=allow_nonfinite):
             return _narrowed(suspect, symptom, title, progress)
-    if runs.replayed:
+    if runs.can_run_eagerly:
         # One may round more coarsely than the other. That is no fault, but it begins somewhere.
         finer = replace(eager, either_rounding=False)
         if symptom := first_symptom(finer, allow_nonfinite=True):
@@ -114,16 +116,16 @@ def _at_start(runs: Runs, sides: str) -> Divergence | None:
         return None
     timeline = Timeline(runs.actual.places(0), None)
     order = list(timeline.places)
-    first = min(off, key=lambda name: order.index(timeline.first_user(name)))
-    culprit = timeline.layer(timeline.first_user(first), Direction.START, found[first], None)
-    note = f"No step was searched, as {first} and {len(off) - 1:,} more weights begin otherwise."
+    off.sort(key=lambda name: order.index(timeline.first_user(name)))
+    culprit = timeline.layer(timeline.first_user(off[0]), Direction.START, found[off[0]], None)
+    note = f"No step was searched, as the initial weights already differ: {listed(off, 3)}."
     return Divergence(cause=Cause.FAULT, sides=sides, culprit=culprit, not_searched=[note])
 
 
 def _recurs(runs: Runs, first_outputs: tuple[Mapping[str, np.ndarray], ...]) -> bool:
     """The outputs that failed were no further apart than now, or than rounding explains."""
     expected, actual = (
-        Trace({Key(MODEL, OUTPUTS, slot): array for slot, array in outputs.items()})
+        Trace({Key(MODEL, PlacePart.OUTPUTS, slot): array for slot, array in outputs.items()})
         for outputs in first_outputs
     )
     failed = measure(expected, actual, {})

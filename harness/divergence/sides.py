@@ -7,17 +7,8 @@ from typing import Dict, NamedTuple, Protocol, Sequence
 
 import numpy as np
 
-from harness.child.adapter import Place
-from harness.divergence.record import Stage
+from harness.child.watching import MODEL, Place, PlacePart, Stage
 from harness.errors import HarnessError
-
-#: The name of the place that is the whole model.
-MODEL = ""
-#: The parts of a place's values.
-INPUTS, OUTPUTS = "inputs", "outputs"
-INPUT_GRADIENTS, OUTPUT_GRADIENTS = "input_gradients", "output_gradients"
-#: The model alone has these. Its weights are those after the step.
-CHANGED_INPUTS, GRADIENTS, WEIGHTS = "changed_inputs", "gradients", "weights"
 
 
 class OutOfTime(HarnessError):
@@ -26,7 +17,7 @@ class OutOfTime(HarnessError):
 
 class Key(NamedTuple):
     place: str
-    part: str
+    part: PlacePart
     slot: str
 
 
@@ -50,13 +41,13 @@ class Trace:
     values: Values
     lines: Sequence[Line] = ()
 
-    def part(self, part: str) -> dict[str, np.ndarray]:
-        """One of the model's own, by slot."""
+    def part(self, part: PlacePart) -> dict[str, np.ndarray]:
+        """The tensors of one part of the whole model, by slot."""
         return {k.slot: x for k, x in self.values.items() if (k.place, k.part) == (MODEL, part)}
 
 
 @dataclass(frozen=True)
-class Trial:
+class Rerun:
     """One run from the start. All after `watch` is for a side that has stages."""
 
     steps: int
@@ -87,4 +78,4 @@ class Side(Protocol):
     def places(self, step: int) -> list[Place]:
         """Those that can be watched in that step, in the order in which they end."""
 
-    def run(self, trial: Trial) -> list[Trace]: ...
+    def run(self, rerun: Rerun) -> list[Trace]: ...

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from harness.child.watching import PlacePart
 from harness.divergence import gaps
 from harness.divergence.gaps import Gap
 from harness.divergence.runs import Runs
-from harness.divergence.sides import INPUTS, WEIGHTS, Key, Trace
+from harness.divergence.sides import Key, Trace
 from harness.divergence.timeline import GROWTH
 
 #: A run still has the fault if it keeps this share of the error.
@@ -29,7 +30,7 @@ class Symptom:
         return self.shared_nonfinite or self.gap.unmatched
 
     def is_in(self, trace: Trace, expected: Trace | None = None) -> bool:
-        """`expected` is the other side's trace of the same trial, if that was run."""
+        """`expected` is the other side's trace of the same rerun, if that was run."""
         array = trace.values.get(self.key)
         if array is None:
             return False
@@ -43,7 +44,7 @@ def first_symptom(runs: Runs, *, allow_nonfinite: bool) -> Symptom | None:
     """None if rounding explains every step's results."""
     for step, (expected, actual) in enumerate(runs.results):
         found = runs.result_gaps(step)
-        if runs.replayed:
+        if runs.can_run_eagerly:
             off = [key for key, gap in found.items() if gap.excess > 1]
         else:
             limit = GROWTH * carried_error(runs, step)
@@ -57,10 +58,14 @@ def first_symptom(runs: Runs, *, allow_nonfinite: bool) -> Symptom | None:
             key = max(off, key=lambda key: (found[key].unmatched, found[key].excess))
             return Symptom(step, key, found[key], expected)
         for key in () if allow_nonfinite else found:
-            held_before = key.part == WEIGHTS and gaps.nonfinite(
+            held_before = key.part == PlacePart.WEIGHTS and gaps.nonfinite(
                 runs.actual.initial_weights[key.slot]
             )
-            if key.part != INPUTS and not held_before and gaps.nonfinite(actual.values[key]):
+            if (
+                key.part != PlacePart.INPUTS
+                and not held_before
+                and gaps.nonfinite(actual.values[key])
+            ):
                 return Symptom(step, key, found[key], expected, shared_nonfinite=True)
     return None
 
@@ -68,4 +73,6 @@ def first_symptom(runs: Runs, *, allow_nonfinite: bool) -> Symptom | None:
 def carried_error(runs: Runs, step: int) -> float:
     """That of the weights which a step begins with."""
     found = runs.result_gaps(step - 1) if step else {}
-    return gaps.pooled((gap for key, gap in found.items() if key.part == WEIGHTS), 0).error
+    return gaps.pooled(
+        (gap for key, gap in found.items() if key.part == PlacePart.WEIGHTS), 0
+    ).error

@@ -6,20 +6,11 @@ import math
 from collections import defaultdict
 from typing import Iterator, NamedTuple, Sequence
 
-from harness.child.adapter import Place
+from harness.child.watching import MODEL, Place, PlacePart
 from harness.divergence import gaps
 from harness.divergence.gaps import Gap
 from harness.divergence.record import Direction, Layer
-from harness.divergence.sides import (
-    CHANGED_INPUTS,
-    GRADIENTS,
-    INPUT_GRADIENTS,
-    INPUTS,
-    MODEL,
-    OUTPUT_GRADIENTS,
-    OUTPUTS,
-    Key,
-)
+from harness.divergence.sides import Key
 
 #: Where rounding cannot be measured: a place may multiply the largest error so far by this much.
 GROWTH = 8.0
@@ -37,11 +28,11 @@ class Edge(NamedTuple):
 
 
 _PARTS = {
-    INPUTS: (Direction.FORWARD, False),
-    OUTPUTS: (Direction.FORWARD, True),
-    CHANGED_INPUTS: (Direction.FORWARD, True),
-    OUTPUT_GRADIENTS: (Direction.BACKWARD, False),
-    INPUT_GRADIENTS: (Direction.BACKWARD, True),
+    PlacePart.INPUTS: (Direction.FORWARD, False),
+    PlacePart.OUTPUTS: (Direction.FORWARD, True),
+    PlacePart.CHANGED_INPUTS: (Direction.FORWARD, True),
+    PlacePart.OUTPUT_GRADIENTS: (Direction.BACKWARD, False),
+    PlacePart.INPUT_GRADIENTS: (Direction.BACKWARD, True),
 }
 
 
@@ -68,7 +59,7 @@ class Timeline:
         for key, gap in found.items():
             if key.part in _PARTS and key.place in self.places:
                 self.keys[Edge(key.place, *_PARTS[key.part])][key] = gap
-            elif key.part == GRADIENTS:
+            elif key.part == PlacePart.GRADIENTS:
                 # A shared weight's gradient is whole only when its first user has added to it.
                 for name in read.intersection(self.lineage(self.first_user(key.slot))):
                     self.keys[Edge(name, Direction.BACKWARD, True)][key] = gap

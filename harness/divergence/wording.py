@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from harness.divergence.record import Cause, Direction, Divergence, Layer, Stage
+from harness.child.watching import Stage
+from harness.divergence.record import Cause, Direction, Divergence, Layer
 from harness.text import listed, plural, printable
 
 _WHEN = {

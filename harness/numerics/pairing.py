@@ -20,20 +20,21 @@ class Translation:
 
     weights: dict[str, np.ndarray] = field(default_factory=dict)
     #: For each of those, the names that it came from.
-    sources: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, tuple[str, ...]] = field(default_factory=dict)
     problems: list[Result] = field(default_factory=list)
     #: No fault, since one map may serve several models, but the likely cause of one.
     idle_rules: list[str] = field(default_factory=list)
 
-    def add(self, name: str, array: np.ndarray, source: str) -> None:
+    def add(self, name: str, array: np.ndarray, sources: tuple[str, ...]) -> None:
         earlier = self.weights.setdefault(name, array)
-        first = self.sources.setdefault(name, source)
+        first = self.sources.setdefault(name, sources)
         if earlier is not array and _content(earlier) != _content(array):
-            note = f"comes from both {first} and {source}, which differ"
+            note = f"comes from both {' + '.join(first)} and {' + '.join(sources)}, which differ"
             self.problems.append(Result(name, False, note))
 
     def label(self, name: str) -> str:
-        return name if self.sources[name] == name else f"{self.sources[name]} -> {name}"
+        source = " + ".join(self.sources[name])
+        return name if source == name else f"{source} -> {name}"
 
     def unmatched(self, b: Mapping[str, np.ndarray]) -> list[Result]:
         only_a = [name for name in self.weights if name not in b]
@@ -73,10 +74,10 @@ def translate(weights: Mapping[str, np.ndarray], rules: Sequence[Rule]) -> Trans
                 translation.problems.append(Result(source, False, f"{found}: {error}"))
             else:
                 for target, part in zip(targets, parts):
-                    translation.add(target.fill(values), part, source)
+                    translation.add(target.fill(values), part, names)
     for name, array in weights.items():
         if name not in taken:
-            translation.add(name, array, name)
+            translation.add(name, array, (name,))
     return translation
 
 

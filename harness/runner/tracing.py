@@ -11,19 +11,8 @@ from typing import Any, Iterator, Sequence
 import msgspec
 import numpy as np
 
-from harness.child.adapter import Place
-from harness.divergence.record import Stage
-from harness.divergence.sides import (
-    GRADIENTS,
-    MODEL,
-    OUTPUTS,
-    WEIGHTS,
-    Key,
-    Line,
-    OutOfTime,
-    Trace,
-    Trial,
-)
+from harness.child.watching import MODEL, Place, PlacePart, Stage
+from harness.divergence.sides import Key, Line, OutOfTime, Rerun, Trace
 from harness.errors import HarnessError
 from harness.numerics.arrays import flatten, path_name
 from harness.runner.child import Child
@@ -36,8 +25,8 @@ from harness.store.records import Case
 class Tracer(ExitStack):
     """A `harness.divergence.sides.Side`. Use it in a `with` block, or in several.
 
-    A child that can replay its model serves every trial. Any other compiles once, and so each
-    trial has a new one.
+    A child that can replay its model serves every rerun. Any other compiles once, and so each
+    rerun has a new one.
     """
 
     def __init__(
@@ -72,47 +61,45 @@ class Tracer(ExitStack):
                 self._places[step] = [Place(**each) for each in child.request("places")]
         return self._places[step]
 
-    def run(self, trial: Trial) -> list[Trace]:
+    def run(self, rerun: Rerun) -> list[Trace]:
         self.runs += 1
-        return self._runner.retrying(lambda: self._run(trial))
+        return self._runner.retrying(lambda: self._run(rerun))
 
-    def _run(self, trial: Trial) -> list[Trace]:
+    def _run(self, rerun: Rerun) -> list[Trace]:
         with self._asking() as child:
             self._survey(child)
             stages = self._stages
-            stage = trial.stage or next(reversed(stages), None)
+            stage = rerun.stage or next(reversed(stages), None)
             if stages:
-                child.request("rewind", stage=stage, shake=trial.shake, float64=trial.float64)
-            elif trial.watch:
-                child.request("places")
-            child.request("watch", names=list(trial.watch))
-            if trial.lines is not None:
-                child.request("watch_lines", name=trial.lines, only=trial.only_lines)
+                child.request("rewind", stage=stage, shake=rerun.shake, float64=rerun.float64)
+            child.request("watch", names=list(rerun.watch))
+            if rerun.lines is not None:
+                child.request("watch_lines", name=rerun.lines, only=rerun.only_lines)
             with child.on_device():
                 if stage not in stages[:-1]:
                     child.request("compile", cache=self._runner.cache(self._target))
-                traces = [self._step(child, step, trial) for step in range(trial.steps)]
+                traces = [self._step(child, step, rerun) for step in range(rerun.steps)]
         if not stages:
             self.close()
         return traces
 
-    def _step(self, child: Child, step: int, trial: Trial) -> Trace:
-        if trial.leader:
-            weights = trial.leader[step - 1].part(WEIGHTS) if step else {}
-            child.request("follow", weights=weights, gradients=trial.leader[step].part(GRADIENTS))
+    def _step(self, child: Child, step: int, rerun: Rerun) -> Trace:
+        if rerun.leader:
+            weights = rerun.leader[step - 1].part(PlacePart.WEIGHTS) if step else {}
+            child.request(
+                "follow", weights=weights, gradients=rerun.leader[step].part(PlacePart.GRADIENTS)
+            )
         (outputs,) = child.request("run", steps=1, inputs=self._inputs(step, step + 1))
         seen = child.request("watched")
-        last = step == trial.steps - 1
-        places = {name: dict(parts) for name, parts in seen["values"].items() if last or not name}
-        places.setdefault(MODEL, {}).update(
-            {
-                OUTPUTS: named_outputs(outputs),
-                GRADIENTS: seen["gradients"],
-                WEIGHTS: child.request("weights"),
-            }
-        )
+        last = step == rerun.steps - 1
+        places = {name: parts for name, parts in seen["values"].items() if last or name == MODEL}
+        results = {
+            PlacePart.OUTPUTS: named_outputs(outputs),
+            PlacePart.WEIGHTS: child.request("weights"),
+        }
+        places[MODEL] = {**places.get(MODEL, {}), **results}
         values = {
-            Key(name, part, slot): np.asarray(array)
+            Key(name, PlacePart(part), slot): np.asarray(array)
             for name, parts in places.items()
             for part, slots in parts.items()
             for slot, array in slots.items()

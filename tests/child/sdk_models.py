@@ -238,8 +238,8 @@ def anchored(function, parameters):
     else:
         shapes, joined = anchors._graph.shapes, anchors._batches.joined
         adapter.anchored = lambda name: np.zeros(joined(shapes[name.replace("Gradient___", "")]))
-    read = requests.watched()
-    parts = {place: sorted(each) for place, each in read["values"].items()}
-    gradients = {name: each.shape for name, each in read["gradients"].items()}
+    read = requests.watched()["values"]
+    gradients = {name: each.shape for name, each in read[""].pop("gradients").items()}
+    parts = {place: sorted(each) for place, each in read.items() if each}
     weights = {name: tuple(each.shape) for name, each in requests.weights().items()}
     return places, anchors.tensors, ir, parts, gradients, weights

@@ -70,7 +70,7 @@ def test_micro_batches_are_joined_and_gradients_are_their_share_of_the_last_upda
     read = anchors.read(numbered)["a.dense"]
     assert read["outputs"]["0"][:, 0].tolist() == np.repeat(range(6), 2).tolist()
     assert np.array_equal(read["output_gradients"]["0"], read["outputs"]["0"] / 4)
-    (gradient,) = anchors.read_gradients(numbered).values()
+    (gradient,) = anchors.read(numbered)[""]["gradients"].values()
     assert gradient.dtype == "float16" and np.array_equal(gradient, np.full((3, 3), (4 + 5) / 4))
 
 

@@ -8,6 +8,7 @@ import pytest
 import harness
 from harness.child import wire
 from harness.child.adapter import ModelError
+from harness.child.watching import Stage
 from harness.errors import HarnessError
 
 torch = pytest.importorskip("torch")
@@ -75,8 +76,8 @@ def test_the_chosen_loss_trains_and_the_outputs_can_be_sent(loss, name):
     chosen = getattr(model.module(torch.ones(3, 4), cache=Cache(), double=True), name)
     expected = weight - 0.1 * torch.autograd.grad(chosen, weight)[0]
     driver = driving(model)
-    driver.skip_compiling()
-    outputs = wire.unpack(wire.pack(driver.step(model.inputs)))
+    driver.watcher().rewind(Stage.MODEL)
+    outputs = wire.unpack(wire.pack(driver.step(model.inputs_at(0))))
     torch.testing.assert_close(weight, expected)
     assert list(outputs) == ["loss", "penalty", "cache"]
     assert outputs["cache"]["keys/0"].shape == (5, 4)
@@ -84,7 +85,7 @@ def test_the_chosen_loss_trains_and_the_outputs_can_be_sent(loss, name):
 
 def test_each_timed_step_starts_from_the_same_cache():
     driver = driving(decoding())
-    driver.skip_compiling()
+    driver.watcher().rewind(Stage.MODEL)
     caches = [driver.step(inputs)["cache"] for inputs in islice(driver.timed_inputs(), 3)]
     assert [(len(each["keys/0"]), each["length"]) for each in caches] == [(5, 1)] * 3
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.divergence.record import Stage
+from harness.child.watching import Stage
 from tests.numerics.test_fixture import Project, numerical
 
 pytest.importorskip("torch")

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from harness.child.requests import Requests
+from harness.child.watching import Stage
 from harness.divergence import search, wording
 from harness.divergence.agreement import agreement
-from harness.divergence.record import Cause, Direction, Stage
+from harness.divergence.record import Cause, Direction
 from harness.divergence.runs import Runs
 from harness.numerics import Rule, WeightMap
 from harness.numerics.tensors import Tolerance
@@ -22,6 +23,8 @@ from harness.store.records import Case
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.live_torch
+
+from torch._inductor import config  # noqa: E402
 
 from harness.child import wire  # noqa: E402
 
@@ -44,11 +47,16 @@ class InProcess(nullcontext):
     def request(self, name, /, **arguments):
         if name == "compile":  # That only chooses a cache, for which it starts a C++ compiler.
             return None
+        if name == "stages" and not self.last:  # Its places are known from the start.
+            self.requests.rewind(stage=Stage.MODEL, survey=True)
+            self.requests.run()
+            self.requests.rewind(stage=Stage.MODEL)
+            return []
         if name == "watch" and not self.last:
             self.requests.rewind(stage=Stage.MODEL)
         answer = getattr(self.requests, name)(**wire.unpack(pack(arguments), wire.as_torch))
         if name == "stages":
-            return answer[: answer.index(self.last) + 1] if self.last else []
+            return answer[: answer.index(self.last) + 1]
         return unpack(pack(answer))
 
     def retrying(self, attempt):
@@ -61,9 +69,10 @@ class InProcess(nullcontext):
         return self
 
 
-def side(function, last=Stage.TRACING, **parameters):
+def side(function, last=Stage.TRACING, inputs=None, **parameters):
     case = Case(function, f"tests.divergence.models:{function}", parameters)
-    return Tracer(InProcess(last), Target("torch", "torch", "cpu", "cpu"), case, Recipe(), ipus=0)
+    target = Target("torch", "torch", "cpu", "cpu")
+    return Tracer(InProcess(last), target, case, Recipe(inputs=inputs), ipus=0)
 
 
 def against_eager(tracer, progress=print):
@@ -158,6 +167,15 @@ def test_weights_and_buffers_lead_to_their_module(change, module, direction):
     assert place(between(side("net"), side("net", **change))) == (module, 0, direction)
 
 
+def test_a_difference_at_the_start_is_laid_to_the_weights_or_the_inputs():
+    found = between(side("net"), side("net", shift=0.01))
+    assert "initial weights already differ: blocks.1.dense." in found.not_searched[0]
+    inputs = [[torch.full((2, 8), value)] for value in (1.0, 2.0)]
+    found = between(*(side("deep", inputs=[each]) for each in inputs))
+    assert place(found) == ("", 0, Direction.START)
+    assert "inputs already differ" in found.not_searched[0]
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_modules_pair_across_other_names(dtype):
     nested = side("deep", nested=True, where="stack.4.2", fault="scale", dtype=dtype)
@@ -196,9 +214,10 @@ def test_a_compiler_with_no_eager_mode_is_judged_by_the_growth_of_the_error():
     assert between(side("deep", None), side("deep", None)).cause == Cause.ROUNDING
 
 
-def test_a_fault_that_vanishes_when_watched_still_leads_to_its_module(monkeypatch):
-    monkeypatch.setattr("torch._inductor.config.pre_grad_custom_pass", None)
-    found = against_eager(side("fused_wrongly", Stage.INDUCTOR))
+def test_a_fault_that_vanishes_when_watched_still_leads_to_its_module():
+    # monkeypatch would undo this by deleting it, and later compiles would find no such option.
+    with config.patch(pre_grad_custom_pass=None):
+        found = against_eager(side("fused_wrongly", Stage.INDUCTOR))
     assert (found.culprit.module, found.stage) == ("body.1", Stage.INDUCTOR)
     assert found.vanishes == ["body.1.softmax", found.culprit.source]
     assert found.code == "scores = query @ x.t()"

@@ -14,20 +14,19 @@ from torch._inductor import compile_fx
 from torch.fx import GraphModule, Node
 
 from harness.child.torch_private import config
+from harness.child.watching import Stage
 
-EAGER, INDUCTOR = "model", "Inductor"
-#: The backend that runs a graph as each earlier stage leaves it.
+#: The backend that runs a graph as each stage before Inductor leaves it.
 _BACKENDS = {
-    "tracing": "eager",
-    "AOTAutograd": "aot_eager",
-    "decompositions": "aot_eager_decomp_partition",
+    Stage.TRACING: "eager",
+    Stage.AOT_AUTOGRAD: "aot_eager",
+    Stage.DECOMPOSITIONS: "aot_eager_decomp_partition",
 }
-STAGES = [EAGER, *_BACKENDS, INDUCTOR]
 
 
 @contextmanager
 def compiling_up_to(
-    stage: str, edit: Callable[[GraphModule], None], on_call: Callable[[], object]
+    stage: Stage, edit: Callable[[GraphModule], None], on_call: Callable[[], object]
 ) -> Iterator[None]:
     """Within it, any `torch.compile` ends with that stage. `on_call` precedes each graph's run."""
     original = compile_fx.compile_fx
@@ -36,10 +35,10 @@ def compiling_up_to(
         if "inner_compile" in arguments:  # It calls itself, with the options applied.
             return original(traced, inputs, **arguments)
         edit(traced)
-        if stage == INDUCTOR:
+        if stage == Stage.INDUCTOR:
             compiled = original(traced, inputs, **arguments)
         else:
-            if _BACKENDS[stage] == "eager":
+            if stage == Stage.TRACING:
                 _drop_checkpoints(traced)
             compiled = torch._dynamo.lookup_backend(_BACKENDS[stage])(traced, inputs)
 
