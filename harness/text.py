@@ -39,6 +39,11 @@ def quantity(count: float) -> str:
     return _scaled(count, 1000, ("", "k", "M", "G", "T", "P"))
 
 
+def number(value: float) -> str:
+    """Four significant digits, or from 1,000 up the whole number."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 

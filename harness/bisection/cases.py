@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Iterator, Mapping
+from typing import Iterator
 
-from harness.bisection.probes import Places
+from harness.bisection.probes import Workspace
 from harness.errors import HarnessError
 from harness.ir.stats import MEASURES
 from harness.runner.subruns import AskedCase, Job, ListedTest, Purpose, list_tests
@@ -18,14 +18,15 @@ from harness.text import suggestion
 _SHORTEST_CUT_ID = 120
 
 
-def todays_tests(places: Places) -> dict[str, ListedTest]:
-    root, target = str(places.settings.root), places.targets[-1].name
-    folder, tests = str(places.work / "listing"), [places.settings.cases]
+def _todays_tests(workspace: Workspace) -> dict[str, ListedTest]:
+    root, target = str(workspace.settings.root), workspace.targets[-1].name
+    folder, tests = str(workspace.work / "listing"), [workspace.settings.cases]
     return list_tests(Job(Purpose.LIST, root, root, folder, [target], tests), ["--harness-full"])
 
 
-def known_cases(places: Places) -> dict[str, AskedCase]:
-    settings, target = places.settings, places.targets[-1]
+def known_cases(workspace: Workspace) -> dict[str, AskedCase]:
+    """By id: those with a baseline, those of the latest run, and those that tests ask for."""
+    settings, target = workspace.settings, workspace.targets[-1]
     stored = {
         entry.case.id: entry.case
         for store in _stores(settings)
@@ -33,31 +34,24 @@ def known_cases(places: Places) -> dict[str, AskedCase]:
         if entry.case.function and entry.origin.compiler == target.compiler
     }
     cases = {id: AskedCase(case.function, _given(case)) for id, case in stored.items()}
-    if not all(each.replayed for each in places.targets):
-        for test in todays_tests(places).values():
+    if not all(each.replayed for each in workspace.targets):
+        for test in _todays_tests(workspace).values():
             cases.update(test.cases)
     return cases
 
 
-def matching(cases: Mapping[str, object], pattern: str) -> set[str]:
-    found = {case for case in cases if matches(case, pattern)}
-    if not found:
-        raise HarnessError(f"no case matches {pattern!r}.{suggestion(pattern, cases)}")
-    return found
-
-
-def tests_measuring(places: Places, metric: str, pattern: str) -> list[str]:
-    """Those that gave a metric of some cases in the latest run, or else those that may."""
-    targets = {target.name for target in places.targets}
+def tests_measuring(workspace: Workspace, metric: str, pattern: str) -> list[str]:
+    """The tests that gave the metric of a matching case in the latest run, or else that may."""
+    targets = {target.name for target in workspace.targets}
     tests = [
         result.test
-        for result in _latest_results(places.settings)
+        for result in _latest_results(workspace.settings)
         for check in result.checks
         if result.target in targets and metric in check.metrics
         if matches(check.case or result.test, pattern)
     ] or [
         test
-        for test, listed in todays_tests(places).items()
+        for test, listed in _todays_tests(workspace).items()
         if {"throughput", "numerics"} & set(listed.fixtures)
         if any(matches(case, pattern) for case in (test, *listed.cases))
     ]
@@ -68,13 +62,14 @@ def tests_measuring(places: Places, metric: str, pattern: str) -> list[str]:
 
 
 def cases_with_finding(settings: Settings, finding: str) -> set[str]:
-    """Those in which the latest run saw it."""
+    """The cases in which the latest run saw the finding."""
     return {
         check.case
         for result in _latest_results(settings)
         for check in result.checks
         if isinstance(check.details, IrDetails)
-        if any(finding in (each.id, each.group) for each in check.details.findings)
+        for each in check.details.findings
+        if finding in (each.id, each.group, *each.released_ids)
     }
 
 
@@ -93,7 +88,7 @@ def _stores(settings: Settings) -> Iterator[EntryStore]:
 
 
 def _given(case: Case) -> dict[str, object]:
-    """Those that its id spells. The rest are defaults, and a changed one may be the culprit."""
+    """The parameters that its id spells. The rest are defaults, which a commit may change."""
     is_whole = len(case.id) <= _SHORTEST_CUT_ID
     spelt = {name for name in case.parameters if not is_whole or f"-{name.lower()}=" in case.id}
     return {name: value for name, value in case.parameters.items() if name in spelt}

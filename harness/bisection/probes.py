@@ -41,11 +41,14 @@ class Observation:
     missing: dict[str, str] = field(default_factory=dict)
 
     def require(self, cases: Iterable[str]) -> None:
+        """Raises Untestable unless it has the program of each."""
         for case in sorted(set(cases) - self.programs.keys()):
             raise Untestable(self.missing.get(case, f"it has no {case}"))
 
 
 class Probe(ABC):
+    """Gets from a version what a criterion needs."""
+
     @abstractmethod
     def observe(self, version: str) -> Observation:
         """Asking again costs no compile. Raises Untestable."""
@@ -57,8 +60,8 @@ class Probe(ABC):
         """Whether two versions' source shows that they must be judged alike."""
         return False
 
-    def try_otherwise(self, bad_end: Observation) -> bool:
-        """Whether the ends should be observed again, in a way that this one has shown is needed."""
+    def adjust(self, bad_end: Observation) -> bool:
+        """Change how versions are observed, if the bad end shows the need. True if it did."""
         return False
 
 
@@ -76,7 +79,7 @@ class StoredProbe(Probe):
             self._programs[version] = {c: read for c, read in programs.items() if c in subjects}
 
 
-class Places:
+class Workspace:
     """Where each version compiles: one target at many commits, or many targets today."""
 
     def __init__(
@@ -109,7 +112,8 @@ class Places:
     def changed(self, first: str, second: str, cases: Iterable[str]) -> tuple[Path, ...] | None:
         """The files that differ, less the baselines. None if those of one of the cases do."""
         paths = self.commits.changed(first, second) if self.commits else ()
-        baselines = {path for path in paths if self.settings.baselines_folder in path.parents}
+        folder = self.settings.baselines_folder.resolve()
+        baselines = {path for path in paths if folder in path.parents}
         if {path.parent.name for path in baselines} & set(map(file_name, cases)):
             return None
         return tuple(path for path in paths if path not in baselines)
@@ -119,12 +123,12 @@ class CompileProbe(Probe):
     """Compiles cases, with no test around them."""
 
     def __init__(
-        self, places: Places, cases: Mapping[str, AskedCase], progress: Callable[[str], None]
+        self, workspace: Workspace, cases: Mapping[str, AskedCase], progress: Callable[[str], None]
     ) -> None:
-        self._places, self._cases = places, dict(cases)
-        self._run = Run.create(places.work / "compiles", Manifest(id="bisect", started=now()))
+        self._workspace, self._cases = workspace, dict(cases)
+        self._run = Run.create(workspace.work / "compiles", Manifest(id="bisect", started=now()))
         shutil.rmtree(self._run.folder / WORK / SESSION, ignore_errors=True)
-        self._runner = Runner(self._run, places.settings, progress)
+        self._runner = Runner(self._run, workspace.settings, progress)
 
     def leave_out_unchanged(self, good: str, bad: str) -> None:
         """If that leaves none, the cause lies where the source does not show it: keep them all."""
@@ -132,15 +136,20 @@ class CompileProbe(Probe):
             self.narrow(changed)
 
     def observe(self, version: str) -> Observation:
+        try:
+            target = self._workspace.target(version)
+        except HarnessError as error:
+            raise Untestable(str(error)) from None
         seen = Observation()
         for case in self._cases:
             try:
-                seen.programs[case] = self._compile(version, case)
-            except HarnessError as error:
-                if isinstance(error, CaptureFailed) and error.kind == FailureKind.MACHINE:
+                seen.programs[case] = self._compile(target, case)
+            except CaptureFailed as failure:
+                if failure.kind == FailureKind.MACHINE:
                     raise
-                summary = getattr(error, "summary", "")
-                seen.missing[case] = f"{case} {summary}" if summary else str(error)
+                seen.missing[case] = f"{case} {failure.summary}"
+            except HarnessError as error:
+                seen.missing[case] = str(error)
         if not seen.programs:
             seen.require(self._cases)
         return seen
@@ -153,12 +162,12 @@ class CompileProbe(Probe):
 
     def _same(self, first: str, second: str, cases: list[str]) -> bool:
         asked = [(self._cases[case].function, self._cases[case].given) for case in cases]
-        return self._places.same_models(first, second, list(strings_in(asked)), cases)
+        return self._workspace.same_models(first, second, list(strings_in(asked)), cases)
 
-    def _compile(self, version: str, case_id: str) -> Callable[[], Program]:
-        target, asked = self._places.target(version), self._cases[case_id]
+    def _compile(self, target: Target, case_id: str) -> Callable[[], Program]:
+        asked = self._cases[case_id]
         case = Case(case_id, asked.function)
         if not target.replayed:
-            root = self._places.root(version)
+            root = target.project(self._workspace.settings).root
             case = replace(identify(root, asked.function, asked.given), id=case_id)
         return partial(self._run.captures(target.name).program, self._runner.capture(target, case))

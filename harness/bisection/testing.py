@@ -11,7 +11,7 @@ from typing import Callable, Sequence
 
 from msgspec.structs import replace
 
-from harness.bisection.probes import Observation, Places, Probe, Untestable
+from harness.bisection.probes import Observation, Probe, Untestable, Workspace
 from harness.child.adapter import FailureKind
 from harness.errors import HarnessError
 from harness.runner import CaptureFailed
@@ -36,12 +36,12 @@ class TestProbe(Probe):
 
     def __init__(
         self,
-        places: Places,
+        workspace: Workspace,
         ends: tuple[str, str],
         tests: Sequence[str],
         progress: Callable[[str], None],
     ) -> None:
-        self._places, (self._good, self._bad), self._progress = places, ends, progress
+        self._workspace, (self._good, self._bad), self._progress = workspace, ends, progress
         self._tests = [self._named_for(self._bad, test) for test in tests]
         self._listing = lru_cache(maxsize=None)(self._list)
         self._cases: set[str] = set()
@@ -65,12 +65,12 @@ class TestProbe(Probe):
         self._cases.update(case for result in results.values() for case in result.cases)
         return seen
 
-    def try_otherwise(self, bad_end: Observation) -> bool:
+    def adjust(self, bad_end: Observation) -> bool:
         """With no baselines to fail against, the good commit stands in for them."""
         results = bad_end.results.values()
         lacking = any(c.status == Status.NO_BASELINE for r in results for c in r.checks)
         passed = not any(result.outcome.bad for result in results)
-        self._good_is_baseline = bool(self._places.commits) and lacking and passed
+        self._good_is_baseline = bool(self._workspace.commits) and lacking and passed
         return self._good_is_baseline
 
     def narrow(self, subjects: set[str]) -> None:
@@ -82,12 +82,15 @@ class TestProbe(Probe):
         ]
 
     def same(self, first: str, second: str) -> bool:
-        places = self._places
-        if not places.commits:
+        workspace = self._workspace
+        if not workspace.commits:
             return False
         if not self.uses_own_tests:
             return self._same_models(first, second)
-        changed, root = places.changed(first, second, self._cases), places.commits.repository.root
+        changed, root = (
+            workspace.changed(first, second, self._cases),
+            workspace.commits.repository.root,
+        )
         old, new = self._listing(first), self._listing(second)
         if changed is None or not (old.keys() & new).issuperset(self._tests):
             return False
@@ -100,10 +103,10 @@ class TestProbe(Probe):
                 return False
             texts += test.footprint.functions
             texts += strings_in([case.given for case in test.cases.values()])
-        return self._places.same_models(first, second, texts, self._cases)
+        return self._workspace.same_models(first, second, texts, self._cases)
 
     def _each_has_the_tests(self) -> bool:
-        if not (commits := self._places.commits):
+        if not (commits := self._workspace.commits):
             return False
         edited = set(commits.repository.changed("HEAD"))
         files = {commits.repository.root / test.partition("::")[0] for test in self._today}
@@ -111,10 +114,10 @@ class TestProbe(Probe):
 
     def _list(self, version: str | None) -> dict[str, ListedTest]:
         """A commit's own tests, or today's."""
-        places = self._places
-        root = places.root(version) if version else places.settings.root
+        workspace = self._workspace
+        root = workspace.root(version) if version else workspace.settings.root
         files = sorted({test.partition("::")[0] for test in self._tests})
-        job = self._job(Purpose.LIST, self._bad, root, places.work / "listing", files)
+        job = self._job(Purpose.LIST, self._bad, root, workspace.work / "listing", files)
         try:
             listed = list_tests(job, _OPTIONS)
         except HarnessError:
@@ -122,17 +125,17 @@ class TestProbe(Probe):
         return {t: each for t, each in listed.items() if any(_selects(s, t) for s in self._tests)}
 
     def _run(self, version: str) -> Run:
-        places = self._places
+        workspace = self._workspace
         folder = self._folder(version)
         with suppress(HarnessError):
             if not archive.is_incomplete(run := Run(folder / "run")):
                 return run
         shutil.rmtree(folder, ignore_errors=True)
-        label = places.commits.label(version) if places.commits else version
+        label = workspace.commits.label(version) if workspace.commits else version
         self._progress(f"running the tests on {label}")
-        root, tests = places.root(version), [self._named_for(version, t) for t in self._tests]
+        root, tests = workspace.root(version), [self._named_for(version, t) for t in self._tests]
         job, options = self._job(Purpose.JUDGE, version, root, folder, tests), list(_OPTIONS)
-        if not places.commits:
+        if not workspace.commits:
             options += self._against_the_good_target()
         else:
             job = replace(job, rival=self._good, rival_is_baseline=self._good_is_baseline)
@@ -146,14 +149,14 @@ class TestProbe(Probe):
     def _folder(self, version: str) -> Path:
         """A run is used again only while today's tests are as they were."""
         tests = sorted(test.footprint.digest for test in self._today.values())
-        return self._places.work / file_name(f"{version} {self._good_is_baseline} {tests}")
+        return self._workspace.work / file_name(f"{version} {self._good_is_baseline} {tests}")
 
     def _against_the_good_target(self) -> list[str]:
-        good = self._places.targets[0]
+        good = self._workspace.targets[0]
         options = [] if good.replayed else [f"--harness-time-against={good.name}"]
         with suppress(HarnessError):  # Its version is known once it has run, as it does first.
             ran = Run(self._folder(good.name) / "run").manifest.targets
-            known = Baselines(self._places.settings.baselines_folder).sets()
+            known = Baselines(self._workspace.settings.baselines_folder).sets()
             sets = [target.origin.baseline_set for target in ran]
             options += [f"--harness-against={name}" for name in sets[:1] if name in known]
         return options
@@ -161,16 +164,18 @@ class TestProbe(Probe):
     def _job(
         self, purpose: Purpose, version: str, root: Path, folder: Path, tests: list[str]
     ) -> Job:
-        today, target = str(self._places.settings.root), self._places.target_name(version)
+        today, target = str(self._workspace.settings.root), self._workspace.target_name(version)
         return Job(purpose, today, str(root), str(folder), [target], tests)
 
     def _named_for(self, version: str, test: str) -> str:
         """A test's id holds its target's name."""
-        names = sorted((target.name for target in self._places.targets), key=len, reverse=True)
+        names = sorted((target.name for target in self._workspace.targets), key=len, reverse=True)
         name, bracket, parameters = test.partition("[")
         pattern = rf"(?<![^-])({'|'.join(map(re.escape, names))})(?=[-\]])"
         return (
-            name + bracket + re.sub(pattern, self._places.target_name(version), parameters, count=1)
+            name
+            + bracket
+            + re.sub(pattern, self._workspace.target_name(version), parameters, count=1)
         )
 
 

@@ -11,12 +11,13 @@ from typing import Sequence
 
 import click
 
-from harness.bisection.cases import cases_with_finding, known_cases, matching, tests_measuring
+from harness.bisection.cases import cases_with_finding, known_cases, tests_measuring
 from harness.bisection.criteria import Criterion, FindingAppears, MetricMoves, TestFails
-from harness.bisection.probes import CompileProbe, Places, Probe, StoredProbe, Untestable
+from harness.bisection.probes import CompileProbe, Probe, StoredProbe, Untestable, Workspace
 from harness.bisection.ranges import Commits, Range
-from harness.bisection.search import Result, Search, Step
+from harness.bisection.search import Bisection, Boundary, MarkedVersion
 from harness.bisection.testing import TestProbe
+from harness.cli.globs import matching
 from harness.cli.sides import programs_in
 from harness.diff import compare
 from harness.errors import HarnessError
@@ -70,10 +71,12 @@ def command(
         raise HarnessError(f"the same bisection is going on in {folder}")
     work = folder / "work"
     with lock:
-        places = Places(settings, targets, found if isinstance(found, Commits) else None, work)
+        workspace = Workspace(
+            settings, targets, found if isinstance(found, Commits) else None, work
+        )
         try:
-            probe = _probe(found, places, tests, finding, metric, case)
-            result = Search(found, probe, criterion, lambda step: _show(found, step)).run()
+            probe = _probe(found, workspace, tests, finding, metric, case)
+            result = Bisection(found, probe, criterion, lambda marked: _show(found, marked)).run()
             _conclude(found, probe, result, folder / "index.html")
         except (KeyboardInterrupt, CaptureFailed):
             _progress("What is done is kept: the same command goes on from here.")
@@ -126,7 +129,7 @@ def _one_target(name: str | None, tests: Sequence[str], settings: Settings) -> T
 
 def _probe(
     found: Range,
-    places: Places,
+    workspace: Workspace,
     tests: Sequence[str],
     finding: str | None,
     metric: str | None,
@@ -134,24 +137,24 @@ def _probe(
 ) -> Probe:
     ends = found.good, found.bad
     needs_tests = not (finding or metric in MEASURES)
-    if not places.targets:
+    if not workspace.targets:
         if needs_tests:
             raise HarnessError(f"stored IR can be judged by --finding, or by {', '.join(MEASURES)}")
         held = {path: programs_in(path) for path in found.names}
         stored = StoredProbe(held)
-        stored.narrow(matching(held[found.bad], pattern))
+        stored.narrow(matching(set(held[found.bad]), [pattern], "case"))
         return stored
     if needs_tests:
-        tests = tests_measuring(places, metric, pattern) if metric else tests
-        probe = TestProbe(places, ends, tests, _progress)
-        if places.commits and not probe.uses_own_tests:
+        tests = tests_measuring(workspace, metric, pattern) if metric else tests
+        probe = TestProbe(workspace, ends, tests, _progress)
+        if workspace.commits and not probe.uses_own_tests:
             _progress("The tests are new or edited, so today's run on each commit's models.")
         return probe
-    cases = known_cases(places)
-    chosen = matching(cases, pattern)
+    cases = known_cases(workspace)
+    chosen = matching(set(cases), [pattern], "case")
     if finding and pattern == "*":
-        chosen = chosen & cases_with_finding(places.settings, finding) or chosen
-    compiles = CompileProbe(places, {case: cases[case] for case in sorted(chosen)}, _progress)
+        chosen = chosen & cases_with_finding(workspace.settings, finding) or chosen
+    compiles = CompileProbe(workspace, {case: cases[case] for case in sorted(chosen)}, _progress)
     compiles.leave_out_unchanged(*ends)
     return compiles
 
@@ -160,12 +163,12 @@ def _progress(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def _show(found: Range, step: Step) -> None:
-    note = f"the same source as {found.label(step.same_as)}" if step.same_as else step.note
-    _say(f"{step.state:8}{found.title(step.version)}" + f"  ({note})" * bool(note))
+def _show(found: Range, marked: MarkedVersion) -> None:
+    note = f"the same source as {found.label(marked.same_as)}" if marked.same_as else marked.note
+    _say(f"{marked.mark:8}{found.title(marked.version)}" + f"  ({note})" * bool(note))
 
 
-def _conclude(found: Range, probe: Probe, result: Result, page: Path) -> None:
+def _conclude(found: Range, probe: Probe, result: Boundary, page: Path) -> None:
     if len(result.culprits) == 1:
         _say("", f"The first bad one is {found.title(result.first_bad)}")
     else:

@@ -17,7 +17,7 @@ from harness.store import Run
 from harness.store.files import write_text
 from harness.store.history import COLUMNS, FILE_NAME, History, Series, matches
 from harness.store.runs import MANIFEST
-from harness.text import plural, printable, suggestion
+from harness.text import number, plural, printable, suggestion
 
 SHOWN_POINTS = 20
 _BARS = "▁▂▃▄▅▆▇█"
@@ -128,7 +128,7 @@ def _metric_lines(names: Sequence[tuple[str, str, str]]) -> Iterator[str]:
 def _described(series: Series) -> Iterator[str]:
     values = [point[3] for point in series.points]
     yield (
-        f"{series.metric} of {series.case} on {series.target}: {_number(values[-1])}  "
+        f"{series.metric} of {series.case} on {series.target}: {number(values[-1])}  "
         f"{_sparkline(values[-SHOWN_POINTS:])}  {plural(len(values), 'run')}"
     )
     commands = bisect_steps(series)
@@ -140,7 +140,7 @@ def _described(series: Series) -> Iterator[str]:
         versions = version if version == earlier else f"{earlier} -> {version}"
         change = f" ({(new - old) / abs(old):+.1%})" if old else ""
         yield (
-            f"  stepped from {_number(old)} to {_number(new)}{change} at run {run}, "
+            f"  stepped from {number(old)} to {number(new)}{change} at run {run}, "
             f"{started[:10]}, version {versions}"
             f"{', on other hardware' if step in series.moves else ''}"
         )
@@ -152,11 +152,7 @@ def _points(series: Series, count: int) -> Iterator[str]:
     yield ""
     for index, (run, started, version, value) in list(enumerate(series.points))[-count:]:
         mark = "  <- step" if index in series.steps else ""
-        yield f"{started[:10]}  {run}  {version:>5}  {_number(value):>14}{mark}"
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        yield f"{started[:10]}  {run}  {version:>5}  {number(value):>14}{mark}"
 
 
 def _sparkline(values: Sequence[float]) -> str:

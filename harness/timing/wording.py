@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Iterator, Mapping
 
-from harness.text import plural
+from harness.text import number, plural
 from harness.timing.verdicts import Comparison, Conclusion, Rules, Verdict
 
 
@@ -18,7 +18,7 @@ class Quantity:
     higher_is_better: bool = False
 
     def spell(self, value: float) -> str:
-        return f"{value:,.0f} {self.unit}" if value >= 1000 else f"{value:.4g} {self.unit}"
+        return f"{number(value)} {self.unit}"
 
 
 THROUGHPUT = Quantity("samples_per_second", "throughput", "samples/s", higher_is_better=True)

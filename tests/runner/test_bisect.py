@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.bisection.criteria import Criterion, MetricMoves
+from harness.bisection.criteria import Criterion, Ends, MetricMoves
 from harness.bisection.probes import Observation, Probe, Untestable
 from harness.bisection.ranges import Range
-from harness.bisection.search import Search
+from harness.bisection.search import Bisection
 from harness.store import Check, TestResult
 from harness.store.records import CheckKind, Outcome, Status, TimingDetails
 from tests.repositories import git, snapshot, write
@@ -148,7 +148,11 @@ def test_speed_is_judged_by_its_change_in_turns_and_not_by_the_hours_figure():
     with pytest.raises(Untestable, match="100 at one and 100 at the other"):
         slower.calibrate(timed(100, 0, 0.02), timed(50, -0.01, 0.02))
     slower = MetricMoves("rate")
-    assert slower.calibrate(timed(100, 0, 0.02), timed(130, -0.2, 0.02)) == {"net"}
+    assert slower.calibrate(timed(100, 0, 0.02), timed(130, -0.2, 0.02)) == (
+        {"net"},
+        "rate 80",
+        "rate 100",
+    )
     assert slower.judge(timed(50, -0.01, 0.02)) == (False, "rate 99")
     assert slower.judge(timed(200, -0.19, 0.02)) == (True, "rate 81")
     with pytest.raises(Untestable, match="no clear rate"):
@@ -170,7 +174,7 @@ class Numbered(Probe, Criterion):
         return self.sources[int(first)] == self.sources[int(second)]
 
     def calibrate(self, good, bad):
-        return set()
+        return Ends(set(), "")
 
     def judge(self, seen):
         return seen >= self.first_bad, ""
@@ -184,7 +188,7 @@ class Numbered(Probe, Criterion):
 )
 def test_the_answer_is_exact_whatever_the_source_suggests(first_bad, broken, sources):
     numbered = Numbered(first_bad, broken, sources)
-    result = Search(Range(list(map(str, range(12)))), numbered, numbered, lambda _: None).run()
+    result = Bisection(Range(list(map(str, range(12)))), numbered, numbered, lambda _: None).run()
     low = max(n for n in range(first_bad) if n not in broken)
     high = min(n for n in range(first_bad, 12) if n not in broken)
     assert sorted(map(int, result.culprits)) == list(range(low + 1, high + 1))
