@@ -14,14 +14,13 @@ from typing import Any, Collection, Dict, Iterator, Mapping, Sequence
 
 import torch
 
-from harness.child.failures import PACKAGE
 from harness.child.torch_private.nodes import leaves
+from harness.child.torch_sources import NOT_THE_MODELS, TORCH, innermost_line
 
 Event = Dict[str, Any]
 
-_TORCH = os.path.dirname(torch.__file__) + os.sep
 #: What runs in these belongs to a compiled graph: writing back its inputs, remaking its views.
-_COMPILER = (f"{_TORCH}_functorch{os.sep}_aot_autograd", f"{_TORCH}_dynamo{os.sep}utils")
+_COMPILER = (f"{TORCH}_functorch{os.sep}_aot_autograd", f"{TORCH}_dynamo{os.sep}utils")
 #: They compute nothing.
 _IDLE = re.compile(r"aten\.(empty|new_empty|lift_fresh|detach|_unsafe_view|scalar_tensor)|profiler")
 _LONGEST_REASON = 240
@@ -67,7 +66,7 @@ class Events:
         for frame in _frames():
             if frame.f_code.co_filename.startswith(_COMPILER):
                 return
-            if not frame.f_code.co_filename.startswith((_TORCH, PACKAGE)) or self._owns(frame):
+            if not frame.f_code.co_filename.startswith(NOT_THE_MODELS) or self._owns(frame):
                 break
         self._eager[self._scope()][name] += 1
 
@@ -101,7 +100,7 @@ class Events:
             yield {
                 "kind": "eager",
                 "scope": scope,
-                **_place(self._definition(scope)),
+                **_location(self._definition(scope)),
                 "reason": f"{extent} outside every graph",
                 "count": sum(ops.values()),
                 "whole": scope not in in_graphs,
@@ -119,12 +118,11 @@ class Events:
 
     def _event(self, kind: str, reason: str, stack: Sequence[FrameSummary]) -> Event:
         """It is placed at the innermost line that is not torch's own, or else at the module."""
-        theirs = [each for each in stack if not each.filename.startswith((_TORCH, PACKAGE))]
         scope = self._scope()
         return {
             "kind": kind,
             "scope": scope,
-            **_place(theirs[-1] if theirs else self._definition(scope)),
+            **_location(innermost_line(stack) or self._definition(scope)),
             "reason": portable(reason),
             "count": 1,
         }
@@ -148,7 +146,7 @@ def portable(text: str) -> str:
     return text[:_LONGEST_REASON]
 
 
-def _place(frame: FrameSummary) -> Event:
+def _location(frame: FrameSummary) -> Event:
     """The file is named as it would be imported: from the project, or from its package."""
     path = Path(frame.filename).absolute()
     roots = [Path(root).absolute() for root in (*sys.path, ".")]

@@ -14,12 +14,13 @@ import torch
 from harness.child.failures import PACKAGE
 from harness.child.torch_step import Step
 
-_NOT_THE_MODELS = (os.path.dirname(torch.__file__) + os.sep, PACKAGE)
+TORCH = os.path.dirname(torch.__file__) + os.sep
+NOT_THE_MODELS = (TORCH, PACKAGE)
 
 
 def innermost_line(stack: Iterable[FrameSummary]) -> FrameSummary | None:
     """The last frame that is neither torch's nor ours."""
-    theirs = [each for each in stack if not each.filename.startswith(_NOT_THE_MODELS)]
+    theirs = [each for each in stack if not each.filename.startswith(NOT_THE_MODELS)]
     return theirs[-1] if theirs else None
 
 
@@ -29,7 +30,7 @@ def running_line() -> FrameSummary | None:
         code = frame.f_code
         if code is Step.forward.__code__:
             break
-        if not code.co_filename.startswith(_NOT_THE_MODELS):
+        if not code.co_filename.startswith(NOT_THE_MODELS):
             return FrameSummary(code.co_filename, line, code.co_name, lookup_line=False)
     return None
 

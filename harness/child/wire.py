@@ -72,7 +72,7 @@ def as_torch(bits: Any, dtype: str) -> Any:
 def _encode(value: Any, buffers: list[bytes]) -> Any:
     numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
-        return _array(*_from_torch(value, torch), buffers)
+        return _array(*from_torch(value), buffers)
     if numpy and isinstance(value, (numpy.ndarray, numpy.generic)) and not isinstance(value, str):
         return _array(numpy.asarray(value), value.dtype.name, buffers)
     if isinstance(value, float):
@@ -95,10 +95,14 @@ def _encode(value: Any, buffers: list[bytes]) -> Any:
     )
 
 
-def _from_torch(tensor: Any, torch: Any) -> tuple[Any, str]:
-    tensor = tensor.detach().cpu()
-    if tensor.is_sparse:
+def from_torch(tensor: Any) -> tuple[Any, str]:
+    """A dense numpy array, and its dtype's name. For a dtype that numpy lacks, it has the bits."""
+    torch, tensor = sys.modules["torch"], tensor.detach().cpu()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    if tensor.layout != torch.strided:
         tensor = tensor.to_dense()
+    tensor = tensor.resolve_conj().resolve_neg()
     dtype = str(tensor.dtype).rpartition(".")[2]
     if dtype.startswith(_NARROW_FLOATS):
         tensor = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.int8)

@@ -9,6 +9,7 @@ from typing import Any, Hashable, Iterable, Iterator, Mapping, Tuple
 import ml_dtypes
 import numpy as np
 
+from harness.child import wire
 from harness.errors import HarnessError
 
 Path = Tuple[Hashable, ...]
@@ -51,7 +52,7 @@ def to_array(value: Any, name: str) -> np.ndarray:
     torch = sys.modules.get("torch")
     try:
         is_torch = torch is not None and isinstance(value, torch.Tensor)
-        array = _from_torch(value, torch) if is_torch else np.asarray(value)
+        array = _from_torch(value) if is_torch else np.asarray(value)
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise HarnessError(f"{name}: its values cannot be read: {error}") from error
     if not is_numeric(array.dtype):
@@ -64,15 +65,6 @@ def is_numeric(dtype: np.dtype) -> bool:
     return dtype.kind in "biufc" or hasattr(ml_dtypes, dtype.name)
 
 
-def _from_torch(tensor: Any, torch: Any) -> np.ndarray:
-    tensor = tensor.detach().cpu()
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    if tensor.layout != torch.strided:
-        tensor = tensor.to_dense()
-    dtype = getattr(ml_dtypes, str(tensor.dtype).rpartition(".")[2], None)
-    if dtype is None:
-        return tensor.resolve_conj().resolve_neg().numpy()
-    # numpy itself has no bfloat16 or 8-bit floats, so their bits cross as integers.
-    bits = torch.int16 if tensor.element_size() == 2 else torch.uint8
-    return tensor.view(bits).numpy().view(dtype)
+def _from_torch(tensor: Any) -> np.ndarray:
+    array, dtype = wire.from_torch(tensor)
+    return array if array.dtype.name == dtype else wire.as_ml_dtypes(array, dtype)

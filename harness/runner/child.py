@@ -16,6 +16,7 @@ import psutil
 
 from harness.child.adapter import BLOCKED_VARIABLE, FailureKind
 from harness.child.failures import PACKAGE
+from harness.enums import StrEnum
 from harness.runner.failures import CaptureFailed, DeviceUnavailable
 from harness.runner.forks import ForkServers
 from harness.runner.leases import Leases
@@ -27,22 +28,32 @@ from harness.store.arrays import pack
 from harness.store.records import Case
 from harness.text import printable, size
 
+
+class Activity(StrEnum):
+    """What a child is doing. The values follow "while" in messages."""
+
+    STARTING = "starting Python"
+    LOADING = "loading the compiler"
+    BUILDING = "building the model"
+    COMPILING = "compiling"
+    TIMING = "timing"
+    RUNNING = "running"
+
+
+#: By request. Any other is running.
 _ACTIVITIES = {
-    "origin": "loading the compiler",
-    "build": "building the model",
-    "structure": "compiling",
-    "compile": "compiling",
-    "tile_memory": "compiling",
-    "time": "timing",
-    "time_loader": "timing",
+    "origin": Activity.LOADING,
+    "build": Activity.BUILDING,
+    **dict.fromkeys(("structure", "compile", "tile_memory"), Activity.COMPILING),
+    **dict.fromkeys(("time", "time_loader"), Activity.TIMING),
 }
 #: No model has been touched yet, so a failure is the machine's.
-_STARTING = ("starting Python", _ACTIVITIES["origin"])
+_STARTING = (Activity.STARTING, Activity.LOADING)
 _STARTING_SECONDS = 300.0
 #: Requests that never touch a device. A full compile does: both libraries attach for it.
 _ON_HOST = {
-    *("origin", "build", "structure", "weights", "load_weights", "load_state", "detach"),
-    *("places", "watch"),
+    *("origin", "build", "structure", "detach", "stages", "places", "watch"),
+    *("weights", "buffers", "load_weights", "load_state"),
 }
 #: Time for a child past its limit to write its stack to the log.
 _STACK_DUMP_SECONDS = 0.5
@@ -106,7 +117,7 @@ class Child:
             fork = forks and forks.fork(*how, min(self._settings.timeout, _STARTING_SECONDS))
             self._process = fork or Process(*how)
             self._forked, self._closed = bool(fork), False
-            with self._watch("starting Python") as watchdog:
+            with self._watch(Activity.STARTING) as watchdog:
                 self._process.connect(watchdog)
 
     def __enter__(self) -> Child:
@@ -126,7 +137,10 @@ class Child:
         }
 
     def build(self, case: Case, seed: int = 0) -> None:
-        """A model that fails in a fork gets a fresh interpreter, and imports in its own order."""
+        """Call the case's function. If that fails in a fork, try again in a fresh interpreter.
+
+        The model may need to set a variable, or import something, before the compiler is imported.
+        """
         arguments = {"function": case.function, "parameters": case.parameters, "seed": seed}
         try:
             return self.request("build", device=self.device, **arguments)
@@ -161,7 +175,7 @@ class Child:
                 self.release()
 
     def release(self) -> None:
-        """Let go of the device, if it may be held: its lease is about to end."""
+        """Detach from the device, if it may be attached. Call it before the lease ends."""
         if self._attached and not self._closed:
             self._attached = False
             self._ask("detach", {})
@@ -171,7 +185,7 @@ class Child:
             raise CaptureFailed(
                 FailureKind.MACHINE, f"{self._label}: its process has already ended"
             )
-        activity = _ACTIVITIES.get(name, "running")
+        activity = _ACTIVITIES.get(name, Activity.RUNNING)
         message = pack([name, arguments, self._limit(activity)])
         with self._watch(activity) as watchdog:
             answers = self._process.exchange(message, watchdog)
@@ -181,13 +195,13 @@ class Child:
             self._forks.compilers.add(self.target.compiler)
         return [answer["value"] for answer in answers]
 
-    def _limit(self, activity: str) -> float:
+    def _limit(self, activity: Activity) -> float:
         """A tight limit on cases is no reason to give up on a slow import of the SDK."""
         limit = _STARTING_SECONDS if activity in _STARTING else self._settings.timeout
         return min(limit, max(self.deadline - time.monotonic(), _STACK_DUMP_SECONDS))
 
     @contextmanager
-    def _watch(self, activity: str) -> Iterator[Callable[[], float]]:
+    def _watch(self, activity: Activity) -> Iterator[Callable[[], float]]:
         """Report progress and keep the time limit. Whatever goes wrong, no process is left."""
         ticker = Ticker(self._progress, f"{self._label}: {activity}", self._last_line)
         limit = self._limit(activity)
@@ -227,7 +241,7 @@ class Child:
             return CaptureFailed(FailureKind.MACHINE, *self._details(_HEADLINES[kind], cause, text))
         return CaptureFailed(kind, *self._details(_HEADLINES[kind], cause, text))
 
-    def _died(self, what: str, activity: str, *, machines_fault: bool) -> CaptureFailed:
+    def _died(self, what: str, activity: Activity, *, machines_fault: bool) -> CaptureFailed:
         """The failure of a child that gave no answer."""
         tail = "\n".join(self._tail()[-_TAIL_LINES:])
         machines_fault |= activity in _STARTING or os.strerror(errno.ENOSPC) in tail
@@ -259,16 +273,14 @@ class Child:
         return printable("".join(self._tail()[-1:]))[:100]
 
 
-def describe_exit(ending: Exit, activity: str) -> tuple[str, bool]:
+def describe_exit(ending: Exit, activity: Activity) -> tuple[str, bool]:
     """What ended a process, and whether that is the machine's fault and not the compile's."""
     peak, machines_fault = ending.peak_bytes, False
     if ending.status >= 0:
         what = f"exited with status {ending.status}"
     elif -ending.status in _SENT_BY_OTHERS:
-        what, machines_fault = (
-            f"was stopped from outside ({signal.strsignal(-ending.status)})",
-            True,
-        )
+        what = f"was stopped from outside ({signal.strsignal(-ending.status)})"
+        machines_fault = True
     elif -ending.status != signal.SIGKILL:
         what = f"crashed ({signal.strsignal(-ending.status)})"
     elif ending.memory_ran_out and peak < _SMALL_BYTES:

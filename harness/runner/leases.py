@@ -99,13 +99,12 @@ class Leases:
     def _try_slots(self, count: int) -> list[Lock] | None:
         """All or none: a waiter holds no IPU that another could be using."""
         slots: list[Lock] = []
-        if count:
-            with locked(self.folder / "choosing"):
-                for index in range(self.budget or 1):
-                    if len(slots) < count and (slot := try_lock(self.folder / f"ipu-{index}")):
-                        slots.append(slot)
-                if len(slots) < count:
-                    for slot in slots:
-                        slot.close()
-                    return None
+        with locked(self.folder / "choosing"):
+            for index in range(self.budget or 1):
+                if len(slots) < count and (slot := try_lock(self.folder / f"ipu-{index}")):
+                    slots.append(slot)
+            if len(slots) < count:
+                for slot in slots:
+                    slot.close()
+                return None
         return slots

@@ -60,7 +60,7 @@ class Runner:
         self.forks = ForkServers(settings.root, run.folder / WORK / SESSION, progress)
 
     def origin(self, target: Target) -> Origin:
-        """Who compiles for this target. Its Python is asked once a run."""
+        """The compiler and machine of a target. Its Python is asked once a run."""
         if target.replayed:
             return Origin(target.compiler, target.version, target.architecture, "offline")
         if target.source:  # The project's source has no part in it.
@@ -115,9 +115,8 @@ class Runner:
         """What a full compile needs of each IPU's memory. It is made offline, and holds no IPU."""
 
         def measure() -> Any:
-            offline = msgspec.structs.replace(target, device="offline")
-            with self._start(offline, case.id, self._log(target, case.id)) as child:
-                child.build(case)
+            offline = msgspec.structs.replace(target.alone(), device="offline")
+            with self.open(offline, case) as child:
                 return child.request("tile_memory")
 
         if "offline" not in target.backend.devices or target.replayed:
@@ -137,12 +136,12 @@ class Runner:
         if not re.fullmatch(r"[\w.]+:[\w.]+", function):
             raise HarnessError(f"name a function as 'package.module:function', not {function!r}")
         self.origin(target)
-        log = self._log(target, function)
+        alone, log = target.alone(), self._log(target, function)
         leased = ipus if target.device_kind.leased else 0
 
         def attempt() -> Any:
             # The function may attach by itself, so the lease lasts until its process is gone.
-            with self._leases.share(leased), self._start(target, function, log, env=env) as child:
+            with self._leases.share(leased), self._start(alone, function, log, env=env) as child:
                 return child.request("call", function=function, parameters=parameters)
 
         return self.retrying(attempt)
@@ -163,21 +162,23 @@ class Runner:
         """
         label = case.id if case else "python"
         with _os_errors_as_machine_faults(), ExitStack() as on_failure:
-            log = self._log(target, label)
-            child = self._start(
-                target,
-                label,
-                log,
-                ipus=ipus,
-                env=env,
-                launch=True,
-                fork_for=case if forked else None,
-            )
+            log, fork_for = self._log(target, label), case if forked else None
+            child = self._start(target, label, log, ipus=ipus, env=env, fork_for=fork_for)
             on_failure.enter_context(child)
             if case:
                 child.build(case, seed)
             on_failure.pop_all()
         return child
+
+    @contextmanager
+    def prepared(self, target: Target, case: Case, recipe: Recipe, *, ipus: int) -> Iterator[Child]:
+        """One instance, with the model built from the recipe's seed, weights and state."""
+        with self.open(target.alone(), case, ipus=ipus, seed=recipe.seed, forked=True) as child:
+            if recipe.weights is not None:
+                child.request("load_weights", weights=recipe.weights)
+            if recipe.state is not None:
+                child.request("load_state", state=recipe.state)
+            yield child
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -214,7 +215,10 @@ class Runner:
     def _once(
         self, target: Target, key: list[Any], make: Callable[[], Any], group: str = SESSION
     ) -> Any:
-        """A failure is shared too, unless it was the machine's, which may pass."""
+        """What `make` gives, made by one worker for all who ask with this target and key.
+
+        A failure is shared too, unless it was the machine's, which may pass.
+        """
         name, work = _digest([target, *key]), self._run.folder / WORK
         value, failure = work / group / name, work / SESSION / f"{name}.failed"
         with _os_errors_as_machine_faults():
@@ -249,7 +253,7 @@ class Runner:
             raise
 
     def _ask_origin(self, target: Target, env: Mapping[str, str] | None = None) -> dict[str, Any]:
-        with self._start(target, "python", self._log(target, "origin"), env=env) as child:
+        with self._start(target.alone(), "python", self._log(target, "origin"), env=env) as child:
             found = child.request("origin", device=child.device)
         found = {"architecture": target.architecture, **found}
         if not found["architecture"]:
@@ -280,7 +284,7 @@ class Runner:
             return msgspec.to_builtins(finished)
         if finished:  # Of a model since edited. Should this compile fail, it must not be accepted.
             captures.remove(captures.path_of(finished))
-        with self._start(target, case.id, captures.log(case.id), fork_for=case) as child:
+        with self._start(target.alone(), case.id, captures.log(case.id), fork_for=case) as child:
             child.build(case)
             made = child.request("structure")
         data = {"compile_seconds": round(made["seconds"], 3)}
@@ -288,13 +292,7 @@ class Runner:
         return msgspec.to_builtins(_keep_ir(captures, entry, made["ir"], target))
 
     def _execute(self, target: Target, case: Case, recipe: Recipe, ipus: int) -> dict[str, Any]:
-        log = self._log(target, case.id)
-        with self._start(target, case.id, log, ipus=ipus, fork_for=case) as child:
-            child.build(case, recipe.seed)
-            if recipe.weights is not None:
-                child.request("load_weights", weights=recipe.weights)
-            if recipe.state is not None:
-                child.request("load_state", state=recipe.state)
+        with self.prepared(target, case, recipe, ipus=ipus) as child:
             made = {
                 "initial_weights": child.request("weights"),
                 "buffers": child.request("buffers"),
@@ -316,7 +314,6 @@ class Runner:
         *,
         ipus: int = 0,
         env: Mapping[str, str] | None = None,
-        launch: bool = False,
         fork_for: Case | None = None,
     ) -> Child:
         if target.replayed:
@@ -326,7 +323,7 @@ class Runner:
         if fork_for:
             self.forks.expect(target, fork_for)
         child = Child(
-            target if launch else msgspec.structs.replace(target, launcher=(), instances=1),
+            target,
             label,
             log,
             settings=target.project(self._settings),

@@ -74,6 +74,10 @@ class Target(msgspec.Struct, frozen=True):
         """The settings, rooted where this target's models are."""
         return msgspec.structs.replace(settings, root=Path(self.source or settings.root))
 
+    def alone(self) -> Target:
+        """As one instance, under no launcher. Only timings use more."""
+        return msgspec.structs.replace(self, launcher=(), instances=1)
+
     def launching(self, ipus: int) -> Target:
         """With the launcher's blanks filled in, for a model of that many IPUs in each replica."""
         blanks = {"instances": self.instances, "ipus_per_replica": max(ipus, 1)}

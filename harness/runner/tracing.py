@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, Iterator, Sequence
 
-import msgspec
 import numpy as np
 
 from harness.child.watching import MODEL, Place, PlacePart, Stage
@@ -135,17 +134,10 @@ class Tracer(ExitStack):
             raise OutOfTime("its time is up; `search-timeout` in the settings gives it more")
 
     def _start(self) -> Child:
-        recipe = self._recipe
         self.callback(self._forget_child)
-        # As for an execution, which is one instance under no launcher.
-        alone = msgspec.structs.replace(self._target, launcher=(), instances=1)
         child = self.enter_context(
-            self._runner.open(alone, self._case, ipus=self._ipus, seed=recipe.seed, forked=True)
+            self._runner.prepared(self._target, self._case, self._recipe, ipus=self._ipus)
         )
-        if recipe.weights is not None:
-            child.request("load_weights", weights=recipe.weights)
-        if recipe.state is not None:
-            child.request("load_state", state=recipe.state)
         self._initial_weights = child.request("weights")
         self._stages = [Stage(name) for name in child.request("stages")]
         return child

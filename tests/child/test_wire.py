@@ -53,6 +53,12 @@ def test_torch_tensors_come_back_as_numpy():
     assert scalar.shape == () and float(scalar) == 3
 
 
+def test_a_lazy_conjugate_and_any_sparse_layout_can_be_sent():
+    torch = pytest.importorskip("torch")
+    conjugate, sparse = unpack(pack([torch.tensor([1j]).conj(), torch.eye(2).to_sparse_csr()]))
+    assert (conjugate.tolist(), sparse.tolist()) == ([-1j], [[1, 0], [0, 1]])
+
+
 def test_paths_and_mappings_become_plain():
     assert unpack(pack(OrderedDict(a=Path("x/y")))) == {"a": "x/y"}
 

@@ -38,10 +38,10 @@ class InProcess(nullcontext):
         super().__init__(self)
         self.last = last
 
-    def open(self, target, case, seed, **_):
+    def prepared(self, target, case, recipe, ipus):
         self.requests = Requests()
         device = {"kind": "cpu", "architecture": "cpu"}
-        self.requests.build(case.function, case.parameters, device, seed)
+        self.requests.build(case.function, case.parameters, device, recipe.seed)
         return self
 
     def request(self, name, /, **arguments):

@@ -11,7 +11,7 @@ import pytest
 
 from harness.child.reaper import KEPT_BYTES
 from harness.runner import CaptureFailed, progress
-from harness.runner.child import describe_exit
+from harness.runner.child import Activity, describe_exit
 from harness.runner.process import Exit
 from tests.runner.projects import OFFLINE, case, wait_until
 
@@ -84,7 +84,9 @@ def test_a_small_child_that_is_killed_is_not_blamed(project, monkeypatch, oom_ki
 
 @pytest.mark.parametrize("peak, counted", [(1 << 30, True), (1 << 60, False)])
 def test_a_large_child_that_is_killed_for_memory_is_blamed(peak, counted):
-    what, machines_fault = describe_exit(Exit(-signal.SIGKILL, peak, 0, counted), "compiling")
+    what, machines_fault = describe_exit(
+        Exit(-signal.SIGKILL, peak, 0, counted), Activity.COMPILING
+    )
     assert "for want of host memory (it had reached" in what and not machines_fault
 
 
