@@ -21,23 +21,32 @@ def compiler() -> str:
 
 @dataclass
 class TorchModel:
-    """A torch module, for PopTorch or for `torch.compile`."""
+    """A torch module, for PopTorch or for `torch.compile`.
+
+    Args:
+        module: Not wrapped by either compiler. If it trains, it computes its own loss.
+        inputs: The arguments of one call from the host, as a list, a tuple or a dict. Or a function
+            from the step number to them.
+        optimizer: With one, the model trains.
+        scheduler: It steps after each call.
+        options: A `poptorch.Options`, even a frozen one, for PopTorch alone. The target chooses
+            the device.
+        libraries: Shared libraries of custom ops, loaded before compiling.
+        loss: The name or index of the loss in the output. By default `torch.compile` takes the one
+            called `loss`, or else the last, and PopTorch the one that the module marks.
+        compile: The arguments of `torch.compile`, whose backend must be Inductor. False for a
+            module that compiles its own parts.
+        autocast: The dtype of a `torch.autocast` around the forward pass.
+    """
 
     module: Any
-    #: The arguments of one call from the host, or a function from the step number to them.
     inputs: Arguments | Callable[[int], Arguments]
-    #: With an optimizer the model trains.
     optimizer: Any = None
     scheduler: Any = None
-    #: A `poptorch.Options`, for PopTorch alone. The target chooses the device.
     options: Any = None
-    #: Shared libraries of custom ops, loaded before compiling.
     libraries: Sequence[str] = ()
-    #: The name or index of the loss in the output. By default the one called `loss`, or the last.
     loss: str | int | None = None
-    #: The arguments of `torch.compile`. False for a module that compiles its own parts.
     compile: Mapping[str, Any] | Literal[False] | None = None
-    #: The dtype of a `torch.autocast` around the forward pass.
     autocast: Any = None
 
     def __post_init__(self) -> None:
@@ -101,24 +110,32 @@ def fields_of(outputs: Any) -> dict[Any, Any] | list[Any]:
 
 @dataclass
 class PopartModel:
-    """A PopART graph, with everything that a session takes but its device."""
+    """A PopART graph, with everything that a session takes but its device.
 
-    #: A `popart.Builder`, ONNX bytes, or the path of an ONNX file.
+    Args:
+        builder: A `popart.Builder`, ONNX bytes, or the path of an ONNX file.
+        outputs: The tensor ids to return. A step gives their values as a list, in this order.
+        inputs: Tensor id to the data of one call from the host, or a function from the step number
+            to that.
+        loss, optimizer: A tensor id and a `popart.Optimizer`. With both, the model trains.
+        options, patterns: A `popart.SessionOptions` and a `popart.Patterns`.
+        ipus: The IPUs of one replica.
+        device_iterations: The batches in one call from the host.
+        micro_batch: The samples in one micro batch, for throughput. By default, the leading
+            dimension of the first input.
+        libraries: Shared libraries of custom ops, loaded before compiling.
+    """
+
     builder: Any
-    #: The tensor ids to return. A step gives their values as a list, in this order.
     outputs: Sequence[str]
-    #: Tensor id to the data of one call from the host, or a function from the step number to that.
     inputs: Mapping[str, Any] | Callable[[int], Mapping[str, Any]]
     loss: str | None = None
     optimizer: Any = None
     options: Any = None
     patterns: Any = None
-    #: The IPUs of one replica.
     ipus: int = 1
     device_iterations: int = 1
-    #: The samples in one micro batch. By default, the leading dimension of the first input.
     micro_batch: int | None = None
-    #: Shared libraries of custom ops, loaded before compiling.
     libraries: Sequence[str] = ()
 
     def __post_init__(self) -> None:

@@ -23,7 +23,9 @@ from harness.text import printable, suggestion
 @click.command("accept")
 @click.argument("folder", metavar="[RUN]", required=False, type=click.Path(path_type=Path))
 @click.option("--reason", default="", help="Why this is right. Kept with each baseline.")
-@click.option("--part", "parts", multiple=True, type=click.Choice(PARTS), help="ir by default.")
+@click.option(
+    "--part", "parts", multiple=True, type=click.Choice(PARTS), help="Default: ir; all for --prune."
+)
 @click.option("--target", "targets", multiple=True, metavar="NAME", help="Only this target.")
 @click.option("--case", "cases", multiple=True, metavar="GLOB", help="Only these cases.")
 @click.option(

@@ -75,7 +75,7 @@ class PassesToPytest(click.Command):
     type=click.Path(path_type=Path),
     help="Balance the shards by an earlier run, or its times.json. Give each shard the same.",
 )
-@click.option("--keep", type=click.IntRange(1), metavar="N", help="Remove older dated runs.")
+@click.option("--keep", type=click.IntRange(1), metavar="N", help="Keep only N dated runs.")
 @click.argument("pytest_arguments", nargs=-1, type=click.UNPROCESSED)
 @click.pass_context
 def command(ctx: click.Context, /, **options: Any) -> None:

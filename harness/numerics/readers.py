@@ -41,6 +41,12 @@ POPART_PACKED_DTYPES = {
 def read_weights(source: Any) -> dict[str, np.ndarray]:
     """Read a model's weights.
 
+    A file can be from `torch.save`, holding only tensors; safetensors; `.npz`, without object
+    arrays; or ONNX, whose external, sparse and subgraphs' initializers are read too. A TensorFlow
+    checkpoint goes by its prefix, any of its files, its folder or its SavedModel. A frozen graph,
+    `.pb` or `.pbtxt`, gives its constants, less the scalars and index vectors that were never
+    variables.
+
     Args:
         source: A path, a torch module, a state dict, or an ONNX model or its bytes.
 

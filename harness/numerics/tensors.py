@@ -73,7 +73,7 @@ def compare_tensors(
             Their defaults depend on the dtype.
         margin: Limits each tensor's `sum((a - b)**2) / (sqrt(sum(a**2) * sum(b**2)) + 1e-8)`
             instead. With `rtol` or `atol` as well, both must hold.
-        check_dtype: Dtypes must be the same.
+        check_dtype: Dtypes must be the same. If not, the less precise one's defaults apply.
         allow_nonfinite: NaN and infinity pass where both sides hold the same one.
 
     Returns:

@@ -72,13 +72,14 @@ class Capture:
         Args:
             steps: Calls from the host. With 0, the case is only compiled in full.
             seed: For the initial weights and for random ops.
-            weights: Arrays by name, loaded first. A cast that changes their values is a warning.
-            inputs: One item a step, in place of the model's own.
+            weights: Arrays by name, exactly the model's, loaded first. Each is cast to the model's
+                dtype, with a warning if that changes its values.
+            inputs: One item a step, in place of the model's own, and in the same form.
             state: An earlier result's `state`, to resume from.
             save_state: Keep the weights with the optimiser's and the scheduler's state.
 
         Returns:
-            The `outputs` of each step, `initial_weights`, `weights` and `state`.
+            The `outputs` of each step, `initial_weights`, `weights`, `state` and `recompiles`.
 
         Raises:
             HarnessError: An argument is wrong, or the model, compiler or machine failed.

@@ -265,9 +265,12 @@ class NumericsFixture:
     ) -> None:
         """Compare with what was accepted for this case, device and recipe. With none, only warn.
 
+        Values that cannot match themselves, being empty or NaN, fail and cannot be accepted.
+
         Args:
             execution: What `Capture.run` gave.
             values: A part or a summary of its outputs, to compare in their place.
+            name: A second baseline of one execution needs its own.
             max_bytes: The most that the baseline may hold.
 
         Example:

@@ -54,8 +54,10 @@ class ThroughputFixture:
 
     Args:
         threshold: The relative change that matters.
-        processes: The fewest that are timed. More follow while the answer is in doubt.
-        rounds: In each process, after one that is thrown away. None is 10, or up to 40 short ones.
+        processes: The fewest that are timed. While the answer is in doubt, up to 4 times as many
+            are. For torch's steps on the CPU that is 8 times, and a first baseline has 3 times.
+        rounds: In each process, after one that is thrown away. None is 10, or up to 40 if they
+            take less than 0.4 s together.
         steps: Timed in each round.
         warm_up: Untimed steps at the start of each round.
 
