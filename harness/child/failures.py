@@ -44,7 +44,10 @@ def describe_failure(error: BaseException, request: str, adapter: Adapter | None
 
 
 def _is_wrong_description(error: BaseException) -> bool:
-    """Adapters refuse one with our errors, and compilers wrap their own bugs in their classes."""
+    """Whether the model's description is at fault, and not the compiler.
+
+    Compilers wrap their own bugs in their own classes, so a bare TypeError is the model's.
+    """
     refused = isinstance(error, HarnessError) and not error.__cause__
     in_inputs = any(f.name == "inputs_at" for f in traceback.extract_tb(error.__traceback__))
     return refused or in_inputs or isinstance(error, (ModelError, TypeError, AttributeError))

@@ -58,7 +58,7 @@ class Node(NamedTuple):
     attributes: dict[str, Any]
 
 
-class Graph(NamedTuple):
+class OnnxGraph(NamedTuple):
     """A model's main graph. A loop or a branch has what its bodies read among its inputs."""
 
     nodes: list[Node]
@@ -69,7 +69,7 @@ class Graph(NamedTuple):
     dtypes: dict[str, str]
 
 
-def read_graph(model: bytes) -> Graph:
+def read_graph(model: bytes) -> OnnxGraph:
     (graph,) = _messages(memoryview(model), _GRAPH)
     nodes, inputs, shapes, dtypes = [], [], {}, {}
     for field in _fields(graph):
@@ -91,7 +91,9 @@ def read_graph(model: bytes) -> Graph:
         weights[name] = None
         shapes[name] = _varints(_joined(fields, _DIMS)).tolist()
         dtypes[name] = DTYPES.get(_joined(fields, _DATA_TYPE)[0], "")
-    return Graph(nodes, [name for name in inputs if name not in weights], weights, shapes, dtypes)
+    return OnnxGraph(
+        nodes, [name for name in inputs if name not in weights], weights, shapes, dtypes
+    )
 
 
 def read_nodes(model: bytes) -> list[Node]:

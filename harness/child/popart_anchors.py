@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
-from harness.child.onnx_model import Graph, Node
+from harness.child.onnx_model import Node, OnnxGraph
 from harness.child.watching import GRADIENTS_OF, MODEL, Place, PlacePart, Watched, place_name
 
 _GRADIENT = "Gradient___"
@@ -50,7 +50,7 @@ class Anchors:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: OnnxGraph,
         places: Sequence[Place],
         owners: Sequence[str],
         batches: Batches,

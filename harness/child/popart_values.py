@@ -54,7 +54,7 @@ _FROM_INPUTS = {"Clip": {1: "min", 2: "max"}, "Pad": {2: "value"}}
 _MOST_IN_A_MASK = 4
 
 
-class _Op(NamedTuple):
+class _IrOp(NamedTuple):
     type: str
     name: str
     inputs: str
@@ -104,12 +104,12 @@ def untrained_initializers(model: bytes, ir: str) -> dict[str, Any]:
     return {n: a for n, a in arrays.items() if is_fixed(a) and f'___{n}"' not in ir}
 
 
-def _graphs(ir: str) -> dict[str, list[_Op]]:
-    graphs: dict[str, list[_Op]] = {}
-    ops: list[_Op] = []
+def _graphs(ir: str) -> dict[str, list[_IrOp]]:
+    graphs: dict[str, list[_IrOp]] = {}
+    ops: list[_IrOp] = []
     for graph, type_, name, inputs, outputs, attributes in _GRAPH_OR_OP.findall(ir):
         if type_:
-            ops.append(_Op(type_, name, inputs, _OUTPUT.findall(outputs), attributes))
+            ops.append(_IrOp(type_, name, inputs, _OUTPUT.findall(outputs), attributes))
         else:
             ops = graphs[graph] = []
     return graphs
@@ -121,7 +121,7 @@ def _unprefixed(name: str, graph: str, graphs: Collection[str]) -> str:
     return name
 
 
-def _sources(ops: Sequence[_Op]) -> Iterator[tuple[str, list[int]]]:
+def _sources(ops: Sequence[_IrOp]) -> Iterator[tuple[str, list[int]]]:
     """The tensors that these ops read and do not produce, with their shapes."""
     seen = {name for op in ops for name in op.outputs}
     for name, shape in (found for op in ops for found in _INPUT.findall(op.inputs)):
@@ -141,7 +141,7 @@ def _arranged(array: Any, shape: Sequence[int]) -> Any:
 
 
 def _attributes(
-    op: _Op, output: str, constants: Constants, by_name: Mapping[tuple[str, str], list[Node]]
+    op: _IrOp, output: str, constants: Constants, by_name: Mapping[tuple[str, str], list[Node]]
 ) -> dict[str, Any]:
     """Those of the node that the op came from, or that it is the gradient of."""
     type_, name = _VARIANT.sub("", op.type, 1), op.name.replace(":InPlace", "")
@@ -157,7 +157,7 @@ def _attributes(
     return each[0] if agreed and type_ != "TransposeGrad" else {}
 
 
-def _exact(node: Node, op: _Op, constants: Constants) -> dict[str, Any]:
+def _exact(node: Node, op: _IrOp, constants: Constants) -> dict[str, Any]:
     given = {**_OMITTED.get(node.type, {}), **node.attributes}
     if node.type == "Transpose" and not given["perm"]:
         given["perm"] = list(range(len(_INPUT.findall(op.inputs)[0][1].split())))[::-1]

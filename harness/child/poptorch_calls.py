@@ -31,7 +31,7 @@ class MarkedCalls:
                 module.register_forward_hook(self._leave)
 
     def owners(self, nodes: Sequence[Node]) -> list[str]:
-        """The innermost place of each."""
+        """The name of each node's innermost place."""
         marks = (_MARK.findall(node.outputs[0]) or [0] for node in nodes)
         return [self._begun[int(each[-1])].name for each in marks]
 

@@ -23,8 +23,8 @@ torch_origin.require_usable(torch.__version__)
 
 try:
     from harness.child import torch_step, torch_structure
-    from harness.child.torch_events import Events
-    from harness.child.torch_objects import Snapshot, objects_in, placed, plain, tensors_in
+    from harness.child.torch_events import EventRecorder
+    from harness.child.torch_objects import SavedState, objects_in, placed, plain, tensors_in
     from harness.child.torch_private import dynamo, inductor
     from harness.child.torch_values import DRAWS
 except ImportError as error:
@@ -62,13 +62,15 @@ class TorchAdapter(Adapter):
                 model.module.to(self._device_type)  # The optimiser's weights stay the same objects.
         self._function: Callable[..., Any] | None = None
         self._replay: TorchReplay | None = None
-        self._events = Events(torch_structure.modules_of(model))
+        self._events = EventRecorder(torch_structure.modules_of(model))
         #: Entered for the rest of the process, so that it costs a timed step nothing.
         self._stepping = ExitStack()
 
     def compile_structure(self) -> str:
         with self._compiling():
-            step = torch_step.Step(self.model, torch_step.compiled(self.model), self._device_type)
+            step = torch_step.ModelStep(
+                self.model, torch_step.compiled(self.model), self._device_type
+            )
             return torch_structure.capture(step)
 
     def compile_executable(self, cache: str | None) -> bool:
@@ -132,7 +134,7 @@ class TorchAdapter(Adapter):
             return self._replay.step(inputs)
         if self._function is None:
             raise HarnessError("the model must be compiled before it can take a step")
-        step = torch_step.Step(self.model, self._function, self._device_type)
+        step = torch_step.ModelStep(self.model, self._function, self._device_type)
         if self.model.optimizer is not None:
             self.model.optimizer.zero_grad()
         self._events.step += 1  # The rehearsal was step 0.
@@ -179,9 +181,9 @@ class TorchAdapter(Adapter):
         return FailureKind.OUT_OF_MEMORY if refused or exhausted else None
 
     @cached_property
-    def _timed(self) -> tuple[Any, Snapshot]:
+    def _timed(self) -> tuple[Any, SavedState]:
         inputs = placed(self.model.inputs_at(0), self._device_type)
-        return inputs, Snapshot(objects_in(inputs))
+        return inputs, SavedState(objects_in(inputs))
 
     def _live_weights(self) -> dict[str, torch.Tensor]:
         state = self.model.module.state_dict()
@@ -193,7 +195,7 @@ class TorchAdapter(Adapter):
 
     def _rehearse(self, function: Callable[..., Any]) -> None:
         """torch compiles on the first call, and the backward graph later still."""
-        step = torch_step.Step(self.model, function, self._device_type)
+        step = torch_step.ModelStep(self.model, function, self._device_type)
         inputs = step.inputs_at(0)
         with step.leaving_no_trace(inputs):
             step.backward(step.forward(inputs))

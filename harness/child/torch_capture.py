@@ -13,11 +13,11 @@ import torch
 from torch.fx import GraphModule
 
 from harness.child import torch_settings
-from harness.child.torch_events import Events, portable
+from harness.child.torch_events import EventRecorder, portable
 from harness.child.torch_private import nodes
 from harness.child.torch_private.dispatch import unwatched
 from harness.child.torch_private.inductor import Received
-from harness.child.torch_private.scheduler import Schedule
+from harness.child.torch_private.scheduler import KernelSchedule
 
 _PATH_PART = re.compile(r"[^.\[\]'(), ]+")
 
@@ -32,7 +32,7 @@ class GraphRun:
     #: The scope of each module path in the graph, and under "" that of the code which ran it.
     scopes: Mapping[str, str]
     #: Its kernels, or why they are not known.
-    schedule: Schedule | str
+    schedule: KernelSchedule | str
 
     @property
     def graph(self) -> GraphModule:
@@ -43,10 +43,10 @@ class GraphRun:
         return self.received.forward
 
 
-class Recorder:
+class GraphRecorder:
     """Receives Inductor's graphs, builds none, and adds to `runs` whenever one is called."""
 
-    def __init__(self, modules: Mapping[str, torch.nn.Module], events: Events) -> None:
+    def __init__(self, modules: Mapping[str, torch.nn.Module], events: EventRecorder) -> None:
         self.runs: list[GraphRun] = []
         #: What the modes and options of each `torch.compile` came to.
         self.settings: dict[str, Any] = {}
@@ -80,7 +80,7 @@ class Recorder:
     def cache_bypassed(self, reason: str) -> None:
         self._events.cache_bypass(reason)
 
-    def _schedule(self, received: Received) -> Schedule | str:
+    def _schedule(self, received: Received) -> KernelSchedule | str:
         try:
             return received.lower() if self.lowering else "it is not of the first step"
         except Exception as error:  # The graphs are worth having without their kernels.

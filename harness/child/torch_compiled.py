@@ -12,7 +12,7 @@ from harness.child.adapter import Device
 from harness.child.description import TorchModel, arguments_of
 from harness.child.torch_adapter import TorchAdapter, compiling
 from harness.child.torch_objects import tensors_in
-from harness.child.torch_step import Step
+from harness.child.torch_step import ModelStep
 from harness.child.torch_structure import capture
 from harness.errors import HarnessError
 
@@ -42,7 +42,7 @@ def capture_in_process(compiled: Any, inputs: Any) -> tuple[str, dict[str, Any]]
     return text, {**fixed, **torch_origin.describe(device)}
 
 
-class _OwnStep(Step):
+class _OwnStep(ModelStep):
     """The call as the test would make it, and a backward pass if its outputs have gradients."""
 
     def signature(self) -> inspect.Signature:

@@ -26,8 +26,8 @@ _IDLE = re.compile(r"aten\.(empty|new_empty|lift_fresh|detach|_unsafe_view|scala
 _LONGEST_REASON = 240
 
 
-class Events:
-    """Its methods are told of each occurrence, while the code that caused it is running."""
+class EventRecorder:
+    """Call its methods while the code that caused an event runs: they read the stack."""
 
     def __init__(self, modules: Mapping[str, torch.nn.Module]) -> None:
         """`modules` are those of the model, by scope."""

@@ -8,9 +8,9 @@ from typing import Iterable, Iterator, Mapping, Sequence
 
 from torch.fx import Node
 
-from harness.child.torch_ops import Graph, Record, literal
+from harness.child.torch_ops import NamedGraph, Record, literal
 from harness.child.torch_private import nodes
-from harness.child.torch_private.scheduler import Buffer, Kernel, Schedule
+from harness.child.torch_private.scheduler import Buffer, Kernel, KernelSchedule
 
 _FIRST_LEVEL_ONLY = ("value", "trained", "also")
 
@@ -25,7 +25,7 @@ class KernelLevel:
         self._buffers: dict[str, str] = {}
         self._made: set[str] = set()
 
-    def record(self, graph: Graph, record: Record, schedule: Schedule) -> Record:
+    def record(self, graph: NamedGraph, record: Record, schedule: KernelSchedule) -> Record:
         """`record` is what the first level says of the graph."""
         outputs = (tensor for op in record["ops"] for tensor in op["outputs"].values())
         self._tensors.update((each["name"], each) for each in (*record["sources"], *outputs))
@@ -71,7 +71,7 @@ class KernelLevel:
 class _Writer:
     """Writes the kernels of one graph, or of one branch or loop in it."""
 
-    graph: Graph
+    graph: NamedGraph
     #: The names of the graph's ops.
     known: set[str]
     prefix: str
@@ -81,7 +81,7 @@ class _Writer:
     #: In a body, the scope of the kernel that runs it.
     scope: str | None = None
 
-    def ops(self, schedule: Schedule) -> list[Record]:
+    def ops(self, schedule: KernelSchedule) -> list[Record]:
         for number, constant in enumerate(schedule.constants):
             if constant.name not in self.names:
                 name = _joined(self.prefix, f"constant_{number}:0")
@@ -131,7 +131,9 @@ class _Writer:
         }
         return {**op, **{key: value for key, value in optional.items() if value}}
 
-    def _body(self, body: Schedule, operands: Mapping[str, str], name: str, scope: str) -> Record:
+    def _body(
+        self, body: KernelSchedule, operands: Mapping[str, str], name: str, scope: str
+    ) -> Record:
         names = {
             inner: self.names[outer] for inner, outer in operands.items() if outer in self.names
         }

@@ -105,7 +105,7 @@ def _writes_unseen(node: Node) -> bool:
 
 
 def _can_be_replaced(node: Node) -> bool:
-    """By a copy: nothing else is left that could see a later write to it."""
+    """Whether a copy can stand in for its result: no alias is left to see a later write."""
     value = stages.traced_value(node)
     if not _is_dense(value):
         return False

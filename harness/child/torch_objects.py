@@ -52,7 +52,7 @@ def plain(value: Any) -> Any:
     return plain(tensors_in(value)) if _is_object(value) else value
 
 
-class Snapshot:
+class SavedState:
     """The state of some objects and tensors, to go back to after a step has changed it."""
 
     def __init__(self, value: Any) -> None:

@@ -21,7 +21,7 @@ _SHOWN_ELEMENTS = 8
 
 
 @dataclass
-class Graph:
+class NamedGraph:
     """One run of one graph, and what its nodes are called in the text."""
 
     module: GraphModule
@@ -81,7 +81,7 @@ class Graph:
         return isinstance(value, SYMBOLIC) and self.sizes.value(value) is not None
 
 
-def ops_of(graph: Graph) -> list[Record]:
+def ops_of(graph: NamedGraph) -> list[Record]:
     forward_nodes = graph.forward.graph.nodes if graph.forward else ()
     # The partitioner keeps the joint graph's names. Its own tag marks only what was asked for.
     in_forward = {(node.name, node.target) for node in forward_nodes}
@@ -115,7 +115,7 @@ def ops_of(graph: Graph) -> list[Record]:
     return ops
 
 
-def _op(graph: Graph, node: Node, *, recomputed: bool) -> Record:
+def _op(graph: NamedGraph, node: Node, *, recomputed: bool) -> Record:
     name, values = graph.name(node), leaves(example_value(node))
     graph.tensors[node] = [f"{name}:{index}" for index in range(len(values))]
     outputs = {
@@ -156,14 +156,14 @@ def _op(graph: Graph, node: Node, *, recomputed: bool) -> Record:
     return {**op, **{key: value for key, value in optional.items() if value}}
 
 
-def _with_sizes(graph: Graph, argument: Any, spell: Callable[[Any], Any]) -> Any:
+def _with_sizes(graph: NamedGraph, argument: Any, spell: Callable[[Any], Any]) -> Any:
     def spelt(item: Any) -> Any:
         return spell(example_value(item)) if graph.is_size(item) else item
 
     return map_leaves(spelt, argument)
 
 
-def _body(outer: Graph, owner: Node, target: str, operands: Sequence[str]) -> Graph:
+def _body(outer: NamedGraph, owner: Node, target: str, operands: Sequence[str]) -> NamedGraph:
     """A branch, a loop's body or a called graph. It takes the last of its owner's operands."""
     body = replace(
         outer,
@@ -181,7 +181,7 @@ def _body(outer: Graph, owner: Node, target: str, operands: Sequence[str]) -> Gr
     return body
 
 
-def _inlined(outer: Graph, call: Node) -> list[Record]:
+def _inlined(outer: NamedGraph, call: Node) -> list[Record]:
     """A `nested_compile_region` is traced at one call site, and its ops have that site's scopes."""
     callee, _, *arguments = call.args
     arguments = [each for each in arguments if not outer.is_size(each)]

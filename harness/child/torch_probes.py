@@ -81,7 +81,7 @@ def _probe_gradient(x: torch.Tensor, label: str, site: int) -> torch.Tensor:
     return x.clone()
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+def _save_label(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.probe = inputs[1:]
 
 
@@ -89,7 +89,7 @@ _probe.register_fake(lambda x, label, site: x.clone())
 _probe_gradient.register_fake(lambda x, label, site: x.clone())
 _probe.register_autograd(
     lambda ctx, gradient: (_probe_gradient(gradient, *ctx.probe), None, None),
-    setup_context=_remember,
+    setup_context=_save_label,
 )
 PROBE = torch.ops.ir_harness.probe.default
 

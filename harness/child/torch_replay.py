@@ -14,7 +14,7 @@ from torch.fx import GraphModule
 
 from harness.child import torch_lines, torch_probes, torch_step
 from harness.child.description import TorchModel
-from harness.child.torch_objects import Snapshot, placed, plain, tensors_in
+from harness.child.torch_objects import SavedState, placed, plain, tensors_in
 from harness.child.torch_private import dynamo, modes, stages
 from harness.child.torch_probes import LOG
 from harness.child.torch_survey import Survey
@@ -31,7 +31,7 @@ class TorchReplay(Replay):
         savable = (each for each in self._trainers if hasattr(each, "state_dict"))
         self._saved = [(each, copy.deepcopy(each.state_dict())) for each in savable]
         self._attributes = [vars(module) for module in model.module.modules()]
-        self._snapshots = [Snapshot(self._attributes)]
+        self._snapshots = [SavedState(self._attributes)]
         held = (value for attributes in self._attributes for value in attributes.values())
         self._generators = [(x, x.get_state()) for x in held if isinstance(x, torch.Generator)]
         self._own_inputs = replace(model).inputs_at
@@ -85,7 +85,7 @@ class TorchReplay(Replay):
 
     def step(self, inputs: Any) -> Any:
         model = self._model
-        step = torch_step.Step(model, self._function, self._device)
+        step = torch_step.ModelStep(model, self._function, self._device)
         inputs = placed(inputs, self._device)
         if self._float64:
             self._widen(inputs)
@@ -125,7 +125,7 @@ class TorchReplay(Replay):
         """Made once, because a function that makes them may have a state of its own."""
         if step not in self._inputs:
             inputs = placed(self._own_inputs(step), self._device)
-            self._snapshots.append(Snapshot(inputs))
+            self._snapshots.append(SavedState(inputs))
             self._inputs[step] = inputs, torch.get_rng_state(), random.getstate()
         inputs, torchs, pythons = self._inputs[step]
         torch.set_rng_state(torchs)  # As making them left it.

@@ -29,7 +29,7 @@ class Sizes:
                     self._values.setdefault(symbol, sympy.sympify(value))
 
     def name(self, size: Any, name: str) -> None:
-        """Call a lone symbol so, unless it has a name."""
+        """Give this name to a size that is a single symbol, unless it already has one."""
         symbol = _expression(size)
         if symbol in self._values and symbol not in self._names:
             self._names[symbol] = sympy.Symbol(name if " " not in name else f"({name})")
@@ -40,7 +40,7 @@ class Sizes:
                 self._names[symbol] = sympy.Symbol(next(names))
 
     def value(self, size: Any) -> Any:
-        """None for one that depends on a tensor's contents."""
+        """The size in this run, or None if it depends on a tensor's contents."""
         if isinstance(size, (int, float)):
             return size
         value = sympy.sympify(_expression(size).xreplace(self._values))

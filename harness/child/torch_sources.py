@@ -12,7 +12,7 @@ from typing import Iterable
 import torch
 
 from harness.child.failures import PACKAGE
-from harness.child.torch_step import Step
+from harness.child.torch_step import ModelStep
 
 TORCH = os.path.dirname(torch.__file__) + os.sep
 NOT_THE_MODELS = (TORCH, PACKAGE)
@@ -28,7 +28,7 @@ def running_line() -> FrameSummary | None:
     """The innermost line of the model's that is running now."""
     for frame, line in walk_stack(inspect.currentframe()):
         code = frame.f_code
-        if code is Step.forward.__code__:
+        if code is ModelStep.forward.__code__:
             break
         if not code.co_filename.startswith(NOT_THE_MODELS):
             return FrameSummary(code.co_filename, line, code.co_name, lookup_line=False)

@@ -10,14 +10,14 @@ from typing import Any, Callable, Iterator
 import torch
 
 from harness.child.description import TorchModel, arguments_of, fields_of
-from harness.child.torch_objects import Snapshot, placed, tensors_in
+from harness.child.torch_objects import SavedState, placed, tensors_in
 from harness.child.torch_private import dynamo
 from harness.child.torch_private.nodes import attribute_tables, leaves
 from harness.errors import HarnessError
 
 
 def compiled(model: TorchModel) -> Callable[..., Any]:
-    """The module under `torch.compile`, unless it has seen to that itself."""
+    """The module under `torch.compile`, or as it is if it is compiled or compiles its own parts."""
     if model.compile is False:
         return model.module
     if dynamo.is_compiled(model.module):
@@ -39,7 +39,9 @@ def compiled(model: TorchModel) -> Callable[..., Any]:
 
 
 @dataclass
-class Step:
+class ModelStep:
+    """The forward and backward passes of a step. The optimiser is left to the caller."""
+
     model: TorchModel
     #: The module, compiled or not.
     function: Callable[..., Any]
@@ -79,16 +81,16 @@ class Step:
         loss.backward()
 
     @contextmanager
-    def leaving_no_trace(self, inputs: Any) -> Iterator[Snapshot]:
+    def leaving_no_trace(self, inputs: Any) -> Iterator[SavedState]:
         """Afterwards the inputs, buffers, attributes, gradients and random state are as they were.
 
         It gives the snapshot of the inputs and of the buffers' contents.
         """
         module = self.model.module
-        snapshot = Snapshot([inputs, list(module.buffers())])
+        snapshot = SavedState([inputs, list(module.buffers())])
         bindings = [(table, dict(table)) for table in attribute_tables(module)]
         attributes = (value for each in module.modules() for value in vars(each).values())
-        unregistered = Snapshot(list(filter(torch.is_tensor, attributes)))
+        unregistered = SavedState(list(filter(torch.is_tensor, attributes)))
         learning = [each for each in tensors_in(inputs).values() if each.is_leaf]
         gradients = {each: each.grad for each in (*module.parameters(), *learning)}
         for each in gradients:

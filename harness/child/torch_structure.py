@@ -12,13 +12,13 @@ import torch
 
 from harness.child import torch_settings, torch_text
 from harness.child.description import TorchModel, arguments_of
-from harness.child.torch_capture import GraphRun, Recorder, memory
-from harness.child.torch_events import Events, portable
+from harness.child.torch_capture import GraphRecorder, GraphRun, memory
+from harness.child.torch_events import EventRecorder, portable
 from harness.child.torch_objects import like, tensors_in
 from harness.child.torch_ops import Record
 from harness.child.torch_private import dynamo, inductor, nodes
 from harness.child.torch_private.dispatch import Watching
-from harness.child.torch_step import Step
+from harness.child.torch_step import ModelStep
 from harness.child.torch_values import DRAWS, value_of
 from harness.errors import HarnessError
 
@@ -32,10 +32,11 @@ _LATER_STEPS = 3
 _RUNNING_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 
-def capture(step: Step) -> str:
+def capture(step: ModelStep) -> str:
+    """The IR text of a step. The model and its inputs are left as they were."""
     model, modules = step.model, modules_of(step.model)
-    settings, events = torch_settings.settings_of(model), Events(modules)
-    recorder, inputs = Recorder(modules, events), _distinct(step.inputs_at(0))
+    settings, events = torch_settings.settings_of(model), EventRecorder(modules)
+    recorder, inputs = GraphRecorder(modules, events), _distinct(step.inputs_at(0))
     tensors = _Tensors(model, _named_inputs(step, inputs))
     with ExitStack() as stack:
         stack.callback(dynamo.forget_compiled)
@@ -94,7 +95,7 @@ class _Tensors:
         named = (*self._model.module.named_buffers(), *self._model.module.named_parameters())
         return {_path(self._model, name): each for name, each in named}
 
-    def note_updates(self, runs: Sequence[GraphRun], recorder: Recorder) -> None:
+    def note_updates(self, runs: Sequence[GraphRun], recorder: GraphRecorder) -> None:
         """Call it while the gradients of the step are there."""
         module, groups = self._model.module, getattr(self._model.optimizer, "param_groups", None)
         updated = (
@@ -108,7 +109,7 @@ class _Tensors:
         self._varying.update(map(memory, (*module.parameters(), *statistics, *written)))
 
     def note_lasting(self, later: Sequence[GraphRun]) -> None:
-        """What a later step reads too is not the result of an eager op."""
+        """Note the tensors that a later step reads too, and so are no results of eager ops."""
         self._lasting = set(map(memory, _arguments(later)))
 
     def facts(self, tensor: torch.Tensor) -> Record:
@@ -120,7 +121,7 @@ class _Tensors:
         return {key: each for key, each in found.items() if each}
 
     def _is_fixed(self, tensor: torch.Tensor) -> bool:
-        """Neither training nor a seed decides it."""
+        """Whether its contents are the same whatever the seed, and after any training."""
         plain = type(tensor) is torch.Tensor and not tensor.requires_grad
         if not plain or memory(tensor) not in self._lasting or memory(tensor) in self._varying:
             return False
@@ -129,7 +130,7 @@ class _Tensors:
 
 
 def modules_of(model: TorchModel) -> dict[str, torch.nn.Module]:
-    """By scope."""
+    """The model's modules by scope, such as `layers/0/qkv`."""
     named = model.module.named_modules()
     return {_path(model, name).replace(".", "/"): module for name, module in named}
 
@@ -138,8 +139,10 @@ def _path(model: TorchModel, name: str) -> str:
     return dynamo.without_wrappers(name) if model.compile is False else name
 
 
-def _take_later_steps(step: Step, inputs: Any, events: Events, recorder: Recorder) -> None:
-    """Guards are all checked in the forward pass."""
+def _take_later_steps(
+    step: ModelStep, inputs: Any, events: EventRecorder, recorder: GraphRecorder
+) -> None:
+    """To see recompiles. Only forward passes are run, as they check all the guards."""
     for events.step in range(1, _LATER_STEPS + 1):
         try:
             if callable(step.model.inputs):
@@ -198,7 +201,7 @@ def _distinct(inputs: Any) -> Any:
     return nodes.map_leaves(own, inputs)
 
 
-def _named_inputs(step: Step, inputs: Any) -> dict[str, torch.Tensor]:
+def _named_inputs(step: ModelStep, inputs: Any) -> dict[str, torch.Tensor]:
     positional, keywords = arguments_of(inputs)
     parameters = step.signature().parameters.values()
     names = [each.name for each in parameters if each.kind != each.VAR_POSITIONAL]

@@ -23,7 +23,7 @@ ENTER, COPY, WRITE_BACK = "enter", "copy", "write back"
 
 @only_inlined
 def members(value: Any) -> dict[Any, Any]:
-    """Those of a container that `rebuilt` can make again. Anything else has none."""
+    """A container's items by key, if `rebuilt` can make it again from them. Otherwise empty."""
     if type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_fields")):
         return dict(enumerate(value))
     if type(value) in (dict, OrderedDict):
@@ -146,7 +146,7 @@ class Survey:
         self._seen.clear()
 
     def _assign_weights(self) -> None:
-        """Each goes to its module or, if that is never called, to the nearest one that is."""
+        """Give each weight to its module or, if that is never called, to the nearest that is."""
         owned: dict[str, list[str]] = defaultdict(list)
         first_names: dict[int, str] = {}
         for name, weight in self._root.state_dict(keep_vars=True).items():

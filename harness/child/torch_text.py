@@ -15,7 +15,7 @@ from torch.fx import Node
 
 from harness.child.torch_capture import GraphRun, memory
 from harness.child.torch_kernels import KernelLevel
-from harness.child.torch_ops import Graph, Record, ops_of
+from harness.child.torch_ops import NamedGraph, Record, ops_of
 from harness.child.torch_private.nodes import example_value, gradient_position
 from harness.child.torch_sizes import Sizes
 
@@ -50,7 +50,7 @@ def programs(
 
     `facts` gives what else is known of a tensor that comes from outside.
     """
-    joiner = _Joiner(weights, inputs, facts)
+    joiner = _GraphJoiner(weights, inputs, facts)
     graphs, records = zip(*map(joiner.record, runs))
     output = joiner.output(results)
     kernels: list[Record] | str
@@ -69,7 +69,7 @@ def _last_forward(records: Sequence[Record]) -> Record:
     return next(record for record in reversed(records) if not record["backward"])
 
 
-class _Joiner:
+class _GraphJoiner:
     """Joins graphs by the tensors that they really passed each other."""
 
     def __init__(
@@ -88,22 +88,22 @@ class _Joiner:
         self._names: dict[Hashable, str] = {}
         self._symbols: dict[Hashable, list[str | None]] = {}
         self._spare_symbols = (f"size_{number}" for number in count(1))
-        self._forwards: dict[GraphRun, Graph] = {}
+        self._forwards: dict[GraphRun, NamedGraph] = {}
         self._differentiated: set[GraphRun] = set()
         self._kinds: Counter[str] = Counter()
 
-    def record(self, run: GraphRun) -> tuple[Graph, Record]:
+    def record(self, run: GraphRun) -> tuple[NamedGraph, Record]:
         kind = "forward" if run.forward is None else "backward"
         self._kinds[kind] += 1
         name = kind if self._kinds[kind] == 1 else f"{kind}_{self._kinds[kind]}"
         if run.forward is None:
             prefix, handed = "" if name == kind else name, {}
-            graph = Graph(run.graph, prefix, run.scopes, run.received.calls, Sizes())
+            graph = NamedGraph(run.graph, prefix, run.scopes, run.received.calls, Sizes())
             self._name_symbols(graph, run.arguments)
             self._forwards[run] = graph
         else:
             forward = self._forward_of(run)
-            graph = Graph(
+            graph = NamedGraph(
                 run.graph, name, forward.scopes, forward.written, forward.sizes, forward.module
             )
             handed = {node.name: names for node, names in forward.tensors.items()}
@@ -138,7 +138,7 @@ class _Joiner:
         inputs = {position: name for position, name in names if name}
         return {"type": "output", "name": "output", "inputs": inputs, "outputs": {}}
 
-    def _gradients(self, forward: Graph, backward: Graph) -> dict[str, str]:
+    def _gradients(self, forward: NamedGraph, backward: NamedGraph) -> dict[str, str]:
         """For each weight, the tensor that holds this graph's share of its gradient."""
         found, results = {}, dict(enumerate(backward.results))
         for node in forward.tensor_placeholders:
@@ -147,7 +147,7 @@ class _Joiner:
                 found[forward.tensors[node][0]] = backward.tensors[gradient][0]
         return found
 
-    def _forward_of(self, backward: GraphRun) -> Graph:
+    def _forward_of(self, backward: GraphRun) -> NamedGraph:
         """A graph may have run many times. Take the latest run whose results were handed here."""
         arguments = set(map(_identity, backward.arguments))
 
@@ -159,7 +159,7 @@ class _Joiner:
         self._differentiated.add(best)
         return self._forwards[best]
 
-    def _name_argument(self, graph: Graph, node: Node, value: Any) -> None:
+    def _name_argument(self, graph: NamedGraph, node: Node, value: Any) -> None:
         identity = _identity(value)
         if identity in self._names:
             graph.tensors[node] = [self._names[identity]]
@@ -172,7 +172,7 @@ class _Joiner:
             self._names[identity] = source["name"]
             source.update(self._facts(value))
 
-    def _name_symbols(self, graph: Graph, arguments: Sequence[Any]) -> None:
+    def _name_symbols(self, graph: NamedGraph, arguments: Sequence[Any]) -> None:
         """A symbol is called after an input's dimension, here or in the graph that passed it on."""
         candidates = []
         for node, value in zip(graph.placeholders, arguments):

@@ -22,7 +22,7 @@ from harness.child.watching import GRADIENTS_OF, PlacePart
 from harness.divergence import gaps
 from harness.divergence.runs import Runs
 from harness.divergence.sides import Key
-from harness.numerics.results import Comparison, Result
+from harness.numerics.results import Comparison, TensorResult
 from harness.numerics.tensors import Tolerance, compare_arrays, describe, gather
 
 _CHECKS = {
@@ -51,7 +51,7 @@ def agreement(runs: Runs, tolerance: Tolerance) -> dict[str, Comparison]:
 
 def _results(
     runs: Runs, step: int, parts: tuple[PlacePart, ...], tolerance: Tolerance
-) -> Iterator[Result]:
+) -> Iterator[TensorResult]:
     expected, actual = (trace.values for trace in runs.results[step])
     measured = runs.result_gaps(step) if _is_measured(tolerance) else {}
     for key in (key for key in {**expected, **actual} if key.part in parts):
@@ -61,7 +61,7 @@ def _results(
             left, right = (zeros if each is None else each for each in (left, right))
         if left is None or right is None:
             side, array = ("compiled", actual[key]) if left is None else ("eager", expected[key])
-            yield Result(name, False, f"only when {side}: {describe(array)}")
+            yield TensorResult(name, False, f"only when {side}: {describe(array)}")
         elif key.part == PlacePart.WEIGHTS and _untouched(
             runs.expected.initial_weights[key.slot], left, right
         ):
@@ -72,7 +72,7 @@ def _results(
             yield compare_arrays(name, left, right, tolerance)
 
 
-def _against_rounding(plain: Result, gap: gaps.Gap) -> Result:
+def _against_rounding(plain: TensorResult, gap: gaps.Gap) -> TensorResult:
     """`plain` gives the worst element."""
     limit = gap.error / gap.excess if 0 < gap.excess < np.inf else gap.limit
     note = f"relative error {gap.error:.2g}, where rounding explains {limit:.2g}"
@@ -104,7 +104,7 @@ def _name(key: Key, step: int) -> str:
     return f"step {step}, {kind}{key.slot}"
 
 
-def _notes(results: list[Result], tolerance: Tolerance) -> list[str]:
+def _notes(results: list[TensorResult], tolerance: Tolerance) -> list[str]:
     limits = [each.tolerance for each in results if each.tolerance is not None]
     if _is_measured(tolerance) and limits and (usual := median(limits)) > _WIDE:
         return [f"At this precision, a fault that moves these by less than {usual:.0%} would pass."]

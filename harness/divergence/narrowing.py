@@ -19,7 +19,7 @@ from harness.child.watching import MODEL, PlacePart, Stage
 from harness.divergence import gaps, lines
 from harness.divergence.counterparts import counterparts
 from harness.divergence.gaps import Gap
-from harness.divergence.record import Cause, Direction, Divergence, Layer
+from harness.divergence.record import Cause, Direction, Divergence, WatchedLayer
 from harness.divergence.runs import Runs, measure
 from harness.divergence.sides import Line, OutOfTime, Rerun, Trace, Values
 from harness.divergence.symptoms import Symptom, carried_error
@@ -110,7 +110,7 @@ class Narrowing:
                 disturbed = True
 
     def _watch(self, names: Sequence[str]) -> bool:
-        """False if that makes the symptom vanish."""
+        """Rerun with these places watched, and keep their gaps. False if the symptom vanishes."""
         runs, rerun = self._runs, Rerun(self._step + 1, names, self._stage)
         actual, expected = runs.run_actual(rerun)[-1], runs.run_expected(rerun)
         if self._symptom and not self._symptom.is_in(actual, expected):
@@ -163,6 +163,7 @@ class Narrowing:
         return lines.culprit_line(expected, actual.lines, edge.direction, min(limit, 1e30))
 
     def _first_off(self) -> Edge | None:
+        """The earliest edge, of those read so far, at which the symptom begins."""
         found, symptom = self._timeline.gaps(), self._symptom
         if symptom and symptom.shared_nonfinite:
             edges = [edge for edge in found if edge.leaving or self._holds_nonfinite(edge)]
@@ -228,6 +229,7 @@ class Narrowing:
         return fitting or [names[0]]
 
     def _blamed(self, edge: Edge) -> str:
+        """The name of the place at fault, given the first edge that is off."""
         name, timeline = self._around(edge), self._timeline
         for other in timeline.places if edge.direction == Direction.FORWARD else ():
             alone = other not in self._runs.counterparts and name in timeline.lineage(other)
@@ -278,7 +280,7 @@ class Narrowing:
             not_searched=[*self._notes, *self._runs.notes],
         )
 
-    def _culprit(self, edge: Edge) -> tuple[str, Layer]:
+    def _culprit(self, edge: Edge) -> tuple[str, WatchedLayer]:
         timeline, found, name = self._timeline, self._timeline.gaps(), self._blamed(edge)
         if self._at_start():
             self._notes.append("No module was searched, as the model's inputs already differ.")
@@ -293,7 +295,7 @@ class Narrowing:
                 self._notes.append(f"{listed(list(users))} all add to the gradient of {key.slot}.")
         return name, timeline.layer(name, edge.direction, found[edge], takes)
 
-    def _updated(self) -> tuple[str, Layer | None]:
+    def _updated(self) -> tuple[str, WatchedLayer | None]:
         """The owner of the weight that the step left wrong, though all before that was right."""
         symptom = self._symptom
         if symptom is None or symptom.key.part != PlacePart.WEIGHTS:

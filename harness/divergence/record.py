@@ -29,7 +29,7 @@ class Direction(StrEnum):
     UPDATE = "update"
 
 
-class Layer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class WatchedLayer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One call of a module, in one direction. Errors are relative, in the L2 norm."""
 
     #: Its dotted path, which is "" for the model itself.
@@ -59,7 +59,7 @@ class Divergence(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     #: What was run against what, as "compiled against eager".
     sides: str = ""
     #: Where the difference begins. Its `source` is the very line, where that was found.
-    culprit: Optional[Layer] = None
+    culprit: Optional[WatchedLayer] = None
     #: The text of that line.
     code: str = ""
     #: The culprit's name in the expected model, if that is another.
@@ -71,7 +71,7 @@ class Divergence(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     finding: str = ""
     finding_summary: str = ""
     #: The calls that were watched in that step, in the order in which they end: forward first.
-    layers: List[Layer] = []
+    layers: List[WatchedLayer] = []
     #: Modules and lines whose being watched makes the difference vanish.
     vanishes: List[str] = []
     #: Sentences on what was left out, and why.

@@ -26,6 +26,8 @@ _SAME_FUNCTION = 0.1
 
 @dataclass(eq=False)
 class Runs:
+    """Runs both sides. The expected one leads: the other takes its weights at each step."""
+
     expected: Side
     actual: Side
     steps: int
@@ -59,7 +61,7 @@ class Runs:
         return self._renamed(self.expected.run(self._for_expected(rerun))[-1])
 
     def result_gaps(self, step: int) -> dict[Key, Gap]:
-        """Rounding is measured only if the sides are further apart than their dtypes explain."""
+        """The gaps of a step's results. Noise is measured only if dtypes do not explain them."""
         if step not in self._gaps:
             found = measure(*self.results[step], {})
             further = any(each.excess > 1 for each in found.values())
@@ -70,7 +72,7 @@ class Runs:
         return measure(*self.results[step], self._result_noise[step])
 
     def noise(self, rerun: Rerun, expected: Trace, actual: Trace) -> Noise:
-        """That of the last step of a rerun, which gave these."""
+        """How far other rounding moves each tensor of a rerun's last step, which gave these."""
         return self._noise(rerun, [(expected, actual)], _SHAKES_FOR_PLACES)[0]
 
     def translated(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

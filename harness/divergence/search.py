@@ -123,7 +123,7 @@ def _at_start(runs: Runs, sides: str) -> Divergence | None:
 
 
 def _recurs(runs: Runs, first_outputs: tuple[Mapping[str, np.ndarray], ...]) -> bool:
-    """The outputs that failed were no further apart than now, or than rounding explains."""
+    """Whether the reruns differ as much as the outputs that failed did, up to rounding."""
     expected, actual = (
         Trace({Key(MODEL, PlacePart.OUTPUTS, slot): array for slot, array in outputs.items()})
         for outputs in first_outputs

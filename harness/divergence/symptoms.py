@@ -30,7 +30,7 @@ class Symptom:
         return self.shared_nonfinite or self.gap.unmatched
 
     def is_in(self, trace: Trace, expected: Trace | None = None) -> bool:
-        """`expected` is the other side's trace of the same rerun, if that was run."""
+        """Whether a rerun shows it too. `expected` is the other side's, if that was run."""
         array = trace.values.get(self.key)
         if array is None:
             return False
@@ -71,7 +71,7 @@ def first_symptom(runs: Runs, *, allow_nonfinite: bool) -> Symptom | None:
 
 
 def carried_error(runs: Runs, step: int) -> float:
-    """That of the weights which a step begins with."""
+    """The relative error of the weights that a step begins with."""
     found = runs.result_gaps(step - 1) if step else {}
     return gaps.pooled(
         (gap for key, gap in found.items() if key.part == PlacePart.WEIGHTS), 0

@@ -9,7 +9,7 @@ from typing import Iterator, NamedTuple, Sequence
 from harness.child.watching import MODEL, Place, PlacePart
 from harness.divergence import gaps
 from harness.divergence.gaps import Gap
-from harness.divergence.record import Direction, Layer
+from harness.divergence.record import Direction, WatchedLayer
 from harness.divergence.sides import Key
 
 #: Where rounding cannot be measured: a place may multiply the largest error so far by this much.
@@ -85,7 +85,7 @@ class Timeline:
                 so_far = max(so_far, found[edge].error)
         return found
 
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[WatchedLayer]:
         found = self.gaps()
         return [
             self.layer(edge.place, edge.direction, gap, found.get(edge.entry))
@@ -93,9 +93,9 @@ class Timeline:
             if edge.leaving
         ]
 
-    def layer(self, name: str, direction: Direction, gives: Gap, takes: Gap | None) -> Layer:
+    def layer(self, name: str, direction: Direction, gives: Gap, takes: Gap | None) -> WatchedLayer:
         place = self.places[name]
-        return Layer(
+        return WatchedLayer(
             module=place.module,
             call=place.call,
             kind=place.kind,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.child.watching import Stage
-from harness.divergence.record import Cause, Direction, Divergence, Layer
+from harness.divergence.record import Cause, Direction, Divergence, WatchedLayer
 from harness.text import listed, plural, printable
 
 _WHEN = {
@@ -62,12 +62,12 @@ def account(found: Divergence) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def _named(layer: Layer) -> str:
+def _named(layer: WatchedLayer) -> str:
     details = [layer.kind, f"call {layer.call + 1}" if layer.call else ""]
     return f"{layer.module or 'the model itself'} ({', '.join(filter(None, details)) or 'scope'})"
 
 
-def _errors(layer: Layer) -> list[str]:
+def _errors(layer: WatchedLayer) -> list[str]:
     if layer.nonfinite:
         return []
     if layer.error is None:

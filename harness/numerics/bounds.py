@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.errors import HarnessError
 from harness.numerics.arrays import flatten, path_name
-from harness.numerics.results import Comparison, Result
+from harness.numerics.results import Comparison, TensorResult
 from harness.numerics.tensors import gather
 from harness.text import plural
 
@@ -40,9 +40,9 @@ def compare_bounds(
     return gather([_bounded(path_name(path), x, at_least, at_most) for path, x in arrays], [])
 
 
-def _bounded(name: str, array: np.ndarray, low: float | None, high: float | None) -> Result:
+def _bounded(name: str, array: np.ndarray, low: float | None, high: float | None) -> TensorResult:
     if not array.size:
-        return Result(name, True, "no elements")
+        return TensorResult(name, True, "no elements")
     # A float32 accuracy of 0.9 is a little less than the double 0.9, and must meet that bound.
     narrow = array.dtype if array.dtype == np.float32 else np.dtype(float)
     array = array.astype(float)
@@ -61,5 +61,7 @@ def _bounded(name: str, array: np.ndarray, low: float | None, high: float | None
             note = f"at {list(map(int, index))}: {note}"
             note += f"; {off:,} of {plural(array.size, 'element')} off" if off else ""
         error = max(0.0, scale + float(excess[index]))
-        verdicts.append(Result(name, not off, note, error, scale, off=off, elements=array.size))
+        verdicts.append(
+            TensorResult(name, not off, note, error, scale, off=off, elements=array.size)
+        )
     return min(verdicts, key=lambda verdict: (verdict.passed, verdict.headroom))

@@ -16,7 +16,7 @@ from harness.errors import HarnessError
 from harness.numerics.names import patterns
 from harness.numerics.pairing import translate, without
 from harness.numerics.readers import read_weights
-from harness.numerics.results import Comparison, Result
+from harness.numerics.results import Comparison, TensorResult
 from harness.numerics.rules import Rule, inverse
 from harness.numerics.tensors import describe
 
@@ -102,7 +102,7 @@ class WeightMap:
             for name, old in wanted.items():
                 if name in weights and weights[name].shape != old.shape:
                     note = f"{describe(weights[name])} cannot replace {describe(old)}"
-                    problems.append(Result(translation.label(name), False, note))
+                    problems.append(TensorResult(translation.label(name), False, note))
             weights = {k: weights.get(k, old).astype(old.dtype) for k, old in present.items()}
         if problems:
             failure = Comparison(tuple(problems), tuple(translation.idle_rules))

@@ -19,7 +19,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Result:
+class TensorResult:
     """The verdict on one tensor. With no partner of its shape and dtype, it has no error."""
 
     name: str
@@ -55,12 +55,12 @@ class Result:
 class Comparison:
     """True when it passed, so `assert compare_tensors(a, b)` is a whole check."""
 
-    results: tuple[Result, ...]
+    results: tuple[TensorResult, ...]
     #: What was left out by name, and other facts that belong to no one tensor.
     notes: tuple[str, ...] = ()
 
     @property
-    def failures(self) -> tuple[Result, ...]:
+    def failures(self) -> tuple[TensorResult, ...]:
         return tuple(result for result in self.results if not result.passed)
 
     @property

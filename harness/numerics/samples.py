@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any, Hashable, Iterable
 
 from harness.errors import HarnessError
-from harness.numerics.results import Comparison, Result
+from harness.numerics.results import Comparison, TensorResult
 from harness.text import plural
 
 SHOWN_IDS = 5
@@ -50,7 +50,7 @@ def compare_samples(
         raise HarnessError("expected one list of batches for each instance, of ids") from None
     if not wanted or not seen:
         counts = f"expected {plural(len(wanted), 'sample')}, found {sum(seen.values()):,}"
-        return Comparison((Result("nothing was compared", False, counts),))
+        return Comparison((TensorResult("nothing was compared", False, counts),))
 
     steps, remainder = divmod(len(wanted), batch_size * len(batches))
     results = [
@@ -62,7 +62,7 @@ def compare_samples(
         sizes = list(map(len, instance))
         problem = _misshapen(sizes, batch_size, steps if drop_last else None)
         note = f"{plural(sum(sizes), 'sample')} in {plural(len(sizes), 'batch', 'batches')}"
-        results.append(Result(f"instance {number}", not problem, note + problem))
+        results.append(TensorResult(f"instance {number}", not problem, note + problem))
     return Comparison(tuple(results))
 
 
@@ -75,7 +75,7 @@ def _ids(values: Any) -> list[Hashable]:
     return [value.item() if hasattr(value, "item") else value for value in values]
 
 
-def _count(name: str, ids: list[Hashable], expected: int = 0) -> Result:
+def _count(name: str, ids: list[Hashable], expected: int = 0) -> TensorResult:
     note = f"{len(ids):,}"
     if len(ids) != expected:
         more = ", ..." if len(ids) > SHOWN_IDS else ""
@@ -83,7 +83,7 @@ def _count(name: str, ids: list[Hashable], expected: int = 0) -> Result:
         note += f": {', '.join(map(repr, ids[:SHOWN_IDS]))}{more}" if ids else ""
     elif expected:
         note += ", the dropped remainder"
-    return Result(name, len(ids) == expected, note)
+    return TensorResult(name, len(ids) == expected, note)
 
 
 def _misshapen(sizes: list[int], batch_size: int, steps: int | None) -> str:

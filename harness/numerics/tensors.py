@@ -12,7 +12,7 @@ import numpy as np
 from harness.errors import HarnessError
 from harness.numerics.arrays import flatten, path_name
 from harness.numerics.deviation import Deviation, measure
-from harness.numerics.results import Comparison, Element, Result
+from harness.numerics.results import Comparison, Element, TensorResult
 from harness.text import plural
 
 #: The default margin of graphcore/examples: a relative L2 error of about 1.2e-4.
@@ -92,18 +92,18 @@ def compare_tensors(
     for path in {**left, **right}:
         name = path_name(path)
         if path not in right:
-            results.append(Result(name, False, f"missing; expected {describe(left[path])}"))
+            results.append(TensorResult(name, False, f"missing; expected {describe(left[path])}"))
         elif path not in left:
-            results.append(Result(name, False, f"unexpected {describe(right[path])}"))
+            results.append(TensorResult(name, False, f"unexpected {describe(right[path])}"))
         else:
             results.append(compare_arrays(name, left[path], right[path], tolerance))
     counts = f"expected {plural(len(left), 'tensor')}, found {len(right):,}"
     return gather(results, [counts] if len(left) != len(right) else [])
 
 
-def gather(results: list[Result], notes: list[str]) -> Comparison:
+def gather(results: list[TensorResult], notes: list[str]) -> Comparison:
     if all(result.passed and not result.elements for result in results):
-        results = [Result("nothing was compared", False, "neither side holds a value")]
+        results = [TensorResult("nothing was compared", False, "neither side holds a value")]
     return Comparison(tuple(results), tuple(notes))
 
 
@@ -113,16 +113,16 @@ def describe(array: np.ndarray) -> str:
 
 def compare_arrays(
     name: str, expected: np.ndarray, actual: np.ndarray, tolerance: Tolerance
-) -> Result:
+) -> TensorResult:
     kinds = f"expected {describe(expected)}, found {describe(actual)}"
     same_dtype = expected.dtype.name == actual.dtype.name
     if expected.shape != actual.shape:
         transposed = " (transposed?)" if expected.shape == actual.shape[::-1] else ""
-        return Result(name, False, f"shapes differ: {kinds}{transposed}")
+        return TensorResult(name, False, f"shapes differ: {kinds}{transposed}")
     if tolerance.check_dtype and not same_dtype:
-        return Result(name, False, f"dtypes differ: {kinds}")
+        return TensorResult(name, False, f"dtypes differ: {kinds}")
     if not expected.size:
-        return Result(name, True, f"no elements: {describe(expected)}")
+        return TensorResult(name, True, f"no elements: {describe(expected)}")
 
     rtol, atol = tolerance.limits(expected.dtype, actual.dtype)
     found = measure(expected, actual, rtol=rtol, atol=atol)
@@ -132,7 +132,7 @@ def compare_arrays(
         at = found.first_unmatched if found.unmatched else found.first_nonfinite
         worst = _element(expected, actual, at)
         note = f"NaN or infinity in {count:,} of {plural(size, 'element')}, as {_spelt(worst)}"
-        return Result(name, False, note, math.nan, atol, worst, count, size)
+        return TensorResult(name, False, note, math.nan, atol, worst, count, size)
 
     worst = _element(expected, actual, found.worst)
     measures = [(found.error, found.allowance)] if tolerance.elementwise else []
@@ -154,7 +154,9 @@ def compare_arrays(
         options = (", ".join(f"{key}={value:g}" for key, value in cure.items()) for cure in cures)
         notes.append(f"would pass with {' or '.join(options)}" if cures else "no tolerance passes")
     note = "; ".join(notes)
-    return Result(name, cures is None, note, error, limit, worst, found.off, size, cures or ())
+    return TensorResult(
+        name, cures is None, note, error, limit, worst, found.off, size, cures or ()
+    )
 
 
 def _cures(found: Deviation, tolerance: Tolerance) -> tuple[dict[str, float], ...] | None:

@@ -19,7 +19,7 @@ from harness.numerics import (
     compare_tensors,
     compare_weights,
 )
-from harness.numerics.results import Result
+from harness.numerics.results import TensorResult
 from harness.numerics.tensors import Tolerance
 from harness.plugin.divergence import Searches, Subject
 from harness.plugin.numerics_baseline import MAX_BASELINE_BYTES, check_baseline
@@ -310,7 +310,7 @@ def _having_moved(trained: Comparison, run: Execution, tolerance: dict[str, Any]
             "no weight moved by more than the tolerance, so a wrong gradient would pass. "
             "Take more steps, tighten the tolerance, or for inference say trains=False."
         )
-        return replace(trained, results=(Result("training", False, note), *trained.results))
+        return replace(trained, results=(TensorResult("training", False, note), *trained.results))
     still = [result.name for result in movement.results if result.passed]
     notes = (
         [f"moved by less than the tolerance: {', '.join(still[:KEPT_RESULTS])}"] if still else []

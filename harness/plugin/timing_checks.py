@@ -16,7 +16,7 @@ from harness.report.commands import accept_case
 from harness.runner import CaptureFailed, reference
 from harness.runner.rounds import RivalFailed
 from harness.runner.runner import KERNELS, WORK
-from harness.runner.trials import Side, Trials
+from harness.runner.trials import TimedCase, Trials
 from harness.store import Case, Check
 from harness.store.diffs import stored_diff
 from harness.store.history import FILE_NAME, RECENT_RUNS, History
@@ -110,7 +110,7 @@ class TimingCheck:
         try:
             with Trials(
                 context.state.runner,
-                Side(context.target, self._case),
+                TimedCase(context.target, self._case),
                 rival=rival.side if rival else None,
                 ipus=context.ipus if self._capture else 0,
                 # Executables are large, and this is cleared even after a worker has been killed.

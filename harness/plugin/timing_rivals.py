@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.errors import HarnessError
 from harness.plugin.context import Context
 from harness.runner.subruns import AskedCase
-from harness.runner.trials import Side
+from harness.runner.trials import TimedCase
 from harness.store import Case, Entry
 from harness.store.accepted import NotInGit, Revision, find_accepted, present_revision
 from harness.store.git import NoRepository
@@ -17,7 +17,7 @@ from harness.store.source import UnreadableSource
 
 @dataclass(frozen=True)
 class Rival:
-    side: Side
+    side: TimedCase
     #: Ends a sentence that gives its figure.
     label: str
     #: Set if it is a baseline's own code. Any other rival takes the place of the baseline.
@@ -27,7 +27,7 @@ class Rival:
 def rival_of_capture(context: Context, case: Case) -> Rival | None:
     """The one that --against-commit or --time-against asks for."""
     if (commit := context.state.commit) and (earlier := context.earlier(case.id)):
-        return Rival(Side(earlier.target, earlier.case), f"at {commit.label}")
+        return Rival(TimedCase(earlier.target, earlier.case), f"at {commit.label}")
     return _other_target(context, case)
 
 
@@ -36,7 +36,9 @@ def rival_of_loader(context: Context, case: Case, asked: AskedCase) -> Rival | N
     if commit := context.state.commit:
         with suppress(UnreadableSource):  # The verdict says that it could not be timed there.
             if earlier := commit.case(case.id, asked):
-                return Rival(Side(commit.target(context.target), earlier), f"at {commit.label}")
+                return Rival(
+                    TimedCase(commit.target(context.target), earlier), f"at {commit.label}"
+                )
             commit.note_new(case.id)
     return _other_target(context, case)
 
@@ -51,7 +53,7 @@ def accepted_rival(context: Context, baseline: Entry, timed: Revision) -> Rival:
     path = state.baselines.open_set(baseline.origin.baseline_set).path_of(baseline)
     commit = find_accepted(repository, path, baseline.case, timed, state.checkout)
     target = context.target.at(state.checkout(commit), commit[:7])
-    return Rival(Side(target, baseline.case), f"for the accepted code ({commit[:7]})", commit)
+    return Rival(TimedCase(target, baseline.case), f"for the accepted code ({commit[:7]})", commit)
 
 
 def revision_of(context: Context, case: Case) -> Revision:
@@ -72,4 +74,4 @@ def _other_target(context: Context, case: Case) -> Rival | None:
             f"{target.name} ({target.device}) cannot be timed against {rival.name} "
             f"({rival.device}): they need the same kind of device"
         )
-    return Rival(Side(rival, case), f"on {rival.name}")
+    return Rival(TimedCase(rival, case), f"on {rival.name}")

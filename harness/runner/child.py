@@ -20,7 +20,7 @@ from harness.enums import StrEnum
 from harness.runner.failures import CaptureFailed, DeviceUnavailable
 from harness.runner.forks import ForkServers
 from harness.runner.leases import Leases
-from harness.runner.process import ChildEnded, Exit, Process
+from harness.runner.process import ChildEnded, Exit, ProcessTree
 from harness.runner.progress import Ticker
 from harness.runner.targets import Target
 from harness.settings import Settings
@@ -115,7 +115,7 @@ class Child:
         how = self._launched, self._settings.root, self.log, self._env
         with self._leases.share():
             fork = forks and forks.fork(*how, min(self._settings.timeout, _STARTING_SECONDS))
-            self._process = fork or Process(*how)
+            self._process = fork or ProcessTree(*how)
             self._forked, self._closed = bool(fork), False
             with self._watch(Activity.STARTING) as watchdog:
                 self._process.connect(watchdog)
@@ -196,7 +196,7 @@ class Child:
         return [answer["value"] for answer in answers]
 
     def _limit(self, activity: Activity) -> float:
-        """A tight limit on cases is no reason to give up on a slow import of the SDK."""
+        """The seconds that it may take. Starting has its own limit, as an SDK imports slowly."""
         limit = _STARTING_SECONDS if activity in _STARTING else self._settings.timeout
         return min(limit, max(self.deadline - time.monotonic(), _STACK_DUMP_SECONDS))
 

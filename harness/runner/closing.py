@@ -30,7 +30,7 @@ _ALMOST_NOTHING = 1 << 16
 
 
 def reserve_room(run: Run) -> None:
-    """At most a quarter of what is free: the reserve must not itself fill the disk."""
+    """Set disk space aside for the report, but at most a quarter of what is free."""
     count = min(RESERVED_BYTES, shutil.disk_usage(run.folder).free // 4)
     (run.folder / WORK).mkdir(exist_ok=True)
     # macOS has no such call.
@@ -114,7 +114,7 @@ def _keep_other_versions(run: Run, baselines: Baselines) -> None:
 
 
 def _unused_baselines(run: Run, settings: Settings) -> dict[str, str]:
-    """A warning for each, by its path within the baselines."""
+    """A warning for each baseline that no test used, by its path within the baselines."""
     found = unused_baselines(run, Baselines(settings.baselines_folder))
     in_doubt = {name for name in {unused.target for unused in found} if cut_short(run, name)}
     warnings = {}
@@ -130,7 +130,7 @@ def _unused_baselines(run: Run, settings: Settings) -> dict[str, str]:
 
 
 def _idle_waivers(run: Run, settings: Settings) -> list[str]:
-    """Those that could have applied to a comparison of a complete target, and matched nothing."""
+    """A warning for each waiver that applied to a complete target's cases, and matched nothing."""
     if run.manifest.shard or not settings.diff.get("waivers"):
         return []
     from harness.diff.policy import Policy

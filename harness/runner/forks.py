@@ -14,7 +14,7 @@ import psutil
 
 from harness.child import wire
 from harness.errors import HarnessError
-from harness.runner.process import ChildEnded, Process, Watchdog, command_line, environment
+from harness.runner.process import ChildEnded, ProcessTree, Watchdog, command_line, environment
 from harness.runner.progress import Ticker
 from harness.runner.targets import Target
 from harness.store.records import Case
@@ -47,8 +47,8 @@ class ForkServers:
 
     def fork(
         self, target: Target, root: Path, log: Path, env: Mapping[str, str], limit: float
-    ) -> Process | None:
-        """A child as `Process` would start it, or None where that must be left to `Process`."""
+    ) -> ProcessTree | None:
+        """A forked child, or None where the caller must start a fresh interpreter."""
         can_fork = sys.platform == "linux" and target.device_kind.forks and not target.launcher
         if not (can_fork and target.compiler in self.compilers):
             return None
@@ -97,15 +97,15 @@ class ForkServers:
 class _Server:
     def __init__(self, target: Target, home: Path, folder: Path, env: Mapping[str, str]) -> None:
         self._log = folder / "log.txt"
-        self.process = Process(target, home, self._log, env, arguments=["--forks", str(folder)])
-        self._children: weakref.WeakSet[Process] = weakref.WeakSet()
+        self.process = ProcessTree(target, home, self._log, env, arguments=["--forks", str(folder)])
+        self._children: weakref.WeakSet[ProcessTree] = weakref.WeakSet()
 
     def is_idle(self) -> bool:
         return all(child.has_ended for child in self._children)
 
     def fork(
         self, target: Target, root: Path, log: Path, own: Mapping[str, Any], watchdog: Watchdog
-    ) -> Process:
+    ) -> ProcessTree:
         def start(address: str) -> int:
             self.process.connect(watchdog)
             with suppress(OSError), log.open("ab") as file:  # What the imports printed.
@@ -114,7 +114,7 @@ class _Server:
             request = wire.pack({**paths, "variables": own})
             return self.process.exchange(request, watchdog)[0]["value"]
 
-        child = Process(target, root, log, {}, fork=start)
+        child = ProcessTree(target, root, log, {}, fork=start)
         self._children.add(child)
         return child
 

@@ -37,7 +37,7 @@ _held: dict[Path, Lock] = {}
 
 
 def now() -> str:
-    """Runs are put in order by this, and two can begin in one second."""
+    """The time in UTC, to the microsecond: it orders runs, and two can begin in one second."""
     return datetime.now(timezone.utc).isoformat(timespec="microseconds")
 
 
@@ -93,7 +93,7 @@ def release(run: Run) -> None:
 
 
 def _set_aside(folder: Path) -> None:
-    """A mistyped command must not cost the run that was here."""
+    """Move the folder's run into `replaced`, so that a mistyped command does not lose it."""
     aside = folder / REPLACED
     _remove(aside)
     aside.mkdir()
@@ -122,7 +122,7 @@ def _require_idle(folder: Path) -> None:
 
 
 def _keep_clear_of(baselines: Path, folder: Path) -> None:
-    """A run replaces what is in its folder."""
+    """Refuse a folder in which a run would replace the baselines."""
     real, inside = baselines.resolve(), folder.resolve()
     replaced = {inside / name for name in (*_OURS, REPLACED)}
     if real in (inside, *inside.parents) or replaced & {real, *real.parents}:

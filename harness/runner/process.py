@@ -49,7 +49,7 @@ class Exit:
     memory_ran_out: bool = False
 
 
-class Process:
+class ProcessTree:
     """One command under a reaper, with a connection to each instance that it starts."""
 
     def __init__(

@@ -25,6 +25,7 @@ _KEPT = "kept-tests"
 
 
 def reopen(run: Run, settings: Settings) -> None:
+    """Remove from a stopped run all that must be found out again."""
     if run.manifest.merged_from:
         raise HarnessError(f"{run.folder} is a merge: resume its shards, and merge them again")
     shutil.rmtree(run.folder / WORK / SESSION, ignore_errors=True)
@@ -48,7 +49,7 @@ def reopen(run: Run, settings: Settings) -> None:
 
 
 def kept_tests(run: Run) -> set[str]:
-    """Those that a resumed run need not run again."""
+    """The ids of the tests that a resumed run need not run again."""
     path = run.folder / WORK / _KEPT
     return set(unpack(path.read_bytes())) if path.exists() else set()
 

@@ -19,7 +19,7 @@ from harness.store.records import Case
 from harness.timing import Trial
 
 
-class Side(NamedTuple):
+class TimedCase(NamedTuple):
     """What is timed. At another commit, a case can have other defaults."""
 
     target: Target
@@ -40,10 +40,16 @@ class Trials:
     """
 
     def __init__(
-        self, runner: Runner, own: Side, *, rival: Side | None = None, ipus: int = 1, folder: Path
+        self,
+        runner: Runner,
+        own: TimedCase,
+        *,
+        rival: TimedCase | None = None,
+        ipus: int = 1,
+        folder: Path,
     ) -> None:
         self._runner, self._ipus = runner, ipus
-        self._sides = [Side(steadied(side.target), side.case) for side in (own, rival) if side]
+        self._sides = [TimedCase(steadied(side.target), side.case) for side in (own, rival) if side]
         folder.mkdir(parents=True, exist_ok=True)
         self._caches = TemporaryDirectory(prefix="executables-", dir=folder)
         #: What each side has given so far.

@@ -18,7 +18,7 @@ from harness.child import timing
 from harness.child.timing import time_loader, time_steps
 from harness.runner import Runner, Target, reference
 from harness.runner.rounds import Round, Schedule, steadied
-from harness.runner.trials import Compile, Side, Trials
+from harness.runner.trials import Compile, TimedCase, Trials
 from harness.settings import Settings
 from harness.store import Case, Manifest, Run
 
@@ -40,8 +40,8 @@ def trials(tmp_path, monkeypatch):
     runner = Runner(run, Settings(tmp_path))
 
     def start(case, target, rival=None, **more):
-        rival = rival and Side(rival, case)
-        return Trials(runner, Side(target, case), rival=rival, folder=run.folder, **more)
+        rival = rival and TimedCase(rival, case)
+        return Trials(runner, TimedCase(target, case), rival=rival, folder=run.folder, **more)
 
     return start
 

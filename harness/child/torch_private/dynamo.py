@@ -15,7 +15,7 @@ from torch._dynamo.utils import counters
 
 from harness.child.torch_private import config
 
-#: Told the reason, and the user's frames with the innermost last.
+#: Called with the reason, and the user's frames with the innermost last.
 Listener = Callable[[str, Sequence[FrameSummary]], None]
 
 
@@ -66,7 +66,7 @@ def graph_break_reasons() -> list[str]:
 
 @contextmanager
 def telling_graph_breaks(tell: Listener) -> Iterator[None]:
-    """One break is told again for each function that it splits, from the outermost in."""
+    """Within it, `tell` hears of each break, once for each function that it splits."""
     translator = symbolic_convert.InstructionTranslator
     log, run = getattr(translator, "log_graph_break", None), translator.run
 
@@ -97,7 +97,7 @@ def telling_graph_breaks(tell: Listener) -> Iterator[None]:
 
 @contextmanager
 def telling_recompiles(tell: Listener) -> Iterator[None]:
-    """The reason is the failed guard of the latest compile. Costs nothing while guards hold."""
+    """Within it, `tell` hears of each recompile's failed guard. It is free while guards hold."""
     name = "get_and_maybe_log_recompilation_reason"
     name = name if hasattr(convert_frame, name) else f"{name}s"
     find_reasons = getattr(convert_frame, name)

@@ -23,7 +23,7 @@ from torch.fx import GraphModule, Node
 
 from harness.child.torch_private import config
 from harness.child.torch_private.calls import calls_in
-from harness.child.torch_private.scheduler import Schedule, generate
+from harness.child.torch_private.scheduler import KernelSchedule, generate
 
 #: The widths in bits of real vector units. Any other `cpp.simdlen` turns vectorising off.
 VECTOR_WIDTHS = (128, 256, 512)
@@ -42,7 +42,7 @@ class Received:
     #: What the author called, by `call_site`.
     calls: Mapping[tuple[str, ...], str]
     #: Lowers a copy, and stops before any compiler is started. Call it at once, or never.
-    lower: Callable[[], Schedule]
+    lower: Callable[[], KernelSchedule]
 
 
 class Receiver(Protocol):
@@ -117,7 +117,7 @@ def _ask_cache(check: Callable[[GraphModule], None], graph: GraphModule, to: Rec
             to.cache_bypassed(str(bypass) or "the graph cannot be cached")
 
 
-def _lower(graph: GraphModule, examples: list[Any], details: dict[str, Any]) -> Schedule:
+def _lower(graph: GraphModule, examples: list[Any], details: dict[str, Any]) -> KernelSchedule:
     for name in _TIMED_CHOICES:
         if getattr(inductor_config, name, False):
             raise NotImplementedError(f"with {name}, Inductor chooses kernels by timing them")
@@ -142,7 +142,7 @@ def _lower(graph: GraphModule, examples: list[Any], details: dict[str, Any]) -> 
         stack.enter_context(mock.patch.object(GraphLowering, "compile_to_module", generate_only))
         # Running it to its end tells the backward graph which strides the forward one chose.
         compile_fx.compile_fx_inner(lowered, examples, **details)
-    return schedules[0] if schedules else Schedule.empty(graph)
+    return schedules[0] if schedules else KernelSchedule.empty(graph)
 
 
 class _Ancestry:

@@ -48,11 +48,11 @@ class Kernel:
     #: For each nest of C++ loops, whether it is vectorised.
     loops: list[bool]
     #: Its branches, or its loop's parts, each with the outer buffer behind each of its inputs.
-    bodies: list[tuple[Schedule, dict[str, str]]] = field(default_factory=list)
+    bodies: list[tuple[KernelSchedule, dict[str, str]]] = field(default_factory=list)
 
 
 @dataclass
-class Schedule:
+class KernelSchedule:
     kernels: list[Kernel]
     #: The buffer of each placeholder and of each result, or None.
     inputs: list[str | None]
@@ -60,14 +60,14 @@ class Schedule:
     constants: list[Buffer]
 
     @classmethod
-    def empty(cls, graph: GraphModule) -> Schedule:
+    def empty(cls, graph: GraphModule) -> KernelSchedule:
         """Of a graph that only passes its inputs on."""
         *nodes, output = graph.graph.nodes
         inputs = [node.name for node in nodes if node.op == "placeholder"]
         return cls([], inputs, [getattr(node, "name", None) for node in output.args[0]], [])
 
 
-def generate(lowering: Any, ancestry: Callable[[Node], set[Node]]) -> Schedule:
+def generate(lowering: Any, ancestry: Callable[[Node], set[Node]]) -> KernelSchedule:
     """Vectorising and updating in place are decided only while the source text is written."""
     decisions = _Decisions()
     write_loops, make_in_place = CppKernelProxy.codegen_nodes, KernelArgs.make_inplace
@@ -107,9 +107,9 @@ class _Reader:
         self._stored: set[Node] = set()
         #: For a buffer that was updated, its name after that.
         self._updated: dict[str | None, str] = {}
-        self._bodies: dict[str, Schedule] = {}
+        self._bodies: dict[str, KernelSchedule] = {}
 
-    def schedule(self) -> Schedule:
+    def schedule(self) -> KernelSchedule:
         lowering = self._lowering
         for name, value in lowering.graph_inputs.items():
             self._buffers[name] = _described(name, value)
@@ -135,7 +135,7 @@ class _Reader:
         placeholders = [n for n in lowering.module.graph.nodes if n.op == "placeholder"]
         names = (lowering.qualify_name(node.target) for node in placeholders)
         inputs = [name if self._buffers.get(name, Buffer(name)).dtype else None for name in names]
-        return Schedule(kernels, inputs, outputs, constants)
+        return KernelSchedule(kernels, inputs, outputs, constants)
 
     def _kernel(self, node: Any, picks: dict[str, list[Any]]) -> Kernel:
         parts, (kind, operation) = node.get_nodes(), _kind(node)
@@ -231,7 +231,7 @@ class _Reader:
             if buffer.dtype
         )
 
-    def _body(self, body: Any) -> Schedule:
+    def _body(self, body: Any) -> KernelSchedule:
         """A graph that is called from several places is scheduled once."""
         if body.name not in self._bodies:
             reader = _Reader(body.graph, self._decisions, lambda node: {node})
