@@ -7,7 +7,6 @@ runs, and a project's own `harness.py` cannot break them.
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import time
 from importlib import import_module
@@ -22,7 +21,7 @@ _MARKS = (
     "full(*compilers): ir-harness: on live targets (of these compilers), only with --harness-full",
 )
 _PLUGIN = "ir_harness_session"
-_RUN_ID = pytest.StashKey[str]()
+_STARTED = pytest.StashKey[float]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,13 +41,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for mark in _MARKS:
         config.addinivalue_line("markers", mark)
-    # Chosen now, so that every xdist worker can be told the same one.
-    shared = getattr(config, "workerinput", {}).get("ir_harness_run_id")
-    config.stash[_RUN_ID] = shared or config.getoption("harness_run_id") or new_run_id()
-
-
-def new_run_id() -> str:
-    return f"{time.strftime('%Y-%m-%d_%H%M%S', time.gmtime())}_{os.urandom(2).hex()}"
+    # The run is named by this, so every xdist worker is told the same.
+    config.stash[_STARTED] = getattr(config, "workerinput", {}).get(
+        "ir_harness_started", time.time()
+    )
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
@@ -58,7 +54,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    node.workerinput["ir_harness_run_id"] = node.config.stash[_RUN_ID]
+    node.workerinput["ir_harness_started"] = node.config.stash[_STARTED]
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -98,7 +94,7 @@ def _session(config: pytest.Config) -> Any:
         except ImportError as error:
             message = f"ir-harness cannot load ({error}). Is a harness.py of yours in its way?"
             raise pytest.UsageError(message) from None
-        config.pluginmanager.register(Session(config, config.stash[_RUN_ID]), _PLUGIN)
+        config.pluginmanager.register(Session(config, config.stash[_STARTED]), _PLUGIN)
     return config.pluginmanager.get_plugin(_PLUGIN)
 
 

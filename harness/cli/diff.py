@@ -10,13 +10,14 @@ from typing import Any
 
 import click
 
-from harness.cli.sides import PairedCases, pair_up
-from harness.diff import Diff, Finding, compare
+from harness.cli.sides import CaseSource, PairedCases, pair_up
+from harness.diff import Diff, compare
 from harness.diff.listing import fold, paragraph
 from harness.diff.policy import Policy, Waiver, waiver_text
 from harness.errors import HarnessError
 from harness.report import diff_text
 from harness.settings import find_settings
+from harness.store.diffs import empty_diff
 from harness.store.files import write_text
 from harness.text import plural, printable
 
@@ -71,33 +72,25 @@ def command(
         raise click.UsageError(f"--compiler-version is like 3.4, not {compiler_version!r}")
     policy = _policy(fail_on, thresholds)
     sides = pair_up(before, after)
-    diffs = {}
-    remarks: dict[tuple[str, str], str] = {}
-    waived: dict[tuple[str, str], str] = {}
-    used: set[Waiver] = set()
-    warnings: dict[str, None] = {}
-    to_waive: dict[str, Finding] = {}
-    failing = bool(sides.only_before or sides.only_after) and policy.fail_on == "any"
+    diffs, judged = {}, {}
     for name, (old, new) in sides.cases.items():
-        diffs[name] = diff = compare(old.read(), new.read(), schedule=schedule)
-        judged = policy.judge(diff, case=new.case, version=compiler_version or new.version)
-        failing |= bool(judged.failing)
-        remarks.update(((name, finding), text) for finding, text in judged.remarks.items())
-        waived.update(((name, finding.id), waiver.reason) for finding, waiver in judged.waived)
-        used |= judged.used
-        warnings.update(dict.fromkeys(judged.warnings))
-        to_waive.update((finding.id, finding) for finding in judged.failing)
-    unused = [waiver for waiver in policy.waivers if waiver not in used]
+        diffs[name] = diff = _diff(old, new, schedule)
+        judged[name] = policy.judge(diff, case=new.case, version=compiler_version or new.version)
+    remarks = {(name, id): text for name in judged for id, text in judged[name].remarks.items()}
+    failing = {finding.id: finding for each in judged.values() for finding in each.failing}
+    warnings = list(dict.fromkeys(text for each in judged.values() for text in each.warnings))
+    unused = [w for w in policy.waivers if not any(w in each.used for each in judged.values())]
     versioned = bool(compiler_version) or any(new.version for _, new in sides.cases.values())
     notes = [
         *_lone_cases(sides, before, after),
-        *(_unused(w, versioned) for w in unused),
+        *(_unused(waiver, versioned) for waiver in unused),
         *warnings,
     ]
 
     if html:
         from harness.report.pages import diff_page
 
+        waived = {(name, f.id): w.reason for name in judged for f, w in judged[name].waived}
         lone = {"only_before": sides.only_before, "only_after": sides.only_after}
         page = diff_page(
             diffs, before=before, after=after, waived=waived, thresholds=policy.thresholds, **lone
@@ -105,29 +98,26 @@ def command(
         write_text(html, page)
     if as_json or pairs:
         document = _document(diffs, sides, remarks, pairs)
-        click.echo(
-            json.dumps(
-                {
-                    **document,
-                    "unused_waivers": [w.label for w in unused],
-                    "warnings": list(warnings),
-                },
-                indent=2,
-            )
-        )
+        document.update(unused_waivers=[waiver.label for waiver in unused], warnings=warnings)
+        click.echo(json.dumps(document, indent=2))
     elif markdown:
         text = diff_text.markdown(diffs, everything=everything, remarks=remarks)
         click.echo("\n\n".join([text, *map(diff_text.escape, notes)]))
     else:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         text = diff_text.terminal(diffs, colour=colour, everything=everything, remarks=remarks)
-        click.echo(
-            "\n\n".join(
-                [text, *map(paragraph, notes), *filter(None, [waiver_text(to_waive.values())])]
-            )
-        )
-    if failing:
+        paragraphs = [text, *map(paragraph, notes), waiver_text(failing.values())]
+        click.echo("\n\n".join(filter(None, paragraphs)))
+    if failing or ((sides.only_before or sides.only_after) and policy.fail_on == "any"):
         raise SystemExit(1)
+
+
+def _diff(old: CaseSource, new: CaseSource, schedule: bool) -> Diff:
+    """Both are read even if their digests are equal, so that a corrupt one is reported."""
+    before, after = old.read(), new.read()
+    if old.sha256 and old.sha256 == new.sha256:
+        return empty_diff(after)
+    return compare(before, after, schedule=schedule)
 
 
 def _policy(fail_on: str | None, thresholds: tuple[str, ...]) -> Policy:

@@ -27,8 +27,8 @@ from harness.store.transaction import PENDING, transaction
 from harness.text import plural, printable, size
 
 
-class Verdict(StrEnum):
-    """The value is its colour."""
+class Grade(StrEnum):
+    """Of one line. The value is its colour."""
 
     OK = "green"
     NOTE = "yellow"
@@ -36,7 +36,7 @@ class Verdict(StrEnum):
 
 
 #: The text says what was found, with details on any later lines.
-Line = Tuple[Verdict, str]
+Line = Tuple[Grade, str]
 _REPAIR = "Run it again, or `harness doctor --repair`"
 _LITTLE_ROOM = 1 << 30
 _SHOWN = 5
@@ -57,11 +57,11 @@ def command(names: tuple[str, ...], repair: bool) -> None:
     with transaction(baselines, click.echo) if repair else nullcontext():
         stored = list(_baselines(baselines, repair))
     wrong = 0
-    for verdict, text in chain(_project(settings), stored, _targets(settings, names)):
+    for grade, text in chain(_project(settings), stored, _targets(settings, names)):
         first, *rest = map(printable, text.splitlines())
-        label = click.style(f"{verdict.name.lower():<6}", fg=verdict.value)
+        label = click.style(f"{grade.name.lower():<6}", fg=grade.value)
         click.echo("\n        ".join([label + first, *rest]))
-        wrong += verdict is Verdict.WRONG
+        wrong += grade is Grade.WRONG
     click.echo(f"{plural(wrong, 'problem')}." if wrong else "Nothing is wrong.")
     raise SystemExit(1 if wrong else 0)
 
@@ -69,31 +69,29 @@ def command(names: tuple[str, ...], repair: bool) -> None:
 def _project(settings: Settings) -> Iterator[Line]:
     cases = settings.root / settings.cases
     if cases.exists():
-        yield Verdict.OK, f"cases: {cases}"
+        yield Grade.OK, f"cases: {cases}"
     else:
-        yield Verdict.WRONG, f"cases: {cases} does not exist. `harness init` starts a project"
+        yield Grade.WRONG, f"cases: {cases} does not exist. `harness init` starts a project"
     try:
         Policy.from_table(settings.diff)
         ignored_rules(settings.health)
     except HarnessError as error:
-        yield Verdict.WRONG, str(error)
+        yield Grade.WRONG, str(error)
     reports = settings.reports_folder
     existing = next(path for path in (reports, *reports.parents) if path.exists())
     free = shutil.disk_usage(existing).free
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        yield Verdict.WRONG, f"reports: {reports} cannot be written to"
+        yield Grade.WRONG, f"reports: {reports} cannot be written to"
     else:
-        yield (
-            Verdict.NOTE if free < _LITTLE_ROOM else Verdict.OK,
-            f"reports: {reports}, {size(free)} free",
-        )
+        grade = Grade.NOTE if free < _LITTLE_ROOM else Grade.OK
+        yield grade, f"reports: {reports}, {size(free)} free"
 
 
 def _baselines(baselines: Baselines, repair: bool) -> Iterator[Line]:
     left = [*baselines.folder.glob(PENDING), *baselines.leftovers()]
     if left:
         headline = f"baselines: an accept was interrupted, or is under way. {_REPAIR}"
-        yield Verdict.WRONG, _listed(headline, left)
+        yield Grade.WRONG, _listed(headline, left)
     for name in baselines.sets():
         store = baselines.open_set(name)
         paths, damaged, stale = store.paths(), [], []
@@ -109,12 +107,12 @@ def _baselines(baselines: Baselines, repair: bool) -> Iterator[Line]:
                 damaged.append(error)
         label = f"baselines {name}"
         if damaged:
-            yield Verdict.WRONG, _listed(f"{label}: {damaged[0]}", damaged[1:])
+            yield Grade.WRONG, _listed(f"{label}: {damaged[0]}", damaged[1:])
         if stale:
             headline = f"{label}: missing or stale summaries, as after a killed accept. {_REPAIR}"
-            yield Verdict.WRONG, _listed(headline, stale)
+            yield Grade.WRONG, _listed(headline, stale)
         if not (damaged or stale):
-            yield Verdict.OK, f"{label}: {plural(len(paths), 'entry', 'entries')}, intact"
+            yield Grade.OK, f"{label}: {plural(len(paths), 'entry', 'entries')}, intact"
 
 
 def _listed(headline: str, items: Sequence[object]) -> str:
@@ -128,10 +126,10 @@ def _targets(settings: Settings, names: Sequence[str]) -> Iterator[Line]:
         defaults = default_names(settings, known)
         budget = ipu_budget(settings)
     except HarnessError as error:
-        yield Verdict.WRONG, str(error)
+        yield Grade.WRONG, str(error)
         return
     if not known:
-        yield Verdict.WRONG, "no target: none is declared, and there is no SDK, torch or recording"
+        yield Grade.WRONG, "no target: none is declared, and there is no SDK, torch or recording"
     seen: set[Target] = set()
     with tempfile.TemporaryDirectory() as folder:
         run = Run.create(Path(folder), Manifest(id="doctor", started=""))
@@ -143,38 +141,36 @@ def _targets(settings: Settings, names: Sequence[str]) -> Iterator[Line]:
                         seen.add(target)
                         yield from _target(target, runner, settings)
             except CaptureFailed as failure:
-                yield Verdict.WRONG, failure.message  # Without its log, which is temporary.
+                yield Grade.WRONG, failure.message  # Without its log, which is temporary.
             except HarnessError as error:
-                yield Verdict.WRONG, str(error)
+                yield Grade.WRONG, str(error)
     if any(target.device_kind.leased for target in seen):
         if budget is None:
             cure = f"Set `ipus` or {BUDGET_VARIABLE}"
-            yield Verdict.NOTE, f"IPU budget: unknown, so one worker at a time has the IPUs. {cure}"
+            yield Grade.NOTE, f"IPU budget: unknown, so one worker at a time has the IPUs. {cure}"
         else:
-            yield Verdict.OK, f"IPU budget: {budget}, leased in {Leases(budget, print).folder}"
+            yield Grade.OK, f"IPU budget: {budget}, leased in {Leases(budget, print).folder}"
     if defaults:
-        yield Verdict.OK, f"with no --target, a run uses: {', '.join(defaults)}"
+        yield Grade.OK, f"with no --target, a run uses: {', '.join(defaults)}"
 
 
 def _target(target: Target, runner: Runner, settings: Settings) -> Iterator[Line]:
     origin = runner.origin(target)
     label = f"target {target.name}"
     if target.replayed:
-        yield Verdict.OK, f"{label}: replays {origin.baseline_set}"
+        yield Grade.OK, f"{label}: replays {origin.baseline_set}"
         return
     facts = {"python": target.python, "sdk": target.sdk, **origin.details, **origin.hardware}
     lines = [f"{name}: {value}" for name, value in facts.items() if value]
     headline = f"{origin.compiler} {origin.version}, {origin.architecture}, device {origin.device}"
-    yield Verdict.OK, "\n".join([f"{label}: {headline}", *lines])
+    yield Grade.OK, "\n".join([f"{label}: {headline}", *lines])
     for package, why in runner.blocked[target.name].items():
-        yield Verdict.WRONG, f"{label}: cases that import {package} cannot run. With it, {why}"
-    yield from ((Verdict.NOTE, f"{label}: {note}") for note in _notes(target, origin, settings))
+        yield Grade.WRONG, f"{label}: cases that import {package} cannot run. With it, {why}"
+    yield from ((Grade.NOTE, f"{label}: {note}") for note in _notes(target, origin, settings))
     if target.launcher:
         with runner.open(target):
-            yield (
-                Verdict.OK,
-                f"{label}: {target.launcher[0]} starts {plural(target.instances, 'instance')}",
-            )
+            instances = plural(target.instances, "instance")
+            yield Grade.OK, f"{label}: {target.launcher[0]} starts {instances}"
 
 
 def _notes(target: Target, origin: Origin, settings: Settings) -> Iterator[str]:

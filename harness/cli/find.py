@@ -19,7 +19,7 @@ from harness.settings import find_settings
 from harness.store.loading import read_program
 from harness.text import printable, suggestion
 
-# What each takes, by the option's name.
+#: The program's methods that can be asked for by name, each with the options that it takes.
 _FACTS = {"stashes": ("ipu", "stage"), "copies": ()}
 _WORDS = (*library.__all__, *_FACTS, "checkpoints")
 
@@ -68,7 +68,8 @@ def command(
         click.echo(json.dumps({"format": 1, "count": len(found), "found": records}, indent=2))
     else:
         click.echo("\n".join(_lines(found, expect)))
-    if not found if expect is None else len(found) != expect:
+    as_expected = bool(found) if expect is None else len(found) == expect
+    if not as_expected:
         raise SystemExit(1)
 
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import time
 from pathlib import Path
 
 import click
@@ -13,7 +14,6 @@ from harness.runner.opening import open_run, release
 from harness.settings import find_settings
 from harness.store import Run, archive
 from harness.store.merge import Merge
-from pytest_ir_harness import new_run_id
 
 
 @click.command("merge")
@@ -36,7 +36,8 @@ def command(folders: tuple[Path, ...], out: Path | None) -> None:
         if archive.in_use(folder):
             raise HarnessError(f"{folder} is still running")
     merge = Merge([Run(folder) for folder in folders])
-    run = open_run(settings, out, new_run_id(), ["merge", *map(str, folders)], strict=False)
+    typed = ["merge", *map(str, folders)]
+    run = open_run(settings, out, archive.dated_id(time.time()), typed, strict=False)
     sign_offs: list[SignOff] = []
     try:
         merge.into(run)

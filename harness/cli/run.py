@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Sequence
@@ -24,7 +25,6 @@ from harness.store.durations import Durations, give_durations, read_durations
 from harness.store.files import write_atomically
 from harness.store.git import Repository
 from harness.text import plural, printable
-from pytest_ir_harness import new_run_id
 
 _TYPED = "harness.typed"
 #: pytest's statuses that the run's own results explain: all passed, some failed, none collected.
@@ -32,14 +32,8 @@ _ORDINARY = (0, 1, 5)
 #: With these pytest only lists or sets up, so no run is made, replaced or pruned.
 _CALLS_NO_TEST = {
     *("--collect-only", "--collectonly", "--co", "--setup-plan", "--setupplan", "--setup-only"),
-    *(
-        "--setuponly",
-        "--fixtures",
-        "--funcargs",
-        "--fixtures-per-test",
-        "--markers",
-        "--cache-show",
-    ),
+    *("--setuponly", "--fixtures", "--funcargs", "--fixtures-per-test"),
+    *("--markers", "--cache-show"),
 }
 #: The run's arguments as bytes: its manifest holds only what is UTF-8.
 _ARGUMENTS = "work/arguments"
@@ -118,14 +112,17 @@ def run_cases(
     shard_times: Path | None = None,
     **options: Any,
 ) -> Run:
-    """pytest runs in a process of its own, so that there is a report even if that one dies."""
+    """Run pytest in a process of its own, so that there is a report even if that one dies.
+
+    `typed` is the command line, for resuming. Each of `options` becomes a `--harness-` option.
+    """
     limit = None if time_limit is None else parse_duration(time_limit)
     shard = "" if shard is None else "{}/{}".format(*parse_shard(shard))
     # Before `out` is emptied: the times may be those of the run that is in it.
     past = None if resumed else _past_times(shard, shard_times)
     strict = options.get("strict", False)
     typed = typed or sys.argv[1:]
-    run = resumed or open_run(settings, out, new_run_id(), typed, strict=strict)
+    run = resumed or open_run(settings, out, archive.dated_id(time.time()), typed, strict=strict)
     try:
         if resumed:
             _resume(run, settings, shard)
@@ -157,7 +154,7 @@ def _past_times(shard: str, path: Path | None) -> Durations | None:
 
 
 def _with_earlier_options(run: Run, options: dict[str, Any]) -> dict[str, Any]:
-    """Those that began the run, unless they are typed again now."""
+    """The options that began the run, with those typed now in their place."""
     name, *typed = run.manifest.arguments or [""]
     with suppress(OSError):
         name, *typed = os.fsdecode((run.folder / _ARGUMENTS).read_bytes()).split("\0")
@@ -201,6 +198,7 @@ def _names_tests(pytest_arguments: Sequence[str]) -> bool:
 
 
 def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list[str]) -> None:
+    """Write the report if pytest did not, or if that lacks why it was stopped or ended early."""
     manifest = run.manifest
     reported = manifest.finished and all((run.folder / name).exists() for name in REPORTS)
     error = reasons[0] if reasons else ""
@@ -215,9 +213,8 @@ def _close_after_pytest(run: Run, settings: Settings, status: int, reasons: list
         close_run(run, settings, write_reports)
         click.echo(printable(f"Report: {run.folder / 'index.html'}"))
     if manifest.planned and run.exit_code() == 2 and archive.is_incomplete(run):
-        click.echo(
-            printable(f"To go on: harness run --resume --out {shlex.quote(str(run.folder))}")
-        )
+        folder = shlex.quote(str(run.folder))
+        click.echo(printable(f"To go on: harness run --resume --out {folder}"))
 
 
 def _try_noting(run: Run, reason: str) -> None:

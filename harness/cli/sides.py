@@ -21,10 +21,14 @@ _IR_SUFFIX = re.compile(r"\.json(\.gz)?$")
 
 
 class CaseSource(NamedTuple):
+    """How to read one side's program, and what is known of it unread."""
+
     read: Callable[[], Program]
     case: str = ""
     compiler: str = ""
     version: str = ""
+    #: Of a stored capture. A loose file has none.
+    sha256: str = ""
 
 
 class PairedCases(NamedTuple):
@@ -91,8 +95,8 @@ def _one(argument: str) -> CaseSource:
 
 
 def _stored(store: EntryStore, entry: Entry) -> CaseSource:
-    origin = entry.origin
-    return CaseSource(partial(store.program, entry), entry.case.id, origin.compiler, origin.version)
+    read, origin = partial(store.program, entry), entry.origin
+    return CaseSource(read, entry.case.id, origin.compiler, origin.version, entry.sha256)
 
 
 def _targets(folder: Path) -> dict[str, _Cases]:

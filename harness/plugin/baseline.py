@@ -14,7 +14,6 @@ from harness.errors import CorruptFile, HarnessError
 from harness.ir.stats import statistics
 from harness.plugin.captures import Capture, health_checks
 from harness.plugin.context import IN_PROCESS, Context
-from harness.report.commands import accept_case
 from harness.runner.subruns import Purpose
 from harness.store import FORMAT, Check, Entry, Origin
 from harness.store.details import FindingRecord, IrDetails
@@ -97,16 +96,21 @@ def _read(compiled: Any, architecture: str, inputs: Any) -> tuple[bytes, Origin]
 
 
 def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
-    origin, case = capture.origin, capture.case.id
+    """The comparison with the baseline, which carries the program's totals for the history."""
     totals = statistics(capture._program).totals
     metrics = {name: float(total) for name, total in totals.items()}
+    for check in _against_baseline(context, capture):
+        yield replace(check, metrics=metrics) if check.kind == CheckKind.IR else check
+
+
+def _against_baseline(context: Context, capture: Capture) -> Iterator[Check]:
+    origin, case, own_set = capture.origin, capture.case.id, capture.origin.baseline_set
     against, commit = context.against(origin), context.state.baseline_commit
 
-    def check(status: Status, summary: str, explanation: str = "", details: Any = None) -> Check:
-        details = details or IrDetails(against)
-        return Check(CheckKind.IR, status, summary, case, explanation, details, metrics)
+    def check(status: Status, summary: str, explanation: str = "") -> Check:
+        return Check(CheckKind.IR, status, summary, case, explanation, IrDetails(against))
 
-    if capture.replayed and against == origin.baseline_set:
+    if capture.replayed and against == own_set:
         yield check(Status.SKIPPED, "replayed: a recording is not compared with itself")
         return
     known = bool(commit) or against in context.state.baselines.sets()
@@ -118,35 +122,47 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     except CorruptFile as error:
         yield check(Status.FAILED, "its baseline is corrupt", f"{error}\nRestore it from git.")
         return
-    accept = accept_case(context.state.run.folder, context.target.name, case, "ir")
-    accept = "" if capture.replayed or commit else accept
-    unknown = f"{origin.compiler} {origin.version} has no baselines yet"
-    if not (stored and diff):
-        if commit:  # The case is listed as new, or a check has said why it did not compile there.
-            if case not in context.given:
-                commit.note_new(case)
-        elif not known:
-            yield check(Status.NO_BASELINE, unknown, f"Make this one with: {accept}")
-        elif against == origin.baseline_set:
-            yield check(Status.FAILED, f"no IR baseline in {against}", f"Make it with: {accept}")
-        else:
-            yield check(
-                Status.NO_BASELINE, f"{against} has no baseline of this case to try against"
-            )
-        return
+    accept = context.accept_command(case, "ir")
+    if stored and diff:
+        yield _judged(context, capture, stored[1], diff, against, only_nearest=not known)
+        if against == own_set:
+            yield from _origin_checks(stored[1].origin, capture)
+    elif commit:  # The case is listed as new, or a check has said why it did not compile there.
+        if case not in context.given:
+            commit.note_new(case)
+    elif not known:
+        yield check(Status.NO_BASELINE, _no_baselines(origin), f"Make this one with: {accept}")
+    elif against == own_set:
+        yield check(Status.FAILED, f"no IR baseline in {against}", f"Make it with: {accept}")
+    else:
+        yield check(Status.NO_BASELINE, f"{against} has no baseline of this case to try against")
 
+
+def _judged(
+    context: Context,
+    capture: Capture,
+    baseline: Entry,
+    diff: Diff,
+    against: str,
+    *,
+    only_nearest: bool,
+) -> Check:
+    """With `only_nearest`, the baseline is another version's, shown for want of one's own."""
     from harness.diff.listing import notes
     from harness.diff.policy import Policy, waiver_text
     from harness.report.diff_text import terminal
 
+    origin, case = capture.origin, capture.case.id
+    accept = context.accept_command(case, "ir")
     policy = Policy.from_table(context.state.settings.diff)
     judged = policy.judge(diff, case=case, compiler=origin.compiler, version=origin.version)
     details = _details(against, diff, judged)
     remarks = {("", finding): remark for finding, remark in judged.remarks.items()}
     shown = notes({"": diff}) if diff.equal else [terminal(diff, remarks=remarks)]
     found = plural(len(diff.findings), "finding") if diff.findings else "no finding"
-    if not known:
-        status, summary = Status.NO_BASELINE, f"{unknown}; compared with the nearest, {against}"
+    if only_nearest:
+        status = Status.NO_BASELINE
+        summary = f"{_no_baselines(origin)}; compared with the nearest, {against}"
         shown = ["Its IR is equal." * diff.equal, *shown, f"Accept with: {accept}"]
     elif judged.failing:
         status, summary = Status.FAILED, f"{found} against {against}"
@@ -155,13 +171,15 @@ def ir_checks(context: Context, capture: Capture) -> Iterator[Check]:
     else:
         allowed = ", none of which fails" * bool(diff.findings)
         status, summary = Status.PASSED, f"{found} against {against}{allowed}"
-        edited = not capture.replayed and stored[1].case.source_digest != capture.case.source_digest
+        edited = not capture.replayed and baseline.case.source_digest != capture.case.source_digest
         details = replace(details, only_source_changed=edited and diff.equal)
         if accept and against == origin.baseline_set and gains(diff):
             shown.append(f"To add that to the baseline: {accept}")
-    yield check(status, summary, "\n".join(filter(None, shown)), details)
-    if against == origin.baseline_set:
-        yield from _origin_checks(stored[1].origin, capture)
+    return Check(CheckKind.IR, status, summary, case, "\n".join(filter(None, shown)), details)
+
+
+def _no_baselines(origin: Origin) -> str:
+    return f"{origin.compiler} {origin.version} has no baselines yet"
 
 
 def _details(against: str, diff: Diff, judged: Judgement) -> IrDetails:

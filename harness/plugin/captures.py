@@ -92,8 +92,7 @@ class Capture:
         context.aspect = Aspect.NUMERICS
         if self.replayed:
             pytest.skip(f"{self.target.name} is replayed, and a recording holds no outputs")
-        if context.state.option("structure_only"):
-            pytest.skip("this run checks structure only")
+        context.skip_if_structure_only()
         recipe = Recipe(steps, seed, weights, inputs, state, save_state)
         done = context.state.runner.execute(self.target, self.case, recipe, ipus=context.ipus)
         context.executions.append(done)
@@ -119,8 +118,7 @@ class Capture:
             >>> capture("cases.net:model").check_fit(limit=600_000)
         """
         __tracebackhide__ = True
-        if self._context.state.option("structure_only"):
-            pytest.skip("this run checks structure only")
+        self._context.skip_if_structure_only()
         self._context.record(fit_check(self._context, self.case, limit, max_rise))
 
     @cached_property

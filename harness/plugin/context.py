@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from harness.child.adapter import FailureKind
 from harness.errors import CorruptFile, HarnessError
-from harness.plugin.state import State
+from harness.plugin.state import SessionState
+from harness.report.commands import accept_case
 from harness.runner import CaptureFailed, Execution, Target
 from harness.runner.subruns import AskedCase
 from harness.store import Case, Check, Entry, EntryStore, Origin
@@ -39,17 +40,19 @@ class EarlierCapture(NamedTuple):
 
 
 class Context:
-    def __init__(self, state: State, request: pytest.FixtureRequest, target: Target | None) -> None:
+    def __init__(
+        self, state: SessionState, request: pytest.FixtureRequest, target: Target | None
+    ) -> None:
         self.state, self.request = state, request
         self.target = target or IN_PROCESS
         self.aspect = Aspect.STRUCTURE
         self.checks: list[Check] = []
         #: Case ids, including those that did not compile.
         self.asked_for: dict[str, None] = {}
-        #: How it asked for them.
+        #: By id, the function and parameters of each that was asked of `capture`.
         self.given: dict[str, AskedCase] = {}
         self.captured: dict[str, Entry] = {}
-        #: Those that are as at the commit of --against-commit.
+        #: The cases that are the same at the commit of --against-commit.
         self.unchanged: set[str] = set()
         self.executions: list[Execution] = []
         #: The test read some IR, so it checked something even if its baselines were skipped.
@@ -126,6 +129,7 @@ class Context:
         return None
 
     def _at_commit(self, case_id: str, part: str, variant: str) -> Stored | None:
+        """What stands for a baseline under --against-commit. A timing has a rival instead."""
         commit = self.state.commit
         if commit is None or part == "timing":
             return None
@@ -157,6 +161,17 @@ class Context:
         __tracebackhide__ = True
         self.keep(check)
         raise CheckSkipped(check.summary)
+
+    def skip_if_structure_only(self) -> None:
+        __tracebackhide__ = True
+        if self.state.option("structure_only"):
+            pytest.skip("this run checks structure only")
+
+    def accept_command(self, case_id: str, part: str) -> str:
+        """What makes this test's result the baseline. Empty where no baseline was to be used."""
+        if self.target.replayed or self.state.baseline_commit:
+            return ""
+        return accept_case(self.state.run.folder, self.target.name, case_id, part)
 
     def enforce_strictness(self) -> None:
         """At the test's end, so that a warning does not hide what follows it."""

@@ -28,8 +28,8 @@ _COPIES = 6
 _UNTRIED = "Anchored programs are known to compile, but reading them is untried on an IPU."
 
 
-class Subject(NamedTuple):
-    """What can be run again."""
+class RunSpec(NamedTuple):
+    """All that is needed to run some steps again."""
 
     target: Target
     case: Case
@@ -37,50 +37,51 @@ class Subject(NamedTuple):
 
 
 class Searches:
-    """Each gives None if there is nothing to run, or searches are off."""
+    """Finds where results part. Each method gives None with nothing to run, or searches off."""
 
     def __init__(self, context: Context, tolerance: Mapping[str, Any]) -> None:
         self._context = context
         self._allow_nonfinite = bool(tolerance.get("allow_nonfinite"))
         self._notes: list[str] = []
 
-    def tracer(self, subject: Subject) -> Tracer:
-        return Tracer(self._context.state.runner, *subject, ipus=self._context.ipus)
+    def tracer(self, spec: RunSpec) -> Tracer:
+        return Tracer(self._context.state.runner, *spec, ipus=self._context.ipus)
 
-    def compiler(self, subject: Subject, tracer: Tracer, runs: Runs) -> Divergence | None:
-        """Goes on from the runs of a comparison with eager."""
+    def compiler(self, spec: RunSpec, tracer: Tracer, runs: Runs) -> Divergence | None:
+        """Search the compiler's stages, going on from the runs of a comparison with eager."""
 
         def find(progress: search.Progress) -> Divergence:
             return search.search_compiler(runs, progress, allow_nonfinite=self._allow_nonfinite)
 
         with tracer:  # `must_fail` searches after the comparison has closed it.
-            return self._within_limit(find, [subject], [tracer])
+            return self._within_limit(find, [spec], [tracer])
 
     def behind(
         self, expected: Any, actual: Any, mapping: WeightMap | None = None
     ) -> Divergence | None:
-        """For values that may have come out of this test's executions."""
+        """Search the executions of this test that gave these values, if any did."""
         theirs, ours = (self._source_of(values) for values in (expected, actual))
         if theirs and ours:
             return self.executions(theirs, ours, mapping)
         return self.alone(ours or theirs)
 
     def alone(self, execution: Execution | None) -> Divergence | None:
-        subject = _subject(execution)
-        if subject is None:
+        """Search an execution that has no other to be compared with."""
+        spec = _spec_of(execution)
+        if spec is None:
             return None
 
         def find(progress: search.Progress) -> Divergence:
-            steps, allowed = self._steps(subject, tracer), self._allow_nonfinite
+            steps, allowed = self._steps(spec, tracer), self._allow_nonfinite
             return search.search_alone(tracer, steps, progress, allow_nonfinite=allowed)
 
-        with self.tracer(subject) as tracer:
-            return self._within_limit(find, [subject], [tracer])
+        with self.tracer(spec) as tracer:
+            return self._within_limit(find, [spec], [tracer])
 
     def executions(
         self, expected: Execution, actual: Execution, mapping: WeightMap | None
     ) -> Divergence | None:
-        theirs, ours = _subject(expected), _subject(actual)
+        theirs, ours = _spec_of(expected), _spec_of(actual)
         if theirs is None or ours is None or theirs.recipe.steps != ours.recipe.steps:
             return None  # Which step answers to which is not known.
         if expected is actual:
@@ -90,16 +91,16 @@ class Searches:
 
     def baseline(self, execution: Execution) -> Divergence | None:
         """Against the other commit if there is one. A stored baseline cannot be run."""
-        ours = _subject(execution)
+        ours = _spec_of(execution)
         earlier = self._context.state.baseline_commit and self._context.earlier(execution.case.id)
         if ours and earlier:
             return self._pair(
-                Subject(earlier.target, earlier.case, ours.recipe), ours, None, ({}, {})
+                RunSpec(earlier.target, earlier.case, ours.recipe), ours, None, ({}, {})
             )
         return self.alone(execution)
 
     def _pair(
-        self, theirs: Subject, ours: Subject, mapping: WeightMap | None, outputs: Any
+        self, theirs: RunSpec, ours: RunSpec, mapping: WeightMap | None, outputs: Any
     ) -> Divergence | None:
         names = theirs.case.id, ours.case.id
         if theirs.target != ours.target:
@@ -116,13 +117,12 @@ class Searches:
             expected, actual = (stack.enter_context(self.tracer(each)) for each in (theirs, ours))
             return self._within_limit(find, [theirs, ours], [expected, actual])
 
-    def _steps(self, subject: Subject, tracer: Tracer) -> int:
-        """As many of its steps as there is room for."""
+    def _steps(self, spec: RunSpec, tracer: Tracer) -> int:
+        """How many of its steps there is memory to search."""
         held = _COPIES * sum(array.nbytes for array in tracer.initial_weights.values())
-        steps = min(
-            subject.recipe.steps, max(1, psutil.virtual_memory().available // 2 // (held or 1))
-        )
-        if steps < subject.recipe.steps:
+        room = psutil.virtual_memory().available // 2 // (held or 1)
+        steps = min(spec.recipe.steps, max(1, room))
+        if steps < spec.recipe.steps:
             self._notes.append(
                 f"There was memory to search only the first {plural(steps, 'step')}."
             )
@@ -131,14 +131,12 @@ class Searches:
     def _within_limit(
         self,
         find: Callable[[search.Progress], Divergence],
-        subjects: Sequence[Subject],
+        specs: Sequence[RunSpec],
         tracers: Sequence[Tracer],
     ) -> Divergence | None:
         """The check has failed already, so nothing that goes wrong here may take its place."""
         state, start = self._context.state, time.monotonic()
-        if (
-            state.job or not state.settings.search_timeout
-        ):  # A bisection asks only whether it fails.
+        if not state.settings.search_timeout:
             return None
         for tracer in tracers:
             tracer.deadline, tracer.runs = start + state.settings.search_timeout, 0
@@ -146,38 +144,37 @@ class Searches:
         def progress(activity: str) -> None:
             spent = f"{time.monotonic() - start:.0f} s of {state.settings.search_timeout:g}"
             state.show_progress(
-                f"{subjects[-1].case.id}: finding where results part: {activity} ({spent})"
+                f"{specs[-1].case.id}: finding where results part: {activity} ({spent})"
             )
 
         try:
-            found = self._linked(find(progress), subjects)
+            found = self._linked(find(progress), specs)
         except Exception as error:
-            cause = (str(error) if isinstance(error, HarnessError) else repr(error)).partition(
-                "\n"
-            )[0]
+            said = str(error) if isinstance(error, HarnessError) else repr(error)
+            cause = said.partition("\n")[0]
             note = f"The search for where results part gave up: {cause}"
             found = Divergence(cause=Cause.UNKNOWN, not_searched=[note])
-        if any(each.target.compiler == "poplar" for each in subjects):
+        if any(each.target.compiler == "poplar" for each in specs):
             self._notes.append(_UNTRIED)
         found = replace(found, not_searched=[*found.not_searched, *self._notes])
         seconds = round(time.monotonic() - start, 1)
         return replace(found, runs=sum(each.runs for each in tracers), seconds=seconds)
 
-    def _linked(self, found: Divergence, subjects: Sequence[Subject]) -> Divergence:
-        """With the finding nearest the culprit: between the two, or against the baseline."""
+    def _linked(self, found: Divergence, specs: Sequence[RunSpec]) -> Divergence:
+        """Add the finding nearest the culprit, of the diff of the two, or from the baseline."""
         from harness.diff import Finding, compare
 
         culprit = found.culprit
         if culprit is None:
             return found
         try:
-            if len(subjects) == 2:
-                before = self._program(subjects[0])
-            elif stored := self._context.baseline(subjects[0].case.id):
+            if len(specs) == 2:
+                before = self._program(specs[0])
+            elif stored := self._context.baseline(specs[0].case.id):
                 before = stored[0].program(stored[1])
             else:
                 return found
-            after = self._program(subjects[-1])
+            after = self._program(specs[-1])
         except HarnessError:  # The check of its IR says what is wrong.
             return found
         ours = culprit.module.replace(".", "/")
@@ -198,10 +195,10 @@ class Searches:
         *_, nearest = min(ranked)
         return replace(found, finding=nearest.id, finding_summary=nearest.summary)
 
-    def _program(self, subject: Subject) -> Program:
+    def _program(self, spec: RunSpec) -> Program:
         state = self._context.state
-        entry = state.runner.capture(subject.target, subject.case)
-        return state.run.captures(subject.target.name).program(entry)
+        entry = state.runner.capture(spec.target, spec.case)
+        return state.run.captures(spec.target.name).program(entry)
 
     def _source_of(self, values: Any) -> Execution | None:
         given = {
@@ -217,9 +214,9 @@ class Searches:
         return None
 
 
-def _subject(execution: Execution | None) -> Subject | None:
+def _spec_of(execution: Execution | None) -> RunSpec | None:
     if execution and execution.target and execution.recipe and execution.recipe.steps:
-        return Subject(execution.target, execution.case, execution.recipe)
+        return RunSpec(execution.target, execution.case, execution.recipe)
     return None
 
 

@@ -6,13 +6,13 @@ from typing import Any, Generator
 
 import pytest
 
-from harness.plugin.state import State
+from harness.plugin.state import SessionState
 from harness.store.records import Outcome, TestResult
 from harness.store.runs import stored_id
 
 
 class Encoding:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: SessionState) -> None:
         self.state = state
 
     @pytest.hookimpl(tryfirst=True)

@@ -7,11 +7,15 @@ the failed frame still holds every value that the statement worked out, so we as
 from __future__ import annotations
 
 import errno
+from contextlib import contextmanager
 from types import FrameType
 from typing import Iterator
 
+import pytest
+
 from harness.errors import HarnessError
 from harness.query.answers import Answer
+from harness.text import printable
 
 # What pytest's assertion rewriting calls its temporaries. It clears them after each statement.
 _TEMPORARY = "@py_assert"
@@ -25,6 +29,15 @@ def explain(error: Exception) -> None:
             error.__cause__.with_traceback(None).__suppress_context__ = True
     elif isinstance(error, AssertionError):
         _add_answers(error)
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    """Outside a test, pytest would show any other error as a crash of its own."""
+    try:
+        yield
+    except (HarnessError, OSError) as error:
+        raise pytest.UsageError(printable(str(error))) from None
 
 
 def is_disk_full(error: BaseException | None) -> bool:

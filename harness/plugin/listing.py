@@ -15,7 +15,7 @@ import msgspec
 import pytest
 
 from harness.plugin.outcomes import CONTEXT
-from harness.plugin.selection import target_of
+from harness.plugin.selection import target_of, uses
 from harness.runner.subruns import LISTING, AskedCase, Job, ListedTest, case_footprint
 from harness.store.files import write_atomically
 from harness.store.footprint import Footprint, footprint, joined, strings_in
@@ -27,7 +27,7 @@ _TEMPLATE = re.compile(r"[\w.{}%]*:([^\W\d]|[{%])[\w{}]*|[\w.]*:")
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-class Listing:
+class Lister:
     def __init__(self, job: Job) -> None:
         self._job, self._settings = job, job.settings()
         self._tests: dict[str, ListedTest] = {}
@@ -37,7 +37,7 @@ class Listing:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        if "capture" not in getattr(item, "fixturenames", ()):
+        if not uses(item, "capture"):
             pytest.skip("it asks for no case")
 
     @pytest.hookimpl(wrapper=True)
@@ -46,7 +46,7 @@ class Listing:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         is_last = report.when == "call" or (report.when == "setup" and not report.passed)
-        if is_last and isinstance(item, pytest.Function) and "_harness" in item.fixturenames:
+        if is_last and isinstance(item, pytest.Function) and uses(item, "_harness"):
             context, target = item.stash.get(CONTEXT, None), target_of(item)
             cases = dict(context.given) if context else {}
             found = Footprint() if report.failed else self._footprint(item, cases, report.passed)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ContextManager, Iterable, Mapping, Sequence
 
-import pytest
-
 from harness.divergence.agreement import agreement
 from harness.divergence.search import against_eager
 from harness.errors import HarnessError
@@ -21,7 +19,7 @@ from harness.numerics import (
 )
 from harness.numerics.results import TensorResult
 from harness.numerics.tensors import Tolerance
-from harness.plugin.divergence import Searches, Subject
+from harness.plugin.divergence import RunSpec, Searches
 from harness.plugin.numerics_baseline import MAX_BASELINE_BYTES, check_baseline
 from harness.plugin.numerics_judge import KEPT_RESULTS, Judge, check_of
 from harness.runner import Execution, Recipe
@@ -166,9 +164,10 @@ class NumericsFixture:
         trains: bool = True,
         **tolerance: Any,
     ) -> None:
-        """Two results of `Capture.run` agree in initial weights, outputs and final weights.
+        """Two results of `Capture.run` agree in initial weights and outputs.
 
-        If the model `trains`, its weights must also have moved by more than the tolerance.
+        If the model `trains`, its final weights must agree too, and must have moved by more than
+        the tolerance.
 
         Example:
             >>> whole, split = (capture("cases.net:model", splits=n) for n in (1, 4))
@@ -214,20 +213,19 @@ class NumericsFixture:
         """
         __tracebackhide__ = True
         context, case = self._context, capture.case
-        subject = Subject(capture.target, case, Recipe(steps, seed, weights, inputs, state))
+        spec = RunSpec(capture.target, case, Recipe(steps, seed, weights, inputs, state))
         if not steps:
             raise HarnessError("a comparison with eager needs at least one step")
         limits, searches = Tolerance(**tolerance), Searches(context, tolerance)
-        if context.state.option("structure_only"):
-            pytest.skip("this run checks structure only")
-        with searches.tracer(subject) as tracer:
+        context.skip_if_structure_only()
+        with searches.tracer(spec) as tracer:
             if capture.replayed or not capture.target.device_kind.runs or not tracer.stages:
                 reason = f"{capture.target.name} cannot run a model both compiled and eagerly"
                 context.skip(Check(CheckKind.NUMERICS, Status.SKIPPED, reason, case.id))
             runs = against_eager(tracer, steps)
             found = agreement(runs, limits).items()
             checks = [check_of(f"{name} against eager", each, case.id) for name, each in found]
-            self._judge.record(*checks, search=partial(searches.compiler, subject, tracer, runs))
+            self._judge.record(*checks, search=partial(searches.compiler, spec, tracer, runs))
 
     def elsewhere(self, capture: Capture, **recipe: Any) -> dict[str, Execution]:
         """`capture.run(**recipe)` on the run's other targets that have this compiler and a device.

@@ -13,7 +13,6 @@ from harness.plugin import recompiles
 from harness.plugin.context import Context
 from harness.plugin.divergence import Searches
 from harness.plugin.numerics_judge import Judge, check_of
-from harness.report.commands import accept_case
 from harness.runner import Execution
 from harness.store.arrays import pack, unpack
 from harness.store.records import FORMAT, Check, CheckKind, Entry, NumericsDetails, Status
@@ -80,8 +79,8 @@ def check_baseline(
     judge.record(check, search=partial(searches.baseline, execution))
     if not judge.fault_planted:
         before = accepted.data.get(recompiles.KEY)
-        accept = accept_case(context.state.run.folder, context.target.name, case.id, "numerics")
-        advice = f"If this is right: {accept}"
+        accept = context.accept_command(case.id, "numerics")
+        advice = accept and f"If this is right: {accept}"
         context.record(*recompiles.beyond(case.id, execution.recompiles, before, advice))
 
 

@@ -14,9 +14,9 @@ from harness.errors import CorruptFile, HarnessError
 from harness.plugin.baseline import ir_checks
 from harness.plugin.captures import Capture
 from harness.plugin.context import CheckFailed, CheckSkipped, Context
-from harness.plugin.explanations import is_disk_full
-from harness.plugin.selection import target_of
-from harness.plugin.state import State
+from harness.plugin.explanations import as_usage_error, is_disk_full
+from harness.plugin.selection import target_of, uses
+from harness.plugin.state import SessionState
 from harness.runner import CaptureFailed
 from harness.store.records import Check, CheckKind, Outcome, Status, TestResult
 from harness.store.runs import stored_id
@@ -31,16 +31,14 @@ _WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 class Outcomes:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: SessionState) -> None:
         self.state = state
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """A file that skips as a whole has no tests, and would vanish from the report."""
         if report.skipped and self.state.option("out") and not self.state.dry:
-            try:
+            with as_usage_error():
                 self.state.run.put_result(_phase(report, None))
-            except HarnessError as error:
-                raise pytest.UsageError(printable(str(error))) from None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, Any, Any]:
@@ -55,7 +53,7 @@ class Outcomes:
             outcome = yield from _unsupported_skips()
         except AssertionError:
             # An invariant failed before `baseline.check` was reached. The diff usually says why.
-            if context and (self.state.commit or "baseline" in getattr(item, "fixturenames", ())):
+            if context and (self.state.commit or uses(item, "baseline")):
                 with suppress(HarnessError):
                     for check in _comparisons_not_made(context):
                         context.keep(check)
@@ -81,8 +79,7 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        ours = self.state.option("out") or "_harness" in getattr(item, "fixturenames", ())
-        if not ours or self.state.dry:
+        if self.state.dry or not self.state.records(item):
             return report
         error = call.excinfo.value if call.excinfo else None
         if report.failed and isinstance(error, (CheckFailed, CaptureFailed, CorruptFile)):

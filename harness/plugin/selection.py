@@ -23,6 +23,11 @@ def target_of(item: pytest.Item) -> Target | None:
     return getattr(getattr(item, "callspec", None), "params", {}).get("_harness_target")
 
 
+def uses(item: pytest.Item, *fixtures: str) -> bool:
+    """Whether the test asks for any of these fixtures, directly or through another."""
+    return not set(fixtures).isdisjoint(getattr(item, "fixturenames", ()))
+
+
 def choose_tests(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Drop the tests that their marks rule out."""
     kept: list[pytest.Item] = []
@@ -51,12 +56,12 @@ def narrowed_targets(dropped: Iterable[pytest.Item]) -> set[Target]:
         target
         for item in dropped
         if (target := target_of(item)) and ELSEWHERE not in item.stash
-        if _applies(item, target)
-        or (_needs_live(item, target) and "baseline" in getattr(item, "fixturenames", ()))
+        if _applies(item, target) or (_needs_live(item, target) and uses(item, "baseline"))
     }
 
 
 def whole_suite(config: pytest.Config, settings: Settings) -> bool:
+    """Whether every test of every case was asked for."""
     if any(config.getoption(name, None) for name in _NARROWING_OPTIONS):
         return False
     cases = (settings.root / settings.cases).resolve()
@@ -75,10 +80,8 @@ def _applies(item: pytest.Item, target: Target) -> bool:
 
 
 def _held_back(config: pytest.Config, item: pytest.Item, target: Target) -> bool:
-    if config.getoption("harness_structure_only"):
-        runs_steps = {"numerics", "throughput"} & set(getattr(item, "fixturenames", ()))
-        if runs_steps:
-            return True
+    if config.getoption("harness_structure_only") and uses(item, "numerics", "throughput"):
+        return True
     if target.replayed or config.getoption("harness_full"):
         return False
     return any(target.compiler in _compilers(item, mark) for mark in item.iter_markers("full"))

@@ -14,20 +14,22 @@ from harness.errors import HarnessError
 from harness.plugin.benchmark_table import publish
 from harness.plugin.context import Context
 from harness.plugin.encoding import Encoding
+from harness.plugin.explanations import as_usage_error
 from harness.plugin.outcomes import CONTEXT, Outcomes
 from harness.plugin.selection import (
     choose_tests,
     leave_out,
     narrowed_targets,
     target_of,
+    uses,
     whole_suite,
 )
-from harness.plugin.state import JOB, State
+from harness.plugin.state import JOB, SessionState
 from harness.report import write_reports
 from harness.runner import CaptureFailed, Target
 from harness.runner.closing import close_run
 from harness.settings import find_settings
-from harness.store import Origin, Run
+from harness.store import Origin, Run, archive
 from harness.store.runs import stored_id
 from harness.text import printable
 
@@ -36,13 +38,12 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, config: pytest.Config, run_id: str) -> None:
-        try:
+    def __init__(self, config: pytest.Config, started: float) -> None:
+        run_id = config.getoption("harness_run_id") or archive.dated_id(started)
+        with as_usage_error():
             job = config.stash.get(JOB, None)
             settings = job.settings() if job else find_settings(config.rootpath)
-            self.state = State(config, settings, run_id)
-        except HarnessError as error:
-            raise pytest.UsageError(printable(str(error))) from None
+            self.state = SessionState(config, settings, run_id)
         self._is_worker = hasattr(config, "workerinput")
         self._collected: list[pytest.Item] = []
         self._error: HarnessError | OSError | None = None
@@ -75,7 +76,7 @@ class Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        with self._as_usage_error():
+        with self._planning():
             if self._error:
                 raise self._error
             choose_tests(self.state.config, items)
@@ -84,19 +85,16 @@ class Session:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         state = self.state
-        everything = bool(state.option("out"))
-        ours = [
-            i for i in session.items if everything or "_harness" in getattr(i, "fixturenames", ())
-        ]
+        ours = list(filter(state.records, session.items))
         if not ours or state.dry or self._error:
             return
-        if any("baseline" in getattr(i, "fixturenames", ()) and not target_of(i) for i in ours):
+        if any(uses(item, "baseline") and not target_of(item) for item in ours):
             # Such a test may compile by itself, even in a fixture that outlives it.
             from harness.child.popart_capture import watch
 
             watch("popart")
             watch("poptorch")
-        with self._as_usage_error():
+        with self._planning():
             with state.run.locked():
                 state.run.update(planned=[stored_id(item.nodeid) for item in ours])
             used = set(map(target_of, ours)) - {None}
@@ -117,6 +115,7 @@ class Session:
         self.state.declare(target.name, origin, replayed=target.replayed, complete=complete)
 
     def _check_options(self) -> None:
+        """Raise now, once, what each test would otherwise raise."""
         from harness.diff.policy import Policy
 
         state = self.state
@@ -134,13 +133,13 @@ class Session:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, Any, Any]:
         outcome = yield
-        if self.state.opened and self._reports:
+        if self.state.opened and self._closes_the_run:
             publish(self.state.config, self.state.opened)
         return outcome
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         state = self.state
-        if self._reports and (state.opened or state.option("out")):
+        if self._closes_the_run and (state.opened or state.option("out")):
             try:
                 close_run(state.run, state.settings, self._write_reports)
             except (HarnessError, OSError) as error:
@@ -156,7 +155,7 @@ class Session:
                 session.exitstatus = pytest.ExitCode.OK
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.state.opened and self._reports:
+        if self.state.opened and self._closes_the_run:
             from harness.report.terminal import run_lines
 
             terminalreporter.section("ir-harness")
@@ -167,7 +166,7 @@ class Session:
         self._sign_offs = write_reports(run)
 
     @property
-    def _reports(self) -> bool:
+    def _closes_the_run(self) -> bool:
         return not (self._is_worker or self.state.dry)
 
     def _note_error(self, message: str) -> None:
@@ -176,10 +175,12 @@ class Session:
                 self.state.run.note_error(message)
 
     @contextmanager
-    def _as_usage_error(self) -> Iterator[None]:
-        try:
-            yield
-        except (HarnessError, OSError) as error:
-            self._error = error
-            self._note_error(str(error))
-            raise pytest.UsageError(printable(str(error))) from None
+    def _planning(self) -> Iterator[None]:
+        """An error that stops the run before it begins is kept in its report too."""
+        with as_usage_error():
+            try:
+                yield
+            except (HarnessError, OSError) as error:
+                self._error = error
+                self._note_error(str(error))
+                raise

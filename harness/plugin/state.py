@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from harness.errors import HarnessError
 from harness.plugin.commit import EarlierCommit
+from harness.plugin.selection import uses
 from harness.runner import Runner, Target, resolve_targets
 from harness.runner.opening import open_run
 from harness.runner.runner import CHECKOUTS, WORK
@@ -26,7 +27,7 @@ from harness.text import printable
 JOB = pytest.StashKey[Job]()
 
 
-class State:
+class SessionState:
     def __init__(self, config: pytest.Config, settings: Settings, run_id: str) -> None:
         self.config, self.settings, self._run_id = config, settings, run_id
         self.baselines = Baselines(settings.baselines_folder)
@@ -37,6 +38,10 @@ class State:
 
     def option(self, name: str) -> Any:
         return self.config.getoption(f"harness_{name}")
+
+    def records(self, item: pytest.Item) -> bool:
+        """Whether the run keeps this test's result. With a folder named for it, it keeps all."""
+        return bool(self.option("out")) or uses(item, "_harness")
 
     @property
     def dry(self) -> bool:

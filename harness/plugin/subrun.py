@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from harness.child.checkout import redirect_imports
-from harness.plugin.listing import Listing
+from harness.plugin.listing import Lister
 from harness.plugin.state import JOB
 from harness.runner.subruns import Job, Purpose
 
@@ -57,7 +57,7 @@ def pytest_cmdline_main(config: pytest.Config) -> object:
     # With no path at all, pytest would collect the whole project.
     config.args[:] = _present(job) or [job.folder]
     if listing:
-        config.pluginmanager.register(Listing(job))
+        config.pluginmanager.register(Lister(job))
     return (yield)
 
 

@@ -14,6 +14,7 @@ from typing import Any, Generator
 import pytest
 
 from harness.errors import HarnessError
+from harness.plugin.explanations import as_usage_error
 from harness.plugin.selection import leave_out
 from harness.runner.resuming import kept_tests
 from harness.runner.shards import assign, parse_shard
@@ -23,7 +24,6 @@ from harness.store.durations import given_durations
 from harness.store.merge import write_division
 from harness.store.records import Outcome
 from harness.store.runs import stored_id
-from harness.text import printable
 
 _WATCH_SECONDS = 0.25
 
@@ -63,10 +63,8 @@ class SupervisedRun:
         if shard := self._run.manifest.shard:
             index, count = parse_shard(shard)
             shards = assign(tests, given_durations(self._run), count)
-            try:
+            with as_usage_error():
                 write_division(self._run, shards)
-            except HarnessError as error:
-                raise pytest.UsageError(printable(str(error))) from None
             tests = shards[index - 1]
         to_run = set(tests) - kept_tests(self._run)
         leave_out(self._config, items, {stored_id(item.nodeid) for item in items} - to_run)

@@ -14,11 +14,13 @@ import pytest
 from harness.child.adapter import FailureKind
 from harness.errors import HarnessError
 from harness.plugin import recompiles
+from harness.plugin.selection import uses
 from harness.plugin.timing_checks import Figures, TimingCheck
 from harness.plugin.timing_exact import ALLOCATED, CYCLES, loads_from_cache
 from harness.plugin.timing_rivals import Rival, rival_of_capture, rival_of_loader
 from harness.runner import CaptureFailed, Target
 from harness.runner.rounds import Round, Schedule, steadied, time_calls
+from harness.runner.shards import parse_shard
 from harness.runner.subruns import AskedCase
 from harness.runner.trials import Trials
 from harness.store import Case, identify
@@ -236,8 +238,8 @@ class ThroughputFixture:
         How many checks a test will make is not known, so they get 1/2, 1/6, 1/12... of its share.
         """
         items = self._context.request.session.items
-        tests = sum("throughput" in getattr(item, "fixturenames", ()) for item in items)
-        shards = int(self._context.state.run.manifest.shard.partition("/")[2] or 1)
+        tests = sum(uses(item, "throughput") for item in items)
+        _, shards = parse_shard(self._context.state.run.manifest.shard or "1/1")
         self._comparisons += 1
         comparisons = max(tests, 1) * shards * self._comparisons * (self._comparisons + 1)
         better = quantity.higher_is_better

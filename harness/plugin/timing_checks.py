@@ -12,7 +12,6 @@ from harness.plugin import recompiles, timing_exact
 from harness.plugin.recompiles import Recompiles
 from harness.plugin.timing_exact import CYCLES, completed, measures_of
 from harness.plugin.timing_rivals import Rival, accepted_rival, revision_of
-from harness.report.commands import accept_case
 from harness.runner import CaptureFailed, reference
 from harness.runner.rounds import RivalFailed
 from harness.runner.runner import KERNELS, WORK
@@ -321,7 +320,7 @@ class TimingCheck:
             headline=f"{quantity.name}: {quantity.spell(value)}",
         )
         context.captures.put(entry)
-        return accept_case(context.state.run.folder, context.target.name, self._case.id, "timing")
+        return context.accept_command(self._case.id, "timing")
 
     def _read_history(self) -> None:
         context, metric = self._context, self._quantity.metric

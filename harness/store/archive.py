@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,12 @@ LATEST = "latest"
 _DATED = re.compile(r"\d{4}-\d\d-\d\d_\d{6}_[0-9a-f]{4}")
 _IN_USE = ".in-use.lock"
 _BEING_PRUNED = ".pruning-"
+
+
+def dated_id(started: float) -> str:
+    """A run's id, from its `time.time()`. The microseconds part two that begin in one second."""
+    date = time.strftime("%Y-%m-%d_%H%M%S", time.gmtime(started))
+    return f"{date}_{int(started * 1e6) % 0x10000:04x}"
 
 
 def hold(folder: Path) -> Lock:

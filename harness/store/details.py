@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Optional
 import msgspec
 
 from harness.divergence.record import Divergence
-from harness.timing.verdicts import Comparison, Conclusion
+from harness.timing.verdicts import Conclusion, TimingComparison
 
 
 class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,8 +82,8 @@ class TimingDetails(msgspec.Struct, frozen=True):
     commit: str = ""
     #: If it could not be: why, and how to do better.
     why_not_in_turns: str = ""
-    in_turns: Optional[Comparison] = None
-    stored: Optional[Comparison] = None
+    in_turns: Optional[TimingComparison] = None
+    stored: Optional[TimingComparison] = None
     rival_samples: List[float] = []
     #: Each exact measure that both sides have, such as "kernels": before, and now.
     measures: Dict[str, List[int]] = {}

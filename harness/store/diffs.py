@@ -17,6 +17,7 @@ from harness.store.runs import Run
 
 if TYPE_CHECKING:
     from harness.diff import Diff
+    from harness.ir import Program
 
 Stored = Tuple[EntryStore, Entry]
 _Pairs = Tuple[Tuple[int, int], ...]
@@ -33,7 +34,7 @@ def stored_diff(run: Run, before: Stored, after: Stored) -> Diff:
 
     new = after[0].program(after[1])
     if before[1].sha256 == after[1].sha256:
-        return Diff(new, new, (), tuple((op.index, op.index) for op in new.ops))
+        return empty_diff(new)
     old = before[0].program(before[1])
     path = diffs_folder(run) / f"{before[1].sha256}-{after[1].sha256}"
     with suppress(OSError, ValueError, msgspec.ValidationError):  # It can be worked out again.
@@ -44,6 +45,13 @@ def stored_diff(run: Run, before: Stored, after: Stored) -> Diff:
         with suppress(HarnessError):
             write_text(path, json.dumps(msgspec.to_builtins(msgspec.structs.astuple(diff)[2:])))
     return diff
+
+
+def empty_diff(program: Program) -> Diff:
+    """The diff of a program with itself."""
+    from harness.diff import Diff
+
+    return Diff(program, program, (), tuple((op.index, op.index) for op in program.ops))
 
 
 def equivalent(first: Stored, second: Stored) -> bool:

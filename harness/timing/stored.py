@@ -31,8 +31,8 @@ STEP_JUMP = 6
 _Figure = Callable[[Sequence[Sequence[float]]], float]
 
 
-class _Process(NamedTuple):
-    """The logarithms of its rounds' times, and of the reference's."""
+class _LogTimes(NamedTuple):
+    """The logarithms of one process's rounds' times, and of the reference's."""
 
     own: List[float]
     reference: List[float]
@@ -57,7 +57,7 @@ def against_stored(
     """
     both = [*trials, *baseline]
     loops, calls = all(t.reference for t in both), all(t.reference_calls for t in both)
-    now, then = ([_process(t, worse, loops, calls) for t in side] for side in (trials, baseline))
+    now, then = ([_log_times(t, worse, loops, calls) for t in side] for side in (trials, baseline))
     figure = _mean if every_round else _fastest
     new, old = (figure([p.own for p in side]) for side in (now, then))
     machine = None
@@ -102,13 +102,13 @@ def _crowding(trials: Sequence[Trial], baseline: Sequence[Trial]) -> float:
     return min(now) - min(then) if now and then else 0.0
 
 
-def _process(trial: Trial, worse: int, loops: bool, calls: bool) -> _Process:
+def _log_times(trial: Trial, worse: int, loops: bool, calls: bool) -> _LogTimes:
     """Only the reference workloads that every process has can be compared."""
     reference = list(map(log, trial.reference)) if loops else []
     if loops and calls:
         pairs = zip(reference, map(log, trial.reference_calls))
         reference = [LOOPS_WEIGHT * first + (1 - LOOPS_WEIGHT) * second for first, second in pairs]
-    return _Process([worse * log(value) for value in trial.values], reference)
+    return _LogTimes([worse * log(value) for value in trial.values], reference)
 
 
 def _fastest(processes: Sequence[Sequence[float]]) -> float:
@@ -121,7 +121,7 @@ def _mean(processes: Sequence[Sequence[float]]) -> float:
     return fmean(rounds) if rounds else 0.0
 
 
-def _sensitivity(nights: Sequence[Sequence[_Process]]) -> tuple[float, float]:
+def _sensitivity(nights: Sequence[Sequence[_LogTimes]]) -> tuple[float, float]:
     """How much of the reference's move the case is seen to share, and how much more it might.
 
     It is the ratio of their swings within a night. A regression of one on the other would come out
@@ -151,7 +151,7 @@ def _swing(centred: Sequence[float]) -> float:
     return sqrt(fmean(value**2 for value in centred))
 
 
-def _spread(night: Sequence[_Process], figure: _Figure, felt: float) -> float:
+def _spread(night: Sequence[_LogTimes], figure: _Figure, felt: float) -> float:
     """The variance that one process brings to a night's figure, by the jackknife."""
     others = ([*night[:at], *night[at + 1 :]] for at in range(len(night)))
     figures = [

@@ -86,7 +86,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class TimingComparison:
     """Tonight's trials against their rivals, or a stored figure. Changes are of the old value."""
 
     conclusion: Conclusion
@@ -121,8 +121,8 @@ class Verdict:
     change: Optional[float] = None
     interval: Optional[Tuple[float, float]] = None
     detectable: Optional[float] = None
-    in_turns: Optional[Comparison] = None
-    stored: Optional[Comparison] = None
+    in_turns: Optional[TimingComparison] = None
+    stored: Optional[TimingComparison] = None
 
     @property
     def outcome(self) -> str:
@@ -204,7 +204,7 @@ def judge(
 
 def _compare_stored(
     trials: Sequence[Trial], baseline: Sequence[Trial], history: Sequence[float], rules: Rules
-) -> Comparison:
+) -> TimingComparison:
     """By the fastest rounds, unless the others show a large slowdown that those have escaped."""
     estimate = partial(
         against_stored,
@@ -229,7 +229,7 @@ def _compare(
     rules: Rules,
     *,
     coarse: bool = False,
-) -> Comparison:
+) -> TimingComparison:
     """With `coarse`, it passes on ruling out the environment limit, if no change is in sight."""
     found = estimate(trials)
     margin = min(found.margin(INTERVAL_TAIL), WIDEST_MARGIN)
@@ -257,7 +257,7 @@ def _compare(
         if worst < log1p(rules.environment_limit) and not in_sight:
             conclusion, doubt = Conclusion.UNCHANGED, ""
     at_best = found.with_more(max(rules.most_processes / len(trials), 1))
-    return Comparison(
+    return TimingComparison(
         conclusion,
         found.new,
         found.old,

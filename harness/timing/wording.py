@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Iterator, Mapping
 
 from harness.text import number, plural
-from harness.timing.verdicts import Comparison, Conclusion, Rules, Verdict
+from harness.timing.verdicts import Conclusion, Rules, TimingComparison, Verdict
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,11 @@ def also_measured(metrics: Mapping[str, float]) -> str:
     return ", ".join(f"{each.name} {each.spell(metrics[each.metric])}" for each in known)
 
 
-def _change(found: Comparison) -> str:
+def _change(found: TimingComparison) -> str:
     return f"{found.change:+.1%} ({found.interval[0]:+.1%} to {found.interval[1]:+.1%})"
 
 
-def _outcome(found: Comparison) -> str:
+def _outcome(found: TimingComparison) -> str:
     return (
         f"{found.conclusion}, {_change(found)}. A worsening of {found.detectable:.1%} would have "
         "failed nine times in ten."
