@@ -25,7 +25,7 @@ class MarkedVersion(NamedTuple):
     same_as: str = ""
 
 
-class Boundary(NamedTuple):
+class Transition(NamedTuple):
     #: One, unless those beside it could not be judged.
     culprits: list[str]
     last_good: str
@@ -46,7 +46,7 @@ class Bisection:
         self._marked: dict[str, MarkedVersion] = {}
         self._trusts_source = True
 
-    def run(self) -> Boundary:
+    def run(self) -> Transition:
         self._check_ends()
         while True:
             first_bad, suspects = self._suspects()
@@ -57,7 +57,7 @@ class Bisection:
             while last_good in suspects:
                 last_good = self._range.before(last_good)
             if all(map(self._confirmed, [*suspects, last_good])):
-                return Boundary(suspects, last_good, first_bad)
+                return Transition(suspects, last_good, first_bad)
 
     def _check_ends(self) -> None:
         versions, probe = self._range, self._probe

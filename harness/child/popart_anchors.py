@@ -15,17 +15,24 @@ from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
 from harness.child.onnx_model import Node, OnnxGraph
-from harness.child.watching import GRADIENTS_OF, MODEL, Place, PlacePart, Watched, place_name
+from harness.child.watching import (
+    GRADIENTS_OF,
+    MODEL,
+    Watched,
+    WatchedPart,
+    WatchPoint,
+    place_name,
+)
 
 _GRADIENT = "Gradient___"
 #: A gradient that is never computed, and a tensor that a pipeline stashes to recompute from.
 _REFUSED = re.compile(r"(?:Anchor tensor `|consumes a stashed Tensor, )(.*?)(?:' not in|\. There)")
 #: What PopTorch can give back.
 _READABLE = ("float16", "float32", "int32", "bool")
-_SIDES = (PlacePart.INPUTS, PlacePart.OUTPUTS)
+_SIDES = (WatchedPart.INPUTS, WatchedPart.OUTPUTS)
 
 #: By part and slot, the shapes of the tensors that a module took and gave.
-Slots = Mapping[PlacePart, Mapping[str, Sequence[int]]]
+Slots = Mapping[WatchedPart, Mapping[str, Sequence[int]]]
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Anchors:
     def __init__(
         self,
         graph: OnnxGraph,
-        places: Sequence[Place],
+        places: Sequence[WatchPoint],
         owners: Sequence[str],
         batches: Batches,
         slots: Mapping[str, Slots] | None = None,
@@ -77,7 +84,7 @@ class Anchors:
             self._weights[owner].update((x, None) for x in node.inputs if x in graph.weights)
         for place in places:
             place.weights = [name[len(weight_prefix) :] for name in self._weights[place.name]]
-            outputs = self._by_slot(place.name, PlacePart.OUTPUTS).values()
+            outputs = self._by_slot(place.name, WatchedPart.OUTPUTS).values()
             place.shapes = [batches.joined(graph.shapes[name]) for name in outputs]
 
     def choose(self, names: Sequence[str], compile_ir: Callable[[], Any]) -> None:
@@ -111,7 +118,7 @@ class Anchors:
                     if _GRADIENT + tensor in self.tensors:
                         gradient = self._scaled(anchored(_GRADIENT + tensor), tensor)
                         found[name][GRADIENTS_OF[part]][slot] = gradient.reshape(shape)
-        found[MODEL][PlacePart.GRADIENTS] = self._weight_gradients(anchored)
+        found[MODEL][WatchedPart.GRADIENTS] = self._weight_gradients(anchored)
         return found
 
     def _weight_gradients(self, anchored: Callable[[str], Any]) -> dict[str, Any]:
@@ -134,7 +141,7 @@ class Anchors:
     def _is_float(self, tensor: str) -> bool:
         return self._graph.dtypes.get(tensor, "float").startswith("float")
 
-    def _by_slot(self, place: str, part: PlacePart) -> dict[str, str]:
+    def _by_slot(self, place: str, part: WatchedPart) -> dict[str, str]:
         """A tensor takes a module's own slot only where its shape leaves no doubt."""
         shapes, dtypes = self._graph.shapes, self._graph.dtypes
         crossing = self._crossing[place, part]
@@ -151,10 +158,10 @@ class Anchors:
         return {**found, **{f"tensor {index}": x for index, x in enumerate(rest)}}
 
 
-def name_scopes(nodes: Sequence[Node]) -> tuple[list[Place], list[str]]:
+def name_scopes(nodes: Sequence[Node]) -> tuple[list[WatchPoint], list[str]]:
     """A place for each entry into a name scope and each op outside any, and each node's place."""
-    ended: list[Place] = []
-    entered, owners = [Place(MODEL, None, MODEL)], []
+    ended: list[WatchPoint] = []
+    entered, owners = [WatchPoint(MODEL, None, MODEL)], []
     calls: Counter[str] = Counter()
     for node in nodes:
         # The builder names an output SCOPE/OP:INDEX, and adds /N to a name that it has used.
@@ -168,7 +175,7 @@ def name_scopes(nodes: Sequence[Node]) -> tuple[list[Place], list[str]]:
         for path in paths[len(entered) - 1 :] if scopes else [op.partition(":")[0]]:
             name = place_name(path, calls[path])
             kind = "" if scopes else node.type
-            entered.append(Place(name, entered[-1].name, path, calls[path], kind))
+            entered.append(WatchPoint(name, entered[-1].name, path, calls[path], kind))
             calls[path] += 1
         owners.append(entered[-1].name)
         if not scopes:
@@ -186,20 +193,20 @@ def _computed_from(sources: Iterable[str], nodes: Sequence[Node]) -> set[str]:
 
 def _crossing(
     nodes: Sequence[Node], owners: Sequence[str], parents: Mapping[str, str | None]
-) -> dict[tuple[str, PlacePart], dict[str, None]]:
+) -> dict[tuple[str, WatchedPart], dict[str, None]]:
     """By place and part, the tensors that are made on one side of it and read on the other."""
 
     def enclosing(name: str | None) -> set[str]:
         return {name, *enclosing(parents[name])} if name else set()
 
-    found: dict[tuple[str, PlacePart], dict[str, None]] = defaultdict(dict)
+    found: dict[tuple[str, WatchedPart], dict[str, None]] = defaultdict(dict)
     made_in = {x: enclosing(owner) for node, owner in zip(nodes, owners) for x in node.outputs}
     reads = [(x, enclosing(owner)) for node, owner in zip(nodes, owners) for x in node.inputs]
     read = {tensor for tensor, _ in reads}
     reads += [(x.outputs[0], set()) for x in nodes if read.isdisjoint(x.outputs)]  # The results.
     for tensor, read_in in reads:
         for place in read_in - made_in.get(tensor, set()):
-            found[place, PlacePart.INPUTS][tensor] = None
+            found[place, WatchedPart.INPUTS][tensor] = None
         for place in made_in.get(tensor, set()) - read_in:
-            found[place, PlacePart.OUTPUTS][tensor] = None
+            found[place, WatchedPart.OUTPUTS][tensor] = None
     return found

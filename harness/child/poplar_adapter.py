@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Iterable, Mapping, Sequence
 
 from harness.child import wire
 from harness.child.adapter import Adapter, Device, FailureKind, ModelError, Unsupported
-from harness.child.watching import Place, Watched, Watcher
+from harness.child.watching import Watched, Watcher, WatchPoint
 
 if TYPE_CHECKING:  # It needs numpy, and every child imports this module.
     from harness.child.popart_anchors import Anchors
@@ -71,7 +71,7 @@ class PoplarAdapter(Adapter, Watcher):
     def watcher(self) -> Watcher:
         return self
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[WatchPoint]:
         return self._surveyed.places
 
     def watch(self, names: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ import poptorch
 import torch
 
 from harness.child.onnx_model import Node
-from harness.child.watching import Place, PlacePart, place_name
+from harness.child.watching import WatchedPart, WatchPoint, place_name
 
 _MARK = re.compile(r"__call(\d+)__/")
 _TORCH = os.path.dirname(torch.__file__) + os.sep
@@ -37,11 +37,11 @@ class MarkedCalls:
 
     def _restart(self) -> None:
         #: In the order in which they end.
-        self.places: list[Place] = []
+        self.places: list[WatchPoint] = []
         #: By place, part and slot, the shapes of its tensors.
-        self.slots: dict[str, dict[PlacePart, dict[str, list[int]]]] = {}
-        self._begun: list[Place] = []
-        self._open: list[Place] = []
+        self.slots: dict[str, dict[WatchedPart, dict[str, list[int]]]] = {}
+        self._begun: list[WatchPoint] = []
+        self._open: list[WatchPoint] = []
         self._counts: Counter[str] = Counter()
 
     def _enter(self, path: str, module: torch.nn.Module, inputs: Any) -> None:
@@ -49,18 +49,18 @@ class MarkedCalls:
             self._restart()
         call, parent = self._counts[path], self._open[-1].name if self._open else None
         name = place_name(path, call)
-        place = Place(name, parent, path, call, type(module).__name__, _source(module))
+        place = WatchPoint(name, parent, path, call, type(module).__name__, _source(module))
         torch.ops.poptorch.push_name_scope(f"__call{len(self._begun)}__")
         self._counts[path] += 1
         self._begun.append(place)
         self._open.append(place)
-        self.slots[name] = {PlacePart.INPUTS: dict(_shapes(inputs))}
+        self.slots[name] = {WatchedPart.INPUTS: dict(_shapes(inputs))}
 
     def _leave(self, module: torch.nn.Module, inputs: Any, outputs: Any) -> None:
         torch.ops.poptorch.pop_name_scope()
         self.places.append(place := self._open.pop())
         outputs = [outputs] if isinstance(outputs, torch.Tensor) else outputs
-        self.slots[place.name][PlacePart.OUTPUTS] = dict(_shapes(outputs))
+        self.slots[place.name][WatchedPart.OUTPUTS] = dict(_shapes(outputs))
 
 
 def _shapes(value: Any, slot: str = "") -> Iterator[tuple[str, list[int]]]:

@@ -16,7 +16,7 @@ from harness.child import torch_sources
 from harness.child.torch_private import stages
 from harness.child.torch_private.nodes import leaves
 from harness.child.torch_probes import LOG, PROBE, Reading
-from harness.child.watching import Place
+from harness.child.watching import WatchPoint
 
 #: No module's label begins so.
 _LINE = "|line "
@@ -64,7 +64,7 @@ def probe_lines(traced: GraphModule, kind: type, only: Sequence[str] | None) -> 
                 node.replace_all_uses_with(probe, partial(_is_not, probe))
 
 
-def lines_in(place: Place, readings: Sequence[Reading]) -> list[dict[str, Any]]:
+def lines_in(place: WatchPoint, readings: Sequence[Reading]) -> list[dict[str, Any]]:
     """Each line that ran in that call, with the values that it made and their gradients."""
     inputs, outputs = f"{place.module}|inputs", f"{place.module}|outputs"
     # Where its inputs have no probe, a call is taken to begin as the last one ends.

@@ -16,7 +16,7 @@ from torch.fx import GraphModule
 
 from harness.child.torch_private import stages
 from harness.child.torch_survey import COPY, ENTER, WRITE_BACK, Survey, members, rebuilt
-from harness.child.watching import GRADIENTS_OF, PlacePart, Watched, place_name
+from harness.child.watching import GRADIENTS_OF, Watched, WatchedPart, place_name
 
 _SCHEMA = "(Tensor x, str label, int site) -> Tensor"
 
@@ -130,9 +130,9 @@ def by_place(survey: Survey, readings: Iterable[Reading]) -> Watched:
         if len(each) == len(survey.calls[label]):
             for call, reading in zip(survey.calls[label], each):
                 parts = found[place_name(path, call)]
-                parts[PlacePart(part)][slot] = reading.value
+                parts[WatchedPart(part)][slot] = reading.value
                 if reading.gradient is not None:
-                    parts[GRADIENTS_OF[PlacePart(part)]][slot] = reading.gradient
+                    parts[GRADIENTS_OF[WatchedPart(part)]][slot] = reading.gradient
     return found
 
 

@@ -18,7 +18,7 @@ from harness.child.torch_objects import SavedState, placed, plain, tensors_in
 from harness.child.torch_private import dynamo, modes, stages
 from harness.child.torch_probes import LOG
 from harness.child.torch_survey import Survey
-from harness.child.watching import MODEL, Place, PlacePart, Replay, Stage, Watched
+from harness.child.watching import MODEL, Replay, Stage, Watched, WatchedPart, WatchPoint
 from harness.collector import collector_paused
 
 
@@ -56,7 +56,7 @@ class TorchReplay(Replay):
             trainer.load_state_dict(copy.deepcopy(state))
         self._stage, self._shake, self._float64, self._surveying = stage, shake, float64, survey
         self._step = 0
-        self._lines: Place | None = None
+        self._lines: WatchPoint | None = None
         self._adopted: Mapping[str, Any] | None = None
         dynamo.forget_compiled()
         eager = stage == Stage.MODEL
@@ -64,7 +64,7 @@ class TorchReplay(Replay):
         if float64:
             self._widen([self._attributes, [each.state_dict() for each, _ in self._saved]])
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[WatchPoint]:
         """Those of the last step that was surveyed."""
         return self._survey.places
 
@@ -103,10 +103,10 @@ class TorchReplay(Replay):
             step.backward(outputs)
         self._is_random |= random_state != self._random_state()
         self._of_model = {
-            PlacePart.INPUTS: before,
-            PlacePart.INPUT_GRADIENTS: _gradients(learning),
-            PlacePart.CHANGED_INPUTS: {k: x for k, x in given.items() if not _same(x, before[k])},
-            PlacePart.GRADIENTS: _gradients(dict(model.module.named_parameters())),
+            WatchedPart.INPUTS: before,
+            WatchedPart.INPUT_GRADIENTS: _gradients(learning),
+            WatchedPart.CHANGED_INPUTS: {k: x for k, x in given.items() if not _same(x, before[k])},
+            WatchedPart.GRADIENTS: _gradients(dict(model.module.named_parameters())),
         }
         self._adopt_gradients()
         with self._compiler():  # An optimiser may compile its own step.

@@ -15,7 +15,7 @@ from harness.child import torch_sources
 from harness.child.torch_private import dynamo
 from harness.child.torch_private.nodes import times_written
 from harness.child.torch_private.stages import only_inlined, storage_of
-from harness.child.watching import Place, place_name
+from harness.child.watching import WatchPoint, place_name
 
 #: What a probe does at a slot: look inside, pass on a copy, or write the copy back.
 ENTER, COPY, WRITE_BACK = "enter", "copy", "write back"
@@ -66,7 +66,7 @@ class Survey:
         self.modules: dict[str, torch.nn.Module] = {}
         for name, module in root.named_modules():
             self.modules[dynamo.without_wrappers(name)] = module  # Not its wrapper, if it has one.
-        self.places: list[Place] = []
+        self.places: list[WatchPoint] = []
         #: For each module, what a probe does at each label.
         self.plans: dict[str, dict[str, str]] = defaultdict(dict)
         #: For each label, the calls that have a tensor there.
@@ -74,7 +74,7 @@ class Survey:
         self._root = root
         self._held = {storage_of(x) for x in (*root.parameters(), *root.buffers()) if _plain(x)}
         self._counts: Counter[str] = Counter()
-        self._open: list[tuple[Place, list[_Seen]]] = []
+        self._open: list[tuple[WatchPoint, list[_Seen]]] = []
         self._seen: list[_Seen] = []
 
     @contextmanager
@@ -100,7 +100,7 @@ class Survey:
         source = torch_sources.definition(module)
         if path and not source:
             source = torch_sources.running_line()
-        place = Place(
+        place = WatchPoint(
             name=place_name(path, call),
             parent=self._open[-1][0].name if self._open else None,
             module=path,

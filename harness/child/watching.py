@@ -23,7 +23,7 @@ class Stage(StrEnum):
     INDUCTOR = "Inductor"
 
 
-class PlacePart(StrEnum):
+class WatchedPart(StrEnum):
     """Which of a place's tensors."""
 
     INPUTS = "inputs"
@@ -38,17 +38,17 @@ class PlacePart(StrEnum):
 
 #: For each part, the one that holds its gradients.
 GRADIENTS_OF = {
-    PlacePart.INPUTS: PlacePart.INPUT_GRADIENTS,
-    PlacePart.OUTPUTS: PlacePart.OUTPUT_GRADIENTS,
-    PlacePart.WEIGHTS: PlacePart.GRADIENTS,
+    WatchedPart.INPUTS: WatchedPart.INPUT_GRADIENTS,
+    WatchedPart.OUTPUTS: WatchedPart.OUTPUT_GRADIENTS,
+    WatchedPart.WEIGHTS: WatchedPart.GRADIENTS,
 }
 
 #: `{place: {part: {slot: array}}}`. A slot names one tensor, alike in each compile.
-Watched = Dict[str, Dict[PlacePart, Dict[str, Any]]]
+Watched = Dict[str, Dict[WatchedPart, Dict[str, Any]]]
 
 
 @dataclass
-class Place:
+class WatchPoint:
     """A part of a step whose values can be read: one call of a module, or a name scope."""
 
     #: Unique in the step. The model itself is "".
@@ -80,7 +80,7 @@ class Watcher(ABC):
     stages: Sequence[Stage] = ()
 
     @abstractmethod
-    def places(self) -> list[Place]:
+    def places(self) -> list[WatchPoint]:
         """Called before compiling. In the order in which they end, so the model itself is last."""
 
     @abstractmethod

@@ -15,7 +15,7 @@ from harness.report.commands import PLACEHOLDER
 from harness.settings import find_settings
 from harness.store import Baselines, Run
 from harness.store.baselines import PARTS
-from harness.store.proposals import Effect, Proposal, proposals, require_acceptable
+from harness.store.proposals import AcceptEffect, Proposal, proposals, require_acceptable
 from harness.store.transaction import transaction
 from harness.text import printable, suggestion
 
@@ -89,9 +89,9 @@ def command(
 def list_changes(chosen: Sequence[Proposal]) -> Counter[str]:
     """Print a line for each change, and count the proposals by effect."""
     for proposal in chosen:
-        if proposal.effect is not Effect.UNCHANGED:
+        if proposal.effect is not AcceptEffect.UNCHANGED:
             click.echo(describe(proposal))
-    return Counter(sorted((p.effect for p in chosen), key=list(Effect).index))
+    return Counter(sorted((p.effect for p in chosen), key=list(AcceptEffect).index))
 
 
 def describe(proposal: Proposal) -> str:

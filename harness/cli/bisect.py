@@ -15,7 +15,7 @@ from harness.bisection.cases import cases_with_finding, known_cases, tests_measu
 from harness.bisection.criteria import Criterion, FindingAppears, MetricMoves, TestFails
 from harness.bisection.probes import CompileProbe, Probe, StoredProbe, Untestable, Workspace
 from harness.bisection.ranges import Commits, Range
-from harness.bisection.search import Bisection, Boundary, MarkedVersion
+from harness.bisection.search import Bisection, MarkedVersion, Transition
 from harness.bisection.testing import TestProbe
 from harness.cli.globs import matching
 from harness.cli.sides import programs_in
@@ -168,7 +168,7 @@ def _show(found: Range, marked: MarkedVersion) -> None:
     _say(f"{marked.mark:8}{found.title(marked.version)}" + f"  ({note})" * bool(note))
 
 
-def _conclude(found: Range, probe: Probe, result: Boundary, page: Path) -> None:
+def _conclude(found: Range, probe: Probe, result: Transition, page: Path) -> None:
     if len(result.culprits) == 1:
         _say("", f"The first bad one is {found.title(result.first_bad)}")
     else:

@@ -11,7 +11,7 @@ from harness.errors import HarnessError
 from harness.runner import Target, resolve_targets
 from harness.settings import Settings, find_settings
 from harness.store import Baselines, Run, identify
-from harness.store.proposals import Effect, proposals, require_acceptable
+from harness.store.proposals import AcceptEffect, proposals, require_acceptable
 from harness.store.transaction import transaction
 from harness.text import printable
 
@@ -49,13 +49,13 @@ def command(
 def _record(run: Run, baselines: Baselines, reason: str) -> int:
     with transaction(baselines, click.echo) as change:
         found = list(proposals(run, baselines, ["ir"]))
-        left = [p for p in found if p.effect is Effect.CHANGED and not reason.strip()]
-        chosen = [p for p in found if p.effect is not Effect.CHANGED or reason.strip()]
+        left = [p for p in found if p.effect is AcceptEffect.CHANGED and not reason.strip()]
+        chosen = [p for p in found if p.effect is not AcceptEffect.CHANGED or reason.strip()]
         require_acceptable(chosen)
         for proposal in chosen:
             proposal.stage(change.staged, reason.strip() or "First recording")
     done = list_changes(chosen)
-    done["changed and left: replace with --reason"] = list_changes(left)[Effect.CHANGED]
+    done["changed and left: replace with --reason"] = list_changes(left)[AcceptEffect.CHANGED]
     captured = {(proposal.target.name, proposal.entry.case.id) for proposal in found}
     troubled = [result for result in run.results() if result.outcome.bad]
     missing = {(result.target, case) for result in troubled for case in result.cases} - captured

@@ -8,7 +8,7 @@ from typing import Callable, Sequence
 
 from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.findings import COPYING, STASHING, Kind, Severity
-from harness.diff.graph import COMPUTE, SOURCE, UNPAIRED, VIEW, Aspect, Graph, Pairing
+from harness.diff.graph import COMPUTE, SOURCE, UNPAIRED, VIEW, Graph, Pairing, PlacementField
 from harness.diff.phrases import compute_readers
 from harness.diff.placement import join_moves
 from harness.diff.subgraphs import Subgraph, passthrough_counts
@@ -78,7 +78,7 @@ def _follow_moves(pairing: Pairing, drafts: Sequence[Draft]) -> tuple[list[Draft
         return [], []
     transports = [draft for draft in drafts if _is_transport(pairing, draft)]
     moves = [draft for draft in moves if draft not in transports]
-    between_ipus = [draft for draft in moves if draft.aspect == Aspect.IPU]
+    between_ipus = [draft for draft in moves if draft.aspect == PlacementField.IPU]
     moved = _nodes_after(moves)
     users = lru_cache(maxsize=None)(partial(_users, pairing))
     ends = {
@@ -89,7 +89,7 @@ def _follow_moves(pairing: Pairing, drafts: Sequence[Draft]) -> tuple[list[Draft
     causes = [draft for draft in moves if not reached.isdisjoint(_nodes_after([draft]))]
     followers = list(ends)
     if between_ipus and _renumbers_stages(pairing):
-        followers += [draft for draft in moves if draft.aspect == Aspect.STAGE]
+        followers += [draft for draft in moves if draft.aspect == PlacementField.STAGE]
         causes = between_ipus
     causes = [draft for draft in causes if draft in between_ipus] or causes[:1]
     if not followers:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Collection, Iterable, Iterator, Sequence, Tuple
 
 from harness.diff.findings import Kind, Measure, Released, Severity
-from harness.diff.graph import COMPUTE, UNPAIRED, Aspect, Graph, Pairing
+from harness.diff.graph import COMPUTE, UNPAIRED, Graph, Pairing, PlacementField
 from harness.diff.ids import finding_id
 from harness.diff.union_find import UnionFind
 from harness.ir.dialect import Effect, Risk
@@ -44,7 +44,7 @@ class Draft:
     #: The nodes, before and after, whose costs this finding answers for.
     priced: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))
     #: For a move, the first thing that it changes.
-    aspect: Aspect | None = None
+    aspect: PlacementField | None = None
     #: For a change of attributes, their names, and the values that its summary leaves out.
     attributes: frozenset[str] = frozenset()
     other_values: str = ""

@@ -24,7 +24,7 @@ from harness.diff.graph import COMPUTE, SOURCE, TRANSPORT, UNPAIRED, VIEW, Graph
 from harness.diff.rewrites import OperandChange, Rewrite
 from harness.diff.shapes import is_resized
 from harness.ir import Op, Tensor
-from harness.ir.dialect import AttributeRole, Call, Dialect
+from harness.ir.dialect import AttributeRole, Dialect, FunctionCall
 from harness.ir.operations import Operation
 
 #: A number for the op or source that made it, which of its outputs it is, and the order.
@@ -184,7 +184,7 @@ class Equivalence:
                 if op and partner == UNPAIRED and (call := dialect.call(op)):
                     self._number_results(own, call, number)
 
-    def _number_results(self, own: _Numbering, call: Call, fresh: int) -> None:
+    def _number_results(self, own: _Numbering, call: FunctionCall, fresh: int) -> None:
         operands = [own.value(*own.graph.made[tensor]) for tensor in call.operands]
         number = self._numbers.setdefault((call.work, *operands), fresh)
         own.results.update((tensor, (number, at, ())) for at, tensor in call.results)

@@ -41,7 +41,7 @@ class Relation(StrEnum):
     COPY = "copy"
 
 
-class Aspect(StrEnum):
+class PlacementField(StrEnum):
     """What a move changes."""
 
     IPU = "IPU"

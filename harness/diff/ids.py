@@ -13,7 +13,7 @@ import hashlib
 from typing import Any, Iterable
 
 from harness.diff.findings import Kind
-from harness.diff.graph import Aspect, Relation
+from harness.diff.graph import PlacementField, Relation
 from harness.ir.dialect import Change, Resource, Risk
 from harness.ir.model import Cadence
 from harness.ir.values import Value
@@ -53,11 +53,13 @@ def regrouping_key(relation: Relation | Resource) -> str:
     return _RELATIONS[relation]
 
 
-def move_key(aspect: Aspect, ends: tuple[Any, ...], steps: Iterable[tuple[Any, Any]]) -> object:
+def move_key(
+    aspect: PlacementField, ends: tuple[Any, ...], steps: Iterable[tuple[Any, Any]]
+) -> object:
     """`steps` are the values before and after. `ends` is the one step that all share, if any."""
 
     def spelt(value: Any) -> str:
-        return _CADENCES[value] if aspect == Aspect.CADENCE else str(value).lower()
+        return _CADENCES[value] if aspect == PlacementField.CADENCE else str(value).lower()
 
     return (aspect, *map(spelt, ends)), sorted({(spelt(old), spelt(new)) for old, new in steps})
 

@@ -46,7 +46,7 @@ class _Lowered(NamedTuple):
         return self.op.type, self.paired, self.attributes, self.moved, tuple(results)
 
 
-class _Change(NamedTuple):
+class _LevelChange(NamedTuple):
     """What happened at one place, free of names and sizes."""
 
     kind: Kind
@@ -114,7 +114,7 @@ def _describe(
         if (origin := (pairing.graphs[each.side], node)) in edits
     }
     breaks = [d.root for d in others if d.kind in (Kind.GRAPH_BREAK, Kind.EAGER)]
-    folded: dict[tuple[Draft | None, _Change | None], list[list[_Lowered]]] = {}
+    folded: dict[tuple[Draft | None, _LevelChange | None], list[list[_Lowered]]] = {}
     for numbers in places.groups():
         members = [changed[number] for number in sorted(numbers)]
         own = explained.get(regions.find(numbers[0]), cause or next(iter(breaks), None))
@@ -168,7 +168,7 @@ def _changed(sides: list[list[_Lowered]]) -> list[_Lowered]:
     return changed
 
 
-def _change(members: list[_Lowered]) -> _Change:
+def _change(members: list[_Lowered]) -> _LevelChange:
     olds, news = ([each for each in members if each.side == side] for side in (0, 1))
     types = tuple(tuple(sorted(each.op.type for each in side)) for side in (olds, news))
     if types[0] == types[1]:
@@ -177,12 +177,12 @@ def _change(members: list[_Lowered]) -> _Change:
             (name, dict(was - now).get(name), dict(now - was).get(name)) for name, _ in was ^ now
         }
         flags = [change for change in changes if {"true", "false"} & set(change[1:])]
-        return _Change(Kind.ATTRIBUTE_CHANGED, (), tuple(sorted(flags or changes, key=repr)))
+        return _LevelChange(Kind.ATTRIBUTE_CHANGED, (), tuple(sorted(flags or changes, key=repr)))
     if not (olds and news):
-        return _Change(Kind.INSERTED if news else Kind.REMOVED, types)
+        return _LevelChange(Kind.INSERTED if news else Kind.REMOVED, types)
     if len(olds) == len(news):
-        return _Change(Kind.REPLACED, types)
-    return _Change(Kind.SPLIT if len(news) > len(olds) else Kind.FUSED, types)
+        return _LevelChange(Kind.REPLACED, types)
+    return _LevelChange(Kind.SPLIT if len(news) > len(olds) else Kind.FUSED, types)
 
 
 def _draft(dialect: Dialect, alike: list[list[_Lowered]], cause: Draft | None) -> Draft:

@@ -8,7 +8,7 @@ from harness.diff import ids
 from harness.diff.abridging import abridged
 from harness.diff.drafts import Draft, Pair, connected, each_alone
 from harness.diff.findings import RECOMPUTING, Kind
-from harness.diff.graph import Aspect, Pairing
+from harness.diff.graph import Pairing, PlacementField
 from harness.diff.phrases import place_name, some_ops, value_name
 from harness.diff.signatures import Signature
 from harness.ir.dialect import Risk
@@ -25,12 +25,12 @@ _CADENCES = {
 
 def describe_moves(pairing: Pairing, pairs: Sequence[Pair]) -> list[Draft]:
     """One finding for each move between two IPUs, and one for each other sort of move."""
-    folded: dict[tuple[Aspect, tuple[Any, ...]], list[Pair]] = {}
+    folded: dict[tuple[PlacementField, tuple[Any, ...]], list[Pair]] = {}
     for old, new in pairs:
         moves = _moves(pairing.before.signatures[old], pairing.after.signatures[new])
         if moves and not pairing.is_loose_view(old):
             leading = next(iter(moves))
-            ends = moves[leading] if leading in (Aspect.IPU, Aspect.PASS) else ()
+            ends = moves[leading] if leading in (PlacementField.IPU, PlacementField.PASS) else ()
             folded.setdefault((leading, ends), []).append((old, new))
     return [_move(pairing, *key, moved) for key, moved in folded.items()]
 
@@ -40,12 +40,14 @@ def join_moves(pairing: Pairing, drafts: Sequence[Draft]) -> Draft:
     if len(drafts) == 1:
         return drafts[0]
     pairs = (pair for draft in drafts for site in draft.sites for pair in zip(site.olds, site.news))
-    return _move(pairing, Aspect.IPU, (), sorted(pairs))
+    return _move(pairing, PlacementField.IPU, (), sorted(pairs))
 
 
-def _move(pairing: Pairing, leading: Aspect, ends: tuple[Any, ...], moved: list[Pair]) -> Draft:
+def _move(
+    pairing: Pairing, leading: PlacementField, ends: tuple[Any, ...], moved: list[Pair]
+) -> Draft:
     before, after = pairing.before.signatures, pairing.after.signatures
-    steps: dict[Aspect, set[tuple[Any, Any]]] = {}
+    steps: dict[PlacementField, set[tuple[Any, Any]]] = {}
     for was, now in dict.fromkeys((before[old], after[new]) for old, new in moved):
         for aspect, step in _moves(was, now).items():
             steps.setdefault(aspect, set()).add(step)
@@ -61,12 +63,12 @@ def _move(pairing: Pairing, leading: Aspect, ends: tuple[Any, ...], moved: list[
     )
     draft.consequences = [f"and {phrase}" for phrase in phrases[1:]]
     draft.charge(*zip(*moved))
-    if Aspect.CADENCE in steps:
+    if PlacementField.CADENCE in steps:
         return draft.rate(Risk.RESULTS, "the ops run more or less often")
     return draft.rate(Risk.COST, "the same ops run elsewhere", keeps_id=True)
 
 
-def _moves(old: Signature, new: Signature) -> dict[Aspect, tuple[Any, Any]]:
+def _moves(old: Signature, new: Signature) -> dict[PlacementField, tuple[Any, Any]]:
     was, now = _whereabouts(old), _whereabouts(new)
     return {key: (was[key], now[key]) for key in was if was[key] != now[key]}
 
@@ -138,22 +140,22 @@ def _marks(signature: Signature) -> list[int]:
     ]
 
 
-def _whereabouts(signature: Signature) -> dict[Aspect, Any]:
+def _whereabouts(signature: Signature) -> dict[PlacementField, Any]:
     return {
-        Aspect.IPU: signature.ipu,
-        Aspect.ROUTE: ">".join(signature.route),
-        Aspect.STAGE: signature.stage,
-        Aspect.PHASE: signature.phase,
-        Aspect.PASS: Pass.BACKWARD if signature.backward else Pass.FORWARD,
-        Aspect.CADENCE: signature.cadence,
+        PlacementField.IPU: signature.ipu,
+        PlacementField.ROUTE: ">".join(signature.route),
+        PlacementField.STAGE: signature.stage,
+        PlacementField.PHASE: signature.phase,
+        PlacementField.PASS: Pass.BACKWARD if signature.backward else Pass.FORWARD,
+        PlacementField.CADENCE: signature.cadence,
     }
 
 
-def _phrase(aspect: Aspect, steps: Iterable[tuple[Any, Any]]) -> str:
+def _phrase(aspect: PlacementField, steps: Iterable[tuple[Any, Any]]) -> str:
     changes = sorted([_CADENCES.get(end, str(end).lower()) for end in step] for step in steps)
-    if aspect == Aspect.PASS:
+    if aspect == PlacementField.PASS:
         return f"to the {changes[0][1]} pass"
-    if aspect == Aspect.CADENCE:
+    if aspect == PlacementField.CADENCE:
         return listed([f"from {old} to {new}" for old, new in changes])
     if len(changes) == 1:
         return f"from {aspect} {changes[0][0]} to {aspect} {changes[0][1]}"

@@ -21,7 +21,7 @@ _REASONS = {
 }
 
 
-class _Change(NamedTuple):
+class _SettingChange(NamedTuple):
     name: str
     old: Any
     new: Any
@@ -51,12 +51,12 @@ class SettingChanges(NamedTuple):
 
 
 def describe_settings(pairing: Pairing, others: Sequence[Draft]) -> SettingChanges:
-    topics: dict[tuple[str, bool], list[_Change]] = {}
+    topics: dict[tuple[str, bool], list[_SettingChange]] = {}
     for change in _changes(*(graph.program for graph in pairing.graphs), differ=bool(others)):
         topics.setdefault((change.meaning.topic, change.is_chosen), []).append(change)
     found = SettingChanges([], {}, [])
     effects = {draft: draft.effect(pairing) for draft in roots(others)} if topics else {}
-    idle: list[_Change] = []
+    idle: list[_SettingChange] = []
     for (topic, is_chosen), changes in sorted(topics.items(), key=lambda item: not item[0][1]):
         followers = [
             draft
@@ -84,7 +84,7 @@ def describe_settings(pairing: Pairing, others: Sequence[Draft]) -> SettingChang
     return found
 
 
-def _note(change: _Change) -> str:
+def _note(change: _SettingChange) -> str:
     if _UNSET not in (change.old, change.new):
         return f"default of {change}"
     return f"{'new' if change.old is _UNSET else 'dropped'} option {change}"
@@ -96,28 +96,28 @@ def _explains(setting: Setting, draft: Draft, effect: Effect) -> bool:
     return bool(effect.ops or effect.sources) and setting.explains(effect)
 
 
-def _changes(before: Program, after: Program, *, differ: bool) -> list[_Change]:
+def _changes(before: Program, after: Program, *, differ: bool) -> list[_SettingChange]:
     """Where a capture has only some settings, or none, those that both have or that ops show."""
     is_partial = Part.SETTINGS in before.missing or Part.SETTINGS in after.missing
     olds, news = set(before.settings), set(after.settings)
     names = olds & news if is_partial else olds | news
     chosen, meaning = before.chosen_settings | after.chosen_settings, after.dialect.setting
     changes = [
-        _Change(name, old, new, name in chosen, meaning(name))
+        _SettingChange(name, old, new, name in chosen, meaning(name))
         for name in sorted(names)
         if (old := before.settings.get(name, _UNSET)) != (new := after.settings.get(name, _UNSET))
     ]
     if is_partial and differ:
         was, now = (program.dialect.evident_settings(program) for program in (before, after))
         changes += [
-            _Change(name, was[name], now[name], True, meaning(name), is_inferred=True)
+            _SettingChange(name, was[name], now[name], True, meaning(name), is_inferred=True)
             for name in sorted((was.keys() & now.keys()) - names)
             if was[name] != now[name]
         ]
     return changes
 
 
-def _draft(topic: str, changes: list[_Change]) -> Draft:
+def _draft(topic: str, changes: list[_SettingChange]) -> Draft:
     summary = abridged(list(map(str, changes)), 4)
     said = (change.meaning.says(*change.values) for change in changes if change.meaning.says)
     if words := next(filter(None, said), ""):

@@ -18,7 +18,7 @@ from typing import Iterator
 
 import numpy as np
 
-from harness.child.watching import GRADIENTS_OF, PlacePart
+from harness.child.watching import GRADIENTS_OF, WatchedPart
 from harness.divergence import gaps
 from harness.divergence.runs import Runs
 from harness.divergence.sides import Key
@@ -26,9 +26,9 @@ from harness.numerics.results import Comparison, TensorResult
 from harness.numerics.tensors import Tolerance, compare_arrays, describe, gather
 
 _CHECKS = {
-    "outputs": (PlacePart.OUTPUTS, PlacePart.CHANGED_INPUTS),
-    "gradients": (PlacePart.GRADIENTS, PlacePart.INPUT_GRADIENTS),
-    "updated weights": (PlacePart.WEIGHTS,),
+    "outputs": (WatchedPart.OUTPUTS, WatchedPart.CHANGED_INPUTS),
+    "gradients": (WatchedPart.GRADIENTS, WatchedPart.INPUT_GRADIENTS),
+    "updated weights": (WatchedPart.WEIGHTS,),
 }
 #: A relative error that users would not guess a passing check to allow.
 _WIDE = 0.01
@@ -50,7 +50,7 @@ def agreement(runs: Runs, tolerance: Tolerance) -> dict[str, Comparison]:
 
 
 def _results(
-    runs: Runs, step: int, parts: tuple[PlacePart, ...], tolerance: Tolerance
+    runs: Runs, step: int, parts: tuple[WatchedPart, ...], tolerance: Tolerance
 ) -> Iterator[TensorResult]:
     expected, actual = (trace.values for trace in runs.results[step])
     measured = runs.result_gaps(step) if _is_measured(tolerance) else {}
@@ -62,7 +62,7 @@ def _results(
         if left is None or right is None:
             side, array = ("compiled", actual[key]) if left is None else ("eager", expected[key])
             yield TensorResult(name, False, f"only when {side}: {describe(array)}")
-        elif key.part == PlacePart.WEIGHTS and _untouched(
+        elif key.part == WatchedPart.WEIGHTS and _untouched(
             runs.expected.initial_weights[key.slot], left, right
         ):
             continue
@@ -100,7 +100,7 @@ def _untouched(initial: np.ndarray, *later: np.ndarray) -> bool:
 
 
 def _name(key: Key, step: int) -> str:
-    kind = "input " if key.part in (PlacePart.CHANGED_INPUTS, PlacePart.INPUT_GRADIENTS) else ""
+    kind = "input " if key.part in (WatchedPart.CHANGED_INPUTS, WatchedPart.INPUT_GRADIENTS) else ""
     return f"step {step}, {kind}{key.slot}"
 
 

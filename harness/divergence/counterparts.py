@@ -6,11 +6,13 @@ from collections import defaultdict
 from difflib import SequenceMatcher
 from typing import Callable, Hashable, Mapping, Sequence
 
-from harness.child.watching import MODEL, Place
+from harness.child.watching import MODEL, WatchPoint
 
 
 def counterparts(
-    expected: Sequence[Place], actual: Sequence[Place], sources: Mapping[str, Sequence[str]]
+    expected: Sequence[WatchPoint],
+    actual: Sequence[WatchPoint],
+    sources: Mapping[str, Sequence[str]],
 ) -> dict[str, str]:
     """For each actual place that has one, the expected place's name.
 
@@ -24,7 +26,9 @@ def counterparts(
     theirs, ours = _weights_within(expected, {}), _weights_within(actual, sources)
     expected, actual = ([x for x in side if x.name != MODEL] for side in (expected, actual))
 
-    def by_weights(held: Mapping[str, frozenset[str]], also: str) -> Callable[[Place], Hashable]:
+    def by_weights(
+        held: Mapping[str, frozenset[str]], also: str
+    ) -> Callable[[WatchPoint], Hashable]:
         return lambda x: held[x.name] and (held[x.name], _shapes(x), x.call, getattr(x, also))
 
     # A wrapper has the weights of what it wraps, so first tell those apart. A weight that is
@@ -37,7 +41,7 @@ def counterparts(
 
 
 def _weights_within(
-    places: Sequence[Place], sources: Mapping[str, Sequence[str]]
+    places: Sequence[WatchPoint], sources: Mapping[str, Sequence[str]]
 ) -> dict[str, frozenset[str]]:
     held: dict[str, frozenset[str]] = defaultdict(frozenset)
     for place in places:  # Each comes after those within it.
@@ -49,10 +53,10 @@ def _weights_within(
 
 
 def _pair_equal(
-    expected: Sequence[Place],
-    actual: Sequence[Place],
-    their_key: Callable[[Place], Hashable],
-    our_key: Callable[[Place], Hashable],
+    expected: Sequence[WatchPoint],
+    actual: Sequence[WatchPoint],
+    their_key: Callable[[WatchPoint], Hashable],
+    our_key: Callable[[WatchPoint], Hashable],
     paired: dict[str, str],
 ) -> None:
     free, taken = defaultdict(list), set(paired.values())
@@ -65,9 +69,9 @@ def _pair_equal(
 
 
 def _pair_in_order(
-    expected: Sequence[Place],
-    actual: Sequence[Place],
-    token: Callable[[Place], Hashable],
+    expected: Sequence[WatchPoint],
+    actual: Sequence[WatchPoint],
+    token: Callable[[WatchPoint], Hashable],
     paired: dict[str, str],
 ) -> None:
     """The pairs so far stand for themselves, and hold the rest in line."""
@@ -81,18 +85,18 @@ def _pair_in_order(
                 paired.setdefault(other.name, one.name)
 
 
-def _shapes(place: Place) -> Hashable:
+def _shapes(place: WatchPoint) -> Hashable:
     """Of the first output: one form of a module may give more than the other."""
     return tuple(map(tuple, place.shapes[:1]))
 
 
-def _by_kind(place: Place) -> Hashable:
+def _by_kind(place: WatchPoint) -> Hashable:
     return place.kind, _shapes(place)
 
 
-def _by_name(place: Place) -> Hashable:
+def _by_name(place: WatchPoint) -> Hashable:
     return place.name, _shapes(place)
 
 
-def _by_name_and_kind(place: Place) -> Hashable:
+def _by_name_and_kind(place: WatchPoint) -> Hashable:
     return place.name, place.kind, _shapes(place)

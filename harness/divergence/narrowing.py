@@ -15,11 +15,11 @@ from typing import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from harness.child.watching import MODEL, PlacePart, Stage
+from harness.child.watching import MODEL, Stage, WatchedPart
 from harness.divergence import gaps, lines
 from harness.divergence.counterparts import counterparts
 from harness.divergence.gaps import Gap
-from harness.divergence.record import Cause, Direction, Divergence, WatchedLayer
+from harness.divergence.record import Diagnosis, Direction, Divergence, WatchedLayer
 from harness.divergence.runs import Runs, measure
 from harness.divergence.sides import Line, OutOfTime, Rerun, Trace, Values
 from harness.divergence.symptoms import Symptom, carried_error
@@ -244,7 +244,7 @@ class Narrowing:
         """For a place with no counterpart: it takes what was expected, and gives what is off."""
         takes, gives = (
             [x for key, x in self._actual.items() if (key.place, key.part) == (name, part)]
-            for part in (PlacePart.INPUTS, PlacePart.OUTPUTS)
+            for part in (WatchedPart.INPUTS, WatchedPart.OUTPUTS)
         )
         gap = self._timeline.gaps()[edge]
         wrong = [self._actual[key] for key, x in self._timeline.keys[edge].items() if x is gap]
@@ -256,10 +256,10 @@ class Narrowing:
     def _result(self) -> Divergence:
         symptom, timeline, edge = self._symptom, self._timeline, self._first_off()
         name, culprit = self._culprit(edge) if edge else self._updated()
-        cause = Cause.NONFINITE if symptom and symptom.nonfinite else Cause.FAULT
+        cause = Diagnosis.NONFINITE if symptom and symptom.nonfinite else Diagnosis.FAULT
         if culprit is None:
-            unsure = self._notes or self._vanishing or cause == Cause.NONFINITE
-            cause = Cause.UNKNOWN if unsure else Cause.ROUNDING
+            unsure = self._notes or self._vanishing or cause == Diagnosis.NONFINITE
+            cause = Diagnosis.UNKNOWN if unsure else Diagnosis.ROUNDING
             if unwatched := len(timeline.places.keys() - self._tried):
                 self._notes.append(
                     f"{unwatched:,} of {len(timeline.places):,} places were not watched."
@@ -270,7 +270,7 @@ class Narrowing:
         return Divergence(
             cause=cause,
             culprit=culprit
-            and msgspec.structs.replace(culprit, nonfinite=cause == Cause.NONFINITE),
+            and msgspec.structs.replace(culprit, nonfinite=cause == Diagnosis.NONFINITE),
             code=self._line.code if self._line else "",
             counterpart="" if counterpart == name else counterpart,
             step=self._step,
@@ -298,13 +298,13 @@ class Narrowing:
     def _updated(self) -> tuple[str, WatchedLayer | None]:
         """The owner of the weight that the step left wrong, though all before that was right."""
         symptom = self._symptom
-        if symptom is None or symptom.key.part != PlacePart.WEIGHTS:
+        if symptom is None or symptom.key.part != WatchedPart.WEIGHTS:
             return MODEL, None
         timeline, found = self._timeline, self._runs.result_gaps(self._step)
-        off = [k for k, gap in found.items() if k.part == PlacePart.WEIGHTS and gap.excess > 1]
+        off = [k for k, gap in found.items() if k.part == WatchedPart.WEIGHTS and gap.excess > 1]
         key = symptom.key if symptom.nonfinite else next(iter(off), symptom.key)
         name = timeline.first_user(key.slot)
-        gradient = found.get(key._replace(part=PlacePart.GRADIENTS))
+        gradient = found.get(key._replace(part=WatchedPart.GRADIENTS))
         return name, timeline.layer(name, Direction.UPDATE, found[key], gradient)
 
 

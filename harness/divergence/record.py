@@ -10,7 +10,7 @@ from harness.child.watching import Stage
 from harness.enums import StrEnum
 
 
-class Cause(StrEnum):
+class Diagnosis(StrEnum):
     #: One place adds more error than rounding explains.
     FAULT = "fault"
     #: One place makes the first NaN or infinity.
@@ -55,7 +55,7 @@ class WatchedLayer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
 
 
 class Divergence(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    cause: Cause
+    cause: Diagnosis
     #: What was run against what, as "compiled against eager".
     sides: str = ""
     #: Where the difference begins. Its `source` is the very line, where that was found.

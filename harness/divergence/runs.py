@@ -8,10 +8,10 @@ from typing import Dict, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from harness.child.watching import GRADIENTS_OF, MODEL, PlacePart, Stage
+from harness.child.watching import GRADIENTS_OF, MODEL, Stage, WatchedPart
 from harness.divergence import gaps
 from harness.divergence.gaps import Distance, Gap
-from harness.divergence.sides import Key, OutOfTime, Rerun, Side, Trace
+from harness.divergence.sides import Key, OutOfTime, Rerun, Rerunnable, Trace
 from harness.errors import HarnessError
 from harness.numerics import WeightMap
 from harness.numerics.pairing import translate
@@ -28,8 +28,8 @@ _SAME_FUNCTION = 0.1
 class Runs:
     """Runs both sides. The expected one leads: the other takes its weights at each step."""
 
-    expected: Side
-    actual: Side
+    expected: Rerunnable
+    actual: Rerunnable
     steps: int
     #: How far each side is compiled. None is in full.
     expected_stage: Stage | None = None
@@ -111,7 +111,7 @@ class Runs:
         return noises
 
     def _rounded_otherwise(
-        self, side: Side, rerun: Rerun, shakes: Sequence[int]
+        self, side: Rerunnable, rerun: Rerun, shakes: Sequence[int]
     ) -> Iterator[list[Trace]]:
         eager = replace(rerun, stage=Stage.MODEL, lines=None)
         try:
@@ -128,7 +128,7 @@ class Runs:
         outputs = (
             x
             for key, x in measure(shaken[0], exact[0], {}).items()
-            if key.part == PlacePart.OUTPUTS
+            if key.part == WatchedPart.OUTPUTS
         )
         if _SAME_FUNCTION < gaps.pooled(outputs, 0).error < np.inf:
             self.notes["In float64 the model gives other outputs, so that run was left out."] = None
@@ -149,9 +149,9 @@ class Runs:
         values = {
             key._replace(place=names[key.place]): array
             for key, array in trace.values.items()
-            if key.place in names and key.part not in (PlacePart.GRADIENTS, PlacePart.WEIGHTS)
+            if key.place in names and key.part not in (WatchedPart.GRADIENTS, WatchedPart.WEIGHTS)
         }
-        for part in (PlacePart.GRADIENTS, PlacePart.WEIGHTS):
+        for part in (WatchedPart.GRADIENTS, WatchedPart.WEIGHTS):
             for name, array in self.translated(trace.part(part)).items():
                 values[Key(MODEL, part, name)] = array
         return Trace(values, trace.lines)
@@ -165,7 +165,7 @@ def measure(expected: Trace, actual: Trace, noise: Noise) -> dict[Key, Gap]:
         )
         for key, array in expected.values.items()
         if key in actual.values
-        and (key.part == PlacePart.OUTPUTS or _alike(array, actual.values[key]))
+        and (key.part == WatchedPart.OUTPUTS or _alike(array, actual.values[key]))
     }
 
 

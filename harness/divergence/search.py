@@ -8,12 +8,12 @@ from typing import Callable, Mapping
 import msgspec
 import numpy as np
 
-from harness.child.watching import MODEL, PlacePart, Stage
+from harness.child.watching import MODEL, Stage, WatchedPart
 from harness.divergence import gaps
 from harness.divergence.narrowing import Narrowing
-from harness.divergence.record import Cause, Direction, Divergence
+from harness.divergence.record import Diagnosis, Direction, Divergence
 from harness.divergence.runs import Runs, measure
-from harness.divergence.sides import Key, Side, Trace
+from harness.divergence.sides import Key, Rerunnable, Trace
 from harness.divergence.symptoms import Symptom, first_symptom
 from harness.divergence.timeline import Timeline
 from harness.text import listed
@@ -23,7 +23,7 @@ Progress = Callable[[str], None]
 _AGAINST_EAGER = "compiled against eager"
 
 
-def against_eager(side: Side, steps: int) -> Runs:
+def against_eager(side: Rerunnable, steps: int) -> Runs:
     return Runs(side, side, steps, expected_stage=Stage.MODEL)
 
 
@@ -34,7 +34,7 @@ def search_compiler(runs: Runs, progress: Progress, *, allow_nonfinite: bool) ->
 
 
 def search_alone(
-    side: Side, steps: int, progress: Progress, *, allow_nonfinite: bool
+    side: Rerunnable, steps: int, progress: Progress, *, allow_nonfinite: bool
 ) -> Divergence:
     """For a run that differs from values which cannot be made again, and perhaps from eager."""
     if side.stages:
@@ -46,7 +46,7 @@ def search_alone(
     progress(f"running {sides}")
     symptom = first_symptom(runs, allow_nonfinite=allow_nonfinite)
     if symptom is None:
-        return Divergence(cause=Cause.UNKNOWN, sides=sides, not_searched=[note])
+        return Divergence(cause=Diagnosis.UNKNOWN, sides=sides, not_searched=[note])
     return _narrowed(runs, symptom, sides, progress)
 
 
@@ -87,7 +87,7 @@ def search_pair(
         finer = replace(eager, either_rounding=False)
         if symptom := first_symptom(finer, allow_nonfinite=True):
             found = _narrowed(finer, symptom, f"{sides}, both eager", progress)
-            return msgspec.structs.replace(found, cause=Cause.ROUNDING)
+            return msgspec.structs.replace(found, cause=Diagnosis.ROUNDING)
         # The same model gives the same when eager, so its rounding shows only when compiled.
         runs = eager if any(gap.distance for gap in eager.result_gaps(0).values()) else runs
     if not _recurs(runs, first_outputs):
@@ -95,7 +95,7 @@ def search_pair(
             "The difference did not come again. The search gives both sides the same random "
             "numbers, so they may have drawn others, or may not be deterministic."
         )
-        return Divergence(cause=Cause.UNKNOWN, sides=sides, not_searched=[note])
+        return Divergence(cause=Diagnosis.UNKNOWN, sides=sides, not_searched=[note])
     return _narrowed(runs, None, sides, progress)
 
 
@@ -119,13 +119,13 @@ def _at_start(runs: Runs, sides: str) -> Divergence | None:
     off.sort(key=lambda name: order.index(timeline.first_user(name)))
     culprit = timeline.layer(timeline.first_user(off[0]), Direction.START, found[off[0]], None)
     note = f"No step was searched, as the initial weights already differ: {listed(off, 3)}."
-    return Divergence(cause=Cause.FAULT, sides=sides, culprit=culprit, not_searched=[note])
+    return Divergence(cause=Diagnosis.FAULT, sides=sides, culprit=culprit, not_searched=[note])
 
 
 def _recurs(runs: Runs, first_outputs: tuple[Mapping[str, np.ndarray], ...]) -> bool:
     """Whether the reruns differ as much as the outputs that failed did, up to rounding."""
     expected, actual = (
-        Trace({Key(MODEL, PlacePart.OUTPUTS, slot): array for slot, array in outputs.items()})
+        Trace({Key(MODEL, WatchedPart.OUTPUTS, slot): array for slot, array in outputs.items()})
         for outputs in first_outputs
     )
     failed = measure(expected, actual, {})

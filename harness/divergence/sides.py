@@ -7,7 +7,7 @@ from typing import Dict, NamedTuple, Protocol, Sequence
 
 import numpy as np
 
-from harness.child.watching import MODEL, Place, PlacePart, Stage
+from harness.child.watching import MODEL, Stage, WatchedPart, WatchPoint
 from harness.errors import HarnessError
 
 
@@ -17,7 +17,7 @@ class OutOfTime(HarnessError):
 
 class Key(NamedTuple):
     place: str
-    part: PlacePart
+    part: WatchedPart
     slot: str
 
 
@@ -41,7 +41,7 @@ class Trace:
     values: Values
     lines: Sequence[Line] = ()
 
-    def part(self, part: PlacePart) -> dict[str, np.ndarray]:
+    def part(self, part: WatchedPart) -> dict[str, np.ndarray]:
         """The tensors of one part of the whole model, by slot."""
         return {k.slot: x for k, x in self.values.items() if (k.place, k.part) == (MODEL, part)}
 
@@ -65,7 +65,7 @@ class Rerun:
     float64: bool = False
 
 
-class Side(Protocol):
+class Rerunnable(Protocol):
     """Any of these may raise HarnessError, and the side can be used again after that."""
 
     @property
@@ -75,7 +75,7 @@ class Side(Protocol):
     @property
     def initial_weights(self) -> dict[str, np.ndarray]: ...
 
-    def places(self, step: int) -> list[Place]:
+    def places(self, step: int) -> list[WatchPoint]:
         """Those that can be watched in that step, in the order in which they end."""
 
     def run(self, rerun: Rerun) -> list[Trace]: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from harness.child.watching import PlacePart
+from harness.child.watching import WatchedPart
 from harness.divergence import gaps
 from harness.divergence.gaps import Gap
 from harness.divergence.runs import Runs
@@ -58,11 +58,11 @@ def first_symptom(runs: Runs, *, allow_nonfinite: bool) -> Symptom | None:
             key = max(off, key=lambda key: (found[key].unmatched, found[key].excess))
             return Symptom(step, key, found[key], expected)
         for key in () if allow_nonfinite else found:
-            held_before = key.part == PlacePart.WEIGHTS and gaps.nonfinite(
+            held_before = key.part == WatchedPart.WEIGHTS and gaps.nonfinite(
                 runs.actual.initial_weights[key.slot]
             )
             if (
-                key.part != PlacePart.INPUTS
+                key.part != WatchedPart.INPUTS
                 and not held_before
                 and gaps.nonfinite(actual.values[key])
             ):
@@ -74,5 +74,5 @@ def carried_error(runs: Runs, step: int) -> float:
     """The relative error of the weights that a step begins with."""
     found = runs.result_gaps(step - 1) if step else {}
     return gaps.pooled(
-        (gap for key, gap in found.items() if key.part == PlacePart.WEIGHTS), 0
+        (gap for key, gap in found.items() if key.part == WatchedPart.WEIGHTS), 0
     ).error

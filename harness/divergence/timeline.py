@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from typing import Iterator, NamedTuple, Sequence
 
-from harness.child.watching import MODEL, Place, PlacePart
+from harness.child.watching import MODEL, WatchedPart, WatchPoint
 from harness.divergence import gaps
 from harness.divergence.gaps import Gap
 from harness.divergence.record import Direction, WatchedLayer
@@ -28,16 +28,16 @@ class Edge(NamedTuple):
 
 
 _PARTS = {
-    PlacePart.INPUTS: (Direction.FORWARD, False),
-    PlacePart.OUTPUTS: (Direction.FORWARD, True),
-    PlacePart.CHANGED_INPUTS: (Direction.FORWARD, True),
-    PlacePart.OUTPUT_GRADIENTS: (Direction.BACKWARD, False),
-    PlacePart.INPUT_GRADIENTS: (Direction.BACKWARD, True),
+    WatchedPart.INPUTS: (Direction.FORWARD, False),
+    WatchedPart.OUTPUTS: (Direction.FORWARD, True),
+    WatchedPart.CHANGED_INPUTS: (Direction.FORWARD, True),
+    WatchedPart.OUTPUT_GRADIENTS: (Direction.BACKWARD, False),
+    WatchedPart.INPUT_GRADIENTS: (Direction.BACKWARD, True),
 }
 
 
 class Timeline:
-    def __init__(self, places: Sequence[Place], carried: float | None) -> None:
+    def __init__(self, places: Sequence[WatchPoint], carried: float | None) -> None:
         """`carried` is the error that the step begins with, or None if rounding is measured."""
         self.places = {place.name: place for place in places}
         self.children: dict[str, list[str]] = defaultdict(list)
@@ -59,7 +59,7 @@ class Timeline:
         for key, gap in found.items():
             if key.part in _PARTS and key.place in self.places:
                 self.keys[Edge(key.place, *_PARTS[key.part])][key] = gap
-            elif key.part == PlacePart.GRADIENTS:
+            elif key.part == WatchedPart.GRADIENTS:
                 # A shared weight's gradient is whole only when its first user has added to it.
                 for name in read.intersection(self.lineage(self.first_user(key.slot))):
                     self.keys[Edge(name, Direction.BACKWARD, True)][key] = gap

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.child.watching import Stage
-from harness.divergence.record import Cause, Direction, Divergence, WatchedLayer
+from harness.divergence.record import Diagnosis, Direction, Divergence, WatchedLayer
 from harness.text import listed, plural, printable
 
 _WHEN = {
@@ -25,11 +25,13 @@ def headline(found: Divergence) -> str:
     culprit = found.culprit
     if culprit is None:
         return (
-            "rounding that grows with depth, and no fault" if found.cause == Cause.ROUNDING else ""
+            "rounding that grows with depth, and no fault"
+            if found.cause == Diagnosis.ROUNDING
+            else ""
         )
     what = {
-        Cause.NONFINITE: "makes the first NaN or infinity",
-        Cause.ROUNDING: "is where coarser rounding begins, and there is no fault",
+        Diagnosis.NONFINITE: "makes the first NaN or infinity",
+        Diagnosis.ROUNDING: "is where coarser rounding begins, and there is no fault",
     }.get(found.cause, "is where the difference begins")
     return printable(f"{_named(culprit)} {what}, {_WHEN[culprit.direction].format(found.step)}")
 
@@ -41,7 +43,7 @@ def account(found: Divergence) -> list[str]:
         if culprit.source:
             lines.append(f"at {culprit.source}{': ' * bool(found.code)}{found.code}")
         lines += _errors(culprit)
-    elif found.cause == Cause.ROUNDING:
+    elif found.cause == Diagnosis.ROUNDING:
         lines.append(_growth(found))
     if found.counterpart:
         lines.append(f"The expected model calls it {found.counterpart}.")

@@ -15,7 +15,7 @@ from harness.ir.events import Event, EventKind
 from harness.ir.model import EMPTY, Op, OpGraph, Pass, Stash, Tensor
 from harness.ir.operations import Operation
 from harness.ir.patterns import Pattern
-from harness.ir.rules import Rule
+from harness.ir.rules import HealthRule
 from harness.ir.traits import Traits
 
 #: An attribute's name, and its value before and after as text. None where the op lacks it.
@@ -100,7 +100,7 @@ class Setting(NamedTuple):
     says: Callable[[Any, Any], str] | None = None
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     #: The function, and its arguments that are no tensors.
     work: Hashable
     operands: Sequence[Tensor]
@@ -151,7 +151,7 @@ class Dialect(ABC):
     incidental_attributes: frozenset[str] = frozenset()
     #: Its forms of the library's patterns, and its own health rules, by name.
     patterns: Mapping[str, Pattern] = EMPTY
-    rules: Mapping[str, Rule] = EMPTY
+    rules: Mapping[str, HealthRule] = EMPTY
 
     def recognises(self, text: bytes) -> bool:
         """Whether a loose file is this dialect's, by a look that costs far less than reading it."""
@@ -197,7 +197,7 @@ class Dialect(ABC):
         """What it computes, if that is among the operations that composites are made of."""
         return None
 
-    def call(self, op: Op) -> Call | None:
+    def call(self, op: Op) -> FunctionCall | None:
         """For an op that a checkpoint wraps, and for its wrapper: the work, the same for both."""
         return None
 

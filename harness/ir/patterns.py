@@ -45,7 +45,7 @@ class Anything(Pattern):
         return "..."
 
 
-class Value(Pattern):
+class ValuePattern(Pattern):
     def __init__(self, name: str, conditions: dict[str, Any], after: Pattern | None) -> None:
         self.name, self.conditions, self.after = name, conditions, after
 
@@ -173,10 +173,12 @@ def value(
     """
     if shape is not None:
         shape_test(shape)
-    if after is not None and not isinstance(after, Value):
+    if after is not None and not isinstance(after, ValuePattern):
         raise QueryError(f"after= takes a value(), not {after!r}.")
     given = {"shape": shape, "dtype": dtype, "computed": computed}
-    return Value(name, {key: wanted for key, wanted in given.items() if wanted is not None}, after)
+    return ValuePattern(
+        name, {key: wanted for key, wanted in given.items() if wanted is not None}, after
+    )
 
 
 def optional(step: Pattern) -> Pattern:
@@ -227,7 +229,7 @@ def nodes(pattern: Pattern) -> Iterator[Pattern]:
 
 def check_value_names(parts: Sequence[Pattern]) -> None:
     """Two `value("x")` look like one shared value, but would match two different ones."""
-    names = Counter(part.name for part in parts if isinstance(part, Value) and part.name)
+    names = Counter(part.name for part in parts if isinstance(part, ValuePattern) and part.name)
     for name, count in names.items():
         if count > 1:
             raise QueryError(f"There are {count} value({name!r}). Make one, and use it each time.")

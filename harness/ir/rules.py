@@ -24,7 +24,7 @@ class Fault(NamedTuple):
     bytes: int = 0
 
 
-class Rule(NamedTuple):
+class HealthRule(NamedTuple):
     severity: RuleSeverity
     #: Takes a program.
     find: Callable[[Any], Iterable[Fault]]

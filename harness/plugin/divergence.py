@@ -10,7 +10,7 @@ import psutil
 from msgspec.structs import replace
 
 from harness.divergence import search
-from harness.divergence.record import Cause, Direction, Divergence
+from harness.divergence.record import Diagnosis, Direction, Divergence
 from harness.divergence.runs import Runs
 from harness.errors import HarnessError
 from harness.ir import Op, Program
@@ -153,7 +153,7 @@ class Searches:
             said = str(error) if isinstance(error, HarnessError) else repr(error)
             cause = said.partition("\n")[0]
             note = f"The search for where results part gave up: {cause}"
-            found = Divergence(cause=Cause.UNKNOWN, not_searched=[note])
+            found = Divergence(cause=Diagnosis.UNKNOWN, not_searched=[note])
         if any(each.target.compiler == "poplar" for each in specs):
             self._notes.append(_UNTRIED)
         found = replace(found, not_searched=[*found.not_searched, *self._notes])

@@ -10,17 +10,17 @@ import msgspec
 from harness.dialects import DIALECTS
 from harness.errors import HarnessError
 from harness.ir import Op, Program
-from harness.ir.rules import Fault, Rule, RuleSeverity
+from harness.ir.rules import Fault, HealthRule, RuleSeverity
 from harness.query import waste
 from harness.settings import convert_table
 from harness.text import printable, suggestion
 
 _FOR_EVERY_DIALECT = {
-    "eager-module": Rule(RuleSeverity.WARNING, waste.eager_modules),
-    "pipelined-constant": Rule(RuleSeverity.WARNING, waste.pipelined_constants),
-    "relayed-copy": Rule(RuleSeverity.WARNING, waste.relayed_copies),
-    "undone-cast": Rule(RuleSeverity.WARNING, waste.undone_casts),
-    "float32-matmul": Rule(RuleSeverity.WARNING, waste.float32_matmuls),
+    "eager-module": HealthRule(RuleSeverity.WARNING, waste.eager_modules),
+    "pipelined-constant": HealthRule(RuleSeverity.WARNING, waste.pipelined_constants),
+    "relayed-copy": HealthRule(RuleSeverity.WARNING, waste.relayed_copies),
+    "undone-cast": HealthRule(RuleSeverity.WARNING, waste.undone_casts),
+    "float32-matmul": HealthRule(RuleSeverity.WARNING, waste.float32_matmuls),
 }
 RULES = {
     **{name: rule for dialect in DIALECTS.values() for name, rule in dialect.rules.items()},

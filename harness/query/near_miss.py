@@ -169,7 +169,7 @@ def _where(miss: Miss) -> str:
 def _wanted(program: IndexedProgram, miss: Miss) -> str:
     node = miss.node
     if miss.why == Failure.NOT_THE_SAME:
-        name = repr(node.name) if isinstance(node, p.Value) and node.name else "the same"
+        name = repr(node.name) if isinstance(node, p.ValuePattern) and node.name else "the same"
         return f"{name} as before: {_name(miss.culprit)}"
     if isinstance(node, p.OpPattern):
         if miss.why == Failure.TOO_FEW_INPUTS:
@@ -177,7 +177,7 @@ def _wanted(program: IndexedProgram, miss: Miss) -> str:
         return "another " * (miss.why == Failure.ALREADY_MATCHED) + spelt_for(
             program, node.criteria
         )
-    if isinstance(node, p.Value):
+    if isinstance(node, p.ValuePattern):
         after = [f"that depends on {node.after!r}"] if node.after is not None else []
         conditions = [f"with {spell(node.conditions)}"] if node.conditions else []
         return " ".join(["a value", *conditions, *after])

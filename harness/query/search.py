@@ -67,7 +67,9 @@ class PartialMatch(msgspec.Struct, frozen=True):
 
     def next_repetition(self, start: PartialMatch) -> PartialMatch:
         """Ready for another repetition: forget the ops bound since `start`, keep the values."""
-        bound = {n: t for n, t in self.bound.items() if n in start.bound or type(n) is p.Value}
+        bound = {
+            n: t for n, t in self.bound.items() if n in start.bound or type(n) is p.ValuePattern
+        }
         return replace(self, bound=bound)
 
     def key(self) -> Hashable:
@@ -118,10 +120,10 @@ class PatternSearch:
             for node in nodes
             if isinstance(node, p.OpPattern) and can_hold(program, node.criteria)
         }
-        self.value_tests = {n: self._value_tests(n) for n in nodes if isinstance(n, p.Value)}
+        self.value_tests = {n: self._value_tests(n) for n in nodes if isinstance(n, p.ValuePattern)}
         uses = Counter(part for node in nodes for part in node._parts)
         self.reused = {part for part, count in uses.items() if count > 1}
-        self.names = [n.name for n in nodes if isinstance(n, (p.Named, p.Value)) and n.name]
+        self.names = [n.name for n in nodes if isinstance(n, (p.Named, p.ValuePattern)) and n.name]
         if not self._possible(pattern):
             raise QueryError(f"The pattern {name} has no form for {program.compiler} programs.")
         self.plan = Plan(program, through)
@@ -151,7 +153,7 @@ class PatternSearch:
             return self._again(node, position, state)
         if isinstance(node, p.OpPattern):
             return self._with_operands(node, position, state)
-        if isinstance(node, p.Value):
+        if isinstance(node, p.ValuePattern):
             return self._value(node, position, state)
         if isinstance(node, (p.Either, p.Repeated)):
             return self._choice(node, position, state)
@@ -281,7 +283,7 @@ class PatternSearch:
                     yield Position(inputs[0], op), matched
 
     def _value(
-        self, node: p.Value, position: Position, state: PartialMatch
+        self, node: p.ValuePattern, position: Position, state: PartialMatch
     ) -> Iterator[PartialMatch]:
         assert isinstance(position.item, Tensor)
         forms = earlier_forms(position.item, self.through)
@@ -346,7 +348,7 @@ class PatternSearch:
         for node, item in steps:
             if isinstance(node, p.OpPattern) and isinstance(item, Op):
                 ops.append(item)
-            elif isinstance(node, (p.Named, p.Value)) and node.name:
+            elif isinstance(node, (p.Named, p.ValuePattern)) and node.name:
                 captures[node.name][item] = None
         root = root if isinstance(root, Op) else ops[0]
         return Match(root, ops, {name: list(items) for name, items in captures.items()})
@@ -359,7 +361,7 @@ class PatternSearch:
     ) -> None:
         """Told of every failure. Only a search for the nearest miss listens."""
 
-    def _value_tests(self, node: p.Value) -> list[Test]:
+    def _value_tests(self, node: p.ValuePattern) -> list[Test]:
         """Tests of a value's forms, from the operand back to the original."""
         tests: list[Test] = []
         wanted = node.conditions

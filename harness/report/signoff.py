@@ -52,7 +52,7 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Row:
+class CaseRow:
     case: str
     verdict: Decision
     #: A few words for each reason, and in full those that decided the verdict.
@@ -62,7 +62,7 @@ class Row:
     unchecked: Sequence[str]
 
 
-class Occurrence(NamedTuple):
+class RatedFinding(NamedTuple):
     case: str
     finding: CaseFinding
     rating: Reason
@@ -74,16 +74,16 @@ class Occurrence(NamedTuple):
 class SharedCause:
     """One change in every case that has it: the gravest case first, then the costliest."""
 
-    occurrences: list[Occurrence] = field(default_factory=list)
+    occurrences: list[RatedFinding] = field(default_factory=list)
 
     @property
-    def lead(self) -> Occurrence:
+    def lead(self) -> RatedFinding:
         return self.occurrences[0]
 
     @property
-    def by_version(self) -> dict[str, list[Occurrence]]:
+    def by_version(self) -> dict[str, list[RatedFinding]]:
         """By the name of the side on which they were first seen."""
-        groups: dict[str, list[Occurrence]] = {}
+        groups: dict[str, list[RatedFinding]] = {}
         for each in self.occurrences:
             groups.setdefault(each.first_seen.name, []).append(each)
         return groups
@@ -99,7 +99,7 @@ class SharedCause:
 class SignOff:
     before: Source
     after: Source
-    rows: Sequence[Row]
+    rows: Sequence[CaseRow]
     #: Those that hold first, then by risk and cost.
     causes: Sequence[SharedCause]
     #: Versions lie between the two sides, so each cause says where it began.
@@ -145,7 +145,7 @@ class SignOff:
         }
 
     @property
-    def groups(self) -> dict[Decision, list[Row]]:
+    def groups(self) -> dict[Decision, list[CaseRow]]:
         """In each, the rows that have something to tell come first."""
         ordered = sorted(self.rows, key=lambda row: not row.leads)
         groups = {verdict: [r for r in ordered if r.verdict == verdict] for verdict in Decision}
@@ -171,7 +171,7 @@ def sign_off(
             for finding in verdict.findings:
                 first = (s for s in between if _has(case, before, s, finding))
                 rating = verdict.ratings[finding.id]
-                occurrences.append(Occurrence(case.name, finding, rating, next(first, after)))
+                occurrences.append(RatedFinding(case.name, finding, rating, next(first, after)))
     causes: dict[str, SharedCause] = {}
     for each in sorted(occurrences, key=_priority):
         cause = causes.setdefault(each.finding.group, SharedCause())
@@ -194,13 +194,13 @@ def _has(case: CaseData, before: Source, side: Source, finding: CaseFinding) -> 
     return any(f.group == finding.group for f in case.findings.get((before.name, side.name), ()))
 
 
-def _priority(each: Occurrence) -> tuple[int, object, float]:
+def _priority(each: RatedFinding) -> tuple[int, object, float]:
     finding = each.finding
     share = max((cost.share for cost in finding.costs), default=0)
     return each.rating.verdict.rank, risk_order(finding), -share
 
 
-def _row(case: CaseData, before: Source, after: Source, verdict: CaseVerdict) -> Row:
+def _row(case: CaseData, before: Source, after: Source, verdict: CaseVerdict) -> CaseRow:
     states = case.states.get(after.name, {})
     checked = (Status.PASSED, Status.FAILED, Status.WARNING)
     unchecked = [] if (before.name, after.name) in case.findings else [Aspect.STRUCTURE]
@@ -210,7 +210,7 @@ def _row(case: CaseData, before: Source, after: Source, verdict: CaseVerdict) ->
     # What stops a case is not diluted by what would let it go.
     mildest = Decision.LOOK if verdict.verdict == Decision.ACCEPT else verdict.verdict
     reasons = [reason for reason in verdict.reasons if reason.verdict.rank <= mildest.rank]
-    return Row(
+    return CaseRow(
         case.name,
         verdict.verdict,
         ", ".join(dict.fromkeys(reason.brief for reason in reasons)),

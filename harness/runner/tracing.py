@@ -10,7 +10,7 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
-from harness.child.watching import MODEL, Place, PlacePart, Stage
+from harness.child.watching import MODEL, Stage, WatchedPart, WatchPoint
 from harness.divergence.sides import Key, Line, OutOfTime, Rerun, Trace
 from harness.errors import HarnessError
 from harness.numerics.arrays import flatten, path_name
@@ -22,7 +22,7 @@ from harness.store.records import Case
 
 
 class Tracer(ExitStack):
-    """A `harness.divergence.sides.Side`. Use it in a `with` block, or in several.
+    """A `harness.divergence.sides.Rerunnable`. Use it in a `with` block, or in several.
 
     A child that can replay its model serves every rerun. Any other compiles once, and so each
     rerun has a new one.
@@ -35,7 +35,7 @@ class Tracer(ExitStack):
         self._runner, self._case, self._recipe, self._ipus = runner, case, recipe, ipus
         self._target = target
         self._child: Child | None = None
-        self._places: dict[int, list[Place]] = {}
+        self._places: dict[int, list[WatchPoint]] = {}
         #: The step whose places were last asked for, and the one that the child has surveyed.
         self._wanted = self._surveyed = -1
         #: By `time.monotonic`. No request goes on beyond it.
@@ -52,12 +52,12 @@ class Tracer(ExitStack):
         with self._asking():
             return self._initial_weights
 
-    def places(self, step: int) -> list[Place]:
+    def places(self, step: int) -> list[WatchPoint]:
         self._wanted = step
         if step not in self._places:
             with self._asking() as child:
                 self._survey(child)
-                self._places[step] = [Place(**each) for each in child.request("places")]
+                self._places[step] = [WatchPoint(**each) for each in child.request("places")]
         return self._places[step]
 
     def run(self, rerun: Rerun) -> list[Trace]:
@@ -84,21 +84,23 @@ class Tracer(ExitStack):
 
     def _step(self, child: Child, step: int, rerun: Rerun) -> Trace:
         if rerun.leader:
-            weights = rerun.leader[step - 1].part(PlacePart.WEIGHTS) if step else {}
+            weights = rerun.leader[step - 1].part(WatchedPart.WEIGHTS) if step else {}
             child.request(
-                "follow", weights=weights, gradients=rerun.leader[step].part(PlacePart.GRADIENTS)
+                "follow",
+                weights=weights,
+                gradients=rerun.leader[step].part(WatchedPart.GRADIENTS),
             )
         (outputs,) = child.request("run", steps=1, inputs=self._inputs(step, step + 1))
         seen = child.request("watched")
         last = step == rerun.steps - 1
         places = {name: parts for name, parts in seen["values"].items() if last or name == MODEL}
         results = {
-            PlacePart.OUTPUTS: named_outputs(outputs),
-            PlacePart.WEIGHTS: child.request("weights"),
+            WatchedPart.OUTPUTS: named_outputs(outputs),
+            WatchedPart.WEIGHTS: child.request("weights"),
         }
         places[MODEL] = {**places.get(MODEL, {}), **results}
         values = {
-            Key(name, PlacePart(part), slot): np.asarray(array)
+            Key(name, WatchedPart(part), slot): np.asarray(array)
             for name, parts in places.items()
             for part, slots in parts.items()
             for slot, array in slots.items()

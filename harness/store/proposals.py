@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _ON_IR = ("ir", "timing")
 
 
-class Effect(StrEnum):
+class AcceptEffect(StrEnum):
     NEW = "new"
     CHANGED = "changed"
     #: The same IR, newly confirmed for the case's source or the compiler's build.
@@ -34,7 +34,7 @@ class Effect(StrEnum):
 
     @property
     def needs_reason(self) -> bool:
-        return self in (Effect.NEW, Effect.CHANGED)
+        return self in (AcceptEffect.NEW, AcceptEffect.CHANGED)
 
 
 @dataclass(frozen=True)
@@ -86,19 +86,23 @@ class Proposal:
         return None
 
     @cached_property
-    def effect(self) -> Effect:
+    def effect(self) -> AcceptEffect:
         current, entry = self.current, self.entry
         if current is None:
-            return Effect.NEW
+            return AcceptEffect.NEW
         if not (current.has_content_of(entry) or (self.diff and _adds_nothing(self.diff))):
-            return Effect.CHANGED
+            return AcceptEffect.CHANGED
         if entry.part == "ir" and (
             current.case.source_digest != entry.case.source_digest
             or current.origin.details != entry.origin.details
             or (current.accepted and current.accepted.unverified)
         ):
-            return Effect.RENEWED
-        return Effect.REPAIRED if summary_is_stale(self.store, current) else Effect.UNCHANGED
+            return AcceptEffect.RENEWED
+        return (
+            AcceptEffect.REPAIRED
+            if summary_is_stale(self.store, current)
+            else AcceptEffect.UNCHANGED
+        )
 
     @property
     def outdated(self) -> bool:
@@ -107,7 +111,7 @@ class Proposal:
         seen = self.run.baselines(entry.origin.baseline_set).get(
             entry.case.id, entry.part, entry.variant
         )
-        if not (self.current and self.effect is Effect.CHANGED):
+        if not (self.current and self.effect is AcceptEffect.CHANGED):
             return False
         return not (seen and seen.has_content_of(self.current))
 
@@ -116,9 +120,9 @@ class Proposal:
         entry, current = self.entry, self.current
         if self.effect.needs_reason:
             staged.accept(entry, self.captures, reason)
-        elif current and self.effect is not Effect.UNCHANGED:
+        elif current and self.effect is not AcceptEffect.UNCHANGED:
             write_summary(staged.open_set(entry.origin.baseline_set), current, self.store)
-            if self.effect is Effect.RENEWED:
+            if self.effect is AcceptEffect.RENEWED:
                 staged.renew(current, entry.case, entry.origin)
             else:
                 staged.open_set(entry.origin.baseline_set).put(current)

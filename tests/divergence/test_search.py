@@ -12,7 +12,7 @@ from harness.child.requests import Requests
 from harness.child.watching import Stage
 from harness.divergence import search, wording
 from harness.divergence.agreement import agreement
-from harness.divergence.record import Cause, Direction
+from harness.divergence.record import Diagnosis, Direction
 from harness.divergence.runs import Runs
 from harness.numerics import Rule, WeightMap
 from harness.numerics.tensors import Tolerance
@@ -104,7 +104,7 @@ def place(found):
 def test_a_fault_of_tracing_is_placed_in_the_backward_pass():
     """The module's other call is within a checkpoint."""
     found = against_eager(side("net", where="cell", fault="gradient", only_compiled=True))
-    assert (found.cause, found.stage, found.step) == (Cause.FAULT, Stage.TRACING, 0)
+    assert (found.cause, found.stage, found.step) == (Diagnosis.FAULT, Stage.TRACING, 0)
     assert place(found) == ("cell", 1, Direction.BACKWARD)
     assert found.code == "y = Steeper.apply(y)"
     file, line = found.culprit.source.split(":")
@@ -148,7 +148,7 @@ def test_the_first_nan_is_named_and_no_mask_is(in_both):
     faulty = {"where": "split", "fault": "nan"}
     found = between(side("net", **faulty if in_both else {}), side("net", **faulty))
     assert (found.cause, found.stage, found.culprit.module) == (
-        Cause.NONFINITE,
+        Diagnosis.NONFINITE,
         Stage.MODEL,
         "split",
     )
@@ -190,14 +190,14 @@ def test_a_module_that_only_one_side_has_is_named():
 
 def test_coarser_rounding_is_no_fault_and_hides_none():
     found = between(side("deep"), side("deep", dtype="bfloat16"))
-    assert found.cause == Cause.ROUNDING and "no fault" in wording.headline(found)
+    assert found.cause == Diagnosis.ROUNDING and "no fault" in wording.headline(found)
     found = between(side("deep"), side("deep", dtype="bfloat16", where="body.11", fault="scale"))
-    assert (found.cause, found.culprit.module) == (Cause.FAULT, "body.11")
+    assert (found.cause, found.culprit.module) == (Diagnosis.FAULT, "body.11")
 
 
 def test_rounding_is_shown_layer_by_layer():
     found = between(side("deep"), side("deep", where="body.2", fault="rounding"))
-    assert (found.cause, found.culprit) == (Cause.ROUNDING, None)
+    assert (found.cause, found.culprit) == (Diagnosis.ROUNDING, None)
     assert len(found.layers) > 36 and any(layer.error for layer in found.layers)
     assert all(layer.error <= layer.limit for layer in found.layers)
 
@@ -205,13 +205,13 @@ def test_rounding_is_shown_layer_by_layer():
 def test_a_difference_that_does_not_come_again_is_not_called_rounding():
     outputs = [{"value": torch.tensor(loss).numpy()} for loss in (1.0, 2.0)]
     found = between(side("deep"), side("deep"), outputs=outputs)
-    assert found.cause == Cause.UNKNOWN and "did not come again" in found.not_searched[0]
+    assert found.cause == Diagnosis.UNKNOWN and "did not come again" in found.not_searched[0]
 
 
 def test_a_compiler_with_no_eager_mode_is_judged_by_the_growth_of_the_error():
     found = between(side("deep", None), side("deep", None, where="body.11", fault="scale"))
     assert (found.culprit.module, found.stage, found.code) == ("body.11", None, "")
-    assert between(side("deep", None), side("deep", None)).cause == Cause.ROUNDING
+    assert between(side("deep", None), side("deep", None)).cause == Diagnosis.ROUNDING
 
 
 def test_a_fault_that_vanishes_when_watched_still_leads_to_its_module():

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Callable, Iterator
 
 from harness.dialects.fx.traits import WRAPPERS, work_of
-from harness.ir.dialect import Call
+from harness.ir.dialect import FunctionCall
 from harness.ir.dtypes import item_size
 from harness.ir.model import Op, Tensor
 
@@ -19,7 +19,7 @@ def is_checkpoint(op: Op) -> bool:
     return any(not _only_feeds_wrappers(each) and _is_activation(each) for each in marked)
 
 
-def call(op: Op) -> Call | None:
+def call(op: Op) -> FunctionCall | None:
     traits, first = work_of(op)
     if traits.family != "attention":
         return None
@@ -34,7 +34,7 @@ def call(op: Op) -> Call | None:
         if op.type.endswith("save_rng_state"):  # It gives the state, and then all the results.
             whole = (item for item in items if item.attributes.get("argument_1") == 1)
             results = [each for item in whole for each in zip(item.output_indices, item.outputs)]
-    return Call((traits.base_type, *sorted(arguments)), operands, results)
+    return FunctionCall((traits.base_type, *sorted(arguments)), operands, results)
 
 
 def _only_feeds_wrappers(tensor: Tensor) -> bool:

@@ -27,7 +27,7 @@ class _Header(msgspec.Struct):
 
 class _Capture(msgspec.Struct):
     graph_breaks: int
-    graphs: List[records.Graph]
+    graphs: List[records.GraphRecord]
     settings: Dict[str, Any] = {}
     events: Tuple[Event, ...] = ()
     modules: Dict[str, str] = {}

@@ -72,7 +72,7 @@ class _Body(msgspec.Struct):
     ops: List[_Op]
 
 
-class Graph(msgspec.Struct):
+class GraphRecord(msgspec.Struct):
     name: str
     backward: bool
     sources: List[_Tensor]
@@ -83,7 +83,7 @@ class Graph(msgspec.Struct):
 
 
 class Level(msgspec.Struct):
-    graphs: List[Graph]
+    graphs: List[GraphRecord]
 
 
 def decode(text: bytes, record: type[T]) -> T:
@@ -97,7 +97,7 @@ def decode(text: bytes, record: type[T]) -> T:
         raise HarnessError("this is nested too deeply to be PyTorch IR") from None
 
 
-def ops_of(graphs: Sequence[Graph]) -> tuple[Op, ...]:
+def ops_of(graphs: Sequence[GraphRecord]) -> tuple[Op, ...]:
     """The graphs as one dataflow, joined by their tensors' names."""
     builder = _Builder(graphs)
     for graph in graphs:
@@ -112,7 +112,7 @@ def ops_of(graphs: Sequence[Graph]) -> tuple[Op, ...]:
 
 
 class _Builder:
-    def __init__(self, graphs: Sequence[Graph]) -> None:
+    def __init__(self, graphs: Sequence[GraphRecord]) -> None:
         self.saved = {name for graph in graphs for name in graph.saved}
         self.returned = {name for graph in graphs for name in graph.results}
         self.weights_of: dict[str, list[str]] = {}

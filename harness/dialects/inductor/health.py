@@ -6,7 +6,7 @@ from typing import Iterator
 
 from harness.ir import Op, Program
 from harness.ir.printing import place
-from harness.ir.rules import Fault, Rule, RuleSeverity
+from harness.ir.rules import Fault, HealthRule, RuleSeverity
 from harness.text import listed, plural, size
 
 _NAMED = 4
@@ -31,6 +31,6 @@ def _fault(program: Program, ops: list[Op], what: str, names: list[str]) -> Faul
 
 
 RULES = {
-    "scalar-kernel": Rule(RuleSeverity.WARNING, _scalar_kernels),
-    "fallback-kernel": Rule(RuleSeverity.WARNING, _fallbacks),
+    "scalar-kernel": HealthRule(RuleSeverity.WARNING, _scalar_kernels),
+    "fallback-kernel": HealthRule(RuleSeverity.WARNING, _fallbacks),
 }

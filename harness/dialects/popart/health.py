@@ -7,7 +7,7 @@ from typing import Iterator
 from harness.ir import Op, Program, Tensor
 from harness.ir.costs import copy_sources, home_ipu
 from harness.ir.printing import mention
-from harness.ir.rules import Fault, Rule, RuleSeverity
+from harness.ir.rules import Fault, HealthRule, RuleSeverity
 
 
 def _unrestored_stashes(program: Program) -> Iterator[Fault]:
@@ -63,7 +63,7 @@ def _early_uses(program: Program) -> Iterator[Fault]:
 
 
 RULES = {
-    "unrestored-stash": Rule(RuleSeverity.ERROR, _unrestored_stashes),
-    "missing-copy": Rule(RuleSeverity.ERROR, _missing_copies),
-    "use-before-producer": Rule(RuleSeverity.ERROR, _early_uses),
+    "unrestored-stash": HealthRule(RuleSeverity.ERROR, _unrestored_stashes),
+    "missing-copy": HealthRule(RuleSeverity.ERROR, _missing_copies),
+    "use-before-producer": HealthRule(RuleSeverity.ERROR, _early_uses),
 }

@@ -9,7 +9,7 @@ from typing import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from harness.diff.drafts import Draft, Occurrence, roots
 from harness.diff.edits.sides import Item, Side
 from harness.diff.findings import COPYING, EVENTS, RECOMPUTING, STASHING, Kind, Severity
-from harness.diff.graph import Aspect
+from harness.diff.graph import PlacementField
 from harness.diff.phrases import fold_scopes, folded_scopes
 from harness.ir import Op, Tensor
 from harness.ir.dialect import Risk
@@ -152,7 +152,7 @@ def _is_risky(draft: Draft) -> bool:
 
 def _is_of_keeping(draft: Draft) -> bool:
     """Whether it is only about how the same values are viewed, saved or computed again."""
-    is_marking = draft.aspect == Aspect.PASS or draft.attributes == {"role"}
+    is_marking = draft.aspect == PlacementField.PASS or draft.attributes == {"role"}
     return not _is_risky(draft) and (draft.kind in _KEEPING or is_marking)
 
 
