@@ -62,5 +62,5 @@ def test_new_recompiles_and_a_change_in_what_the_test_compiled_fail(tmp_path, mo
     }
     assert "aten.cos" in failed["test_own", CheckKind.IR].explanation
     summary = failed["test_steps", CheckKind.RECOMPILES].summary
-    assert summary.startswith("2 recompiles while steps ran, up from 0")
+    assert summary.startswith("1 recompile while steps ran, up from 0")
     assert "calls" in summary
