@@ -24,6 +24,7 @@ from harness.diff.rewrites import OperandChange, Rewrite
 from harness.diff.subgraphs import Subgraph, passthrough_counts, placed, transport_summary
 from harness.ir.dialect import Risk
 from harness.ir.operations import Operation
+from harness.ir.traits import PRODUCTS
 from harness.text import listed, plural
 
 _DETAILS = 2
@@ -55,6 +56,7 @@ def describe_rewrites(equivalence: Equivalence, rewrites: Iterable[Rewrite]) -> 
             draft.released = whole.as_released()
             draft.summary += _no_op(members[0])
             _correct_recomputation(draft, members)
+            _correct_fusion(draft, members[0])
             drafts.append(draft.rate(*members[0].risk))
     return drafts
 
@@ -66,7 +68,10 @@ def _draft(kind: Kind, key: object, alike: list[Classified]) -> Draft:
     part = old if kind in NO_LONGER else new
     draft = Draft(kind, key, "", list(map(_site, alike)))
     if first.shared is not None:
-        draft.summary, draft.id_kind = _sharing(first, first.shared), Kind.REWIRED
+        # With no tensor that comes or goes, an op only reads another weight than it did.
+        is_sharing = first.old.sources or first.new.sources
+        draft.summary = _sharing(first, first.shared) if is_sharing else _rewiring(first)
+        draft.id_kind = Kind.REWIRED
     elif kind in RECOMPUTING:
         draft.summary = f"{some_ops(part.graph, part.compute)} {kind}"
     elif kind in STASHING | COPYING:
@@ -128,6 +133,16 @@ def _correct_recomputation(draft: Draft, alike: list[Classified]) -> None:
     if not first.is_neutral:
         others = tally((first.old if is_now else first.new).types)
         draft.kind, draft.summary = Kind.REPLACED, f"{others} differs too, among {draft.summary}"
+
+
+def _correct_fusion(draft: Draft, rewrite: Classified) -> None:
+    """A branch with a product in it was not fused into the plain op that is left of it."""
+    many, one = sorted((rewrite.old, rewrite.new), key=lambda part: -len(part.compute))
+    if draft.kind in (Kind.FUSED, Kind.SPLIT) and one.types.keys() <= many.types.keys():
+        had, has = (any(op.family in PRODUCTS for op in part.compute_ops) for part in (many, one))
+        if had and not has:
+            gone, come = map(tally, rewrite.types())
+            draft.kind, draft.summary = Kind.REPLACED, f"{gone} replaced by {come}"
 
 
 def _predecessor(part: Subgraph) -> str:

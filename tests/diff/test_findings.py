@@ -41,6 +41,29 @@ def test_fusion():
     }
 
 
+def test_a_branch_that_is_cut_is_no_fusion():
+    def branch(b, x, n):
+        return b.Add(b.Add(b.Tanh(b.MatMul(x, b.tensor(f"branch{n}"))), b.Relu(x)), x)
+
+    whole, cut = layers(branch, count=2), layers(lambda b, x, n: b.Add(x, other=1), count=2)
+    ops = "2 Add, MatMul, Relu and Tanh"
+    assert said(compare(whole, cut).findings) == [("replaced", 2, f"{ops} replaced by Add")]
+    assert said(compare(cut, whole).findings) == [("replaced", 2, f"Add replaced by {ops}")]
+
+
+def test_reading_another_weight_is_not_sharing_one_less():
+    def program(*, divided):
+        b = Builder()
+        v, u = b.tensor("v"), b.tensor("u")
+        y = b.Tanh(b.Mul(b.tensor("x"), v))
+        b.Nll(b.Add(b.Exp(b.Div(y, u) if divided else y), u if divided else v))
+        return b.done()
+
+    text = str(compare(program(divided=True), program(divided=False)))
+    assert "Add now reads v as operand 1, not u" in text
+    assert "no longer shared" not in text
+
+
 def test_a_constant_that_all_layers_share_does_not_make_them_one_rewrite():
     after = layers(lambda b, x, n: b.Mul(b.Relu(x), b.tensor("scale", ())))
     assert said(compare(PLAIN, after).findings) == [("inserted", 24, "Mul inserted after Relu")]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Sequence
 
 from harness.diff.drafts import Draft, roots
-from harness.diff.edits import checkpoints, layers, modules, precision, weights
+from harness.diff.edits import checkpoints, layers, modules, operands, precision, weights
 from harness.diff.edits.attribution import attribute_findings, follow_gradients
 from harness.diff.edits.sides import Side
 from harness.diff.findings import Severity
@@ -40,6 +40,7 @@ def describe_edits(pairing: Pairing, others: Sequence[Draft]) -> list[Draft]:
             found += propose(before, after)
     causes = attribute_findings(before, after, found, others)
     follow_gradients(after, others)
+    operands.follow_numbers(pairing, others)
     layers.follow_groups(pairing, after, others)
     # This cycle would keep all of the diff's working state until the next collection.
     del before.other, after.other

@@ -77,6 +77,9 @@ def calls(before: Side, after: Side) -> Iterator[Candidate]:
             [op for op in own if op.source not in others and op.traits.family != "view"]
             for own, others in zip(ops, known[::-1])
         ]
+        if bool(changed[0]) != bool(changed[1]):
+            kept = int(bool(changed[0]))
+            changed[kept] = _exchanged(sides[kept], ops[kept], len(changed[1 - kept]))
         gone, come = (sorted({op.source for op in own}) for own in changed)
         are_known = all(side.program.modules for side in sides)
         if not are_known or not 0 < len(gone + come) <= _FEW_CALLS:
@@ -97,3 +100,9 @@ def calls(before: Side, after: Side) -> Iterator[Candidate]:
         when = "now" if come else "no longer"
         says = of_places(f"{when} calls {what}", f"{when} call {what}")
         yield Candidate(("calls", *gone, "", *come), scopes[1], says, _REASON, items, OTHER_NUMBERS)
+
+
+def _exchanged(side: Side, ops: list[Op], count: int) -> list[Op]:
+    """The `count` unpaired ops of one function that the module also calls elsewhere, or none."""
+    unpaired = [op for op in ops if op not in side.partner and op.traits.family != "view"]
+    return unpaired if len(unpaired) == count and len({op.source for op in unpaired}) == 1 else []
