@@ -203,7 +203,8 @@ def _reading(rewrite: Classified, slot: OperandChange) -> str:
         return f"{reader} {'gains' if slot.new else 'loses'} operand {slot.port}, {old or new}"
     if not rewrite.keeps_value(slot):
         if old == new:
-            old, new = _numbered(before, old, slot.old), _numbered(after, new, slot.new)
+            old = _numbered(before, old, slot.old, "(was %{})")
+            new = _numbered(after, new, slot.new, "%{}")
         return f"{reader} now reads {new} as operand {slot.port}, not {old}"
     was = _way(before, rewrite.pairing.forward, slot.old[0], "")
     now = _way(after, rewrite.pairing.backward, slot.new[0], "a new ")
@@ -212,13 +213,14 @@ def _reading(rewrite: Classified, slot: OperandChange) -> str:
     )
 
 
-def _numbered(graph: Graph, name: object, operand: tuple[int, int]) -> str:
+def _numbered(graph: Graph, name: object, operand: tuple[int, int], number: str) -> str:
     """Tells apart two values of one name, by the numbers that `harness show` prints."""
     origin, output = graph.origin(*operand)
     op = graph.ops[origin]
     if op is None:
         return graph.names[origin]
-    return f"{'output ' + str(output) + ' of ' if len(op.outputs) > 1 else ''}{name} %{op.index}"
+    which = f"output {output} of " if len(op.outputs) > 1 else ""
+    return f"{which}{name} {number.format(op.index)}"
 
 
 def _way(graph: Graph, partners: list[int], node: int, article: str) -> str:

@@ -1,4 +1,4 @@
-"""Small edits to a forward method's arithmetic, compiled here: each is one finding."""
+"""Small edits to a forward method's arithmetic, compiled here, and what they are called."""
 
 from functools import lru_cache
 
@@ -54,3 +54,12 @@ def test_one_of_two_additions_becomes_a_subtraction():
     assert finding.summary.endswith("now calls sub in place of add")
     (finding,) = compare(capture("subtracted"), capture("base")).major
     assert finding.summary.endswith("now calls add in place of sub")
+
+
+def test_a_layer_that_is_skipped_is_not_a_bias_that_is_gone():
+    model = Gated(FORMULAS["base"])
+    model.second = torch.nn.Identity()
+    skipped = written(model, torch.ones(2, 4), torch.ones(2, 4), train=True)
+    diff = compare(capture("base"), skipped)
+    assert diff.major[0].summary == "second: Linear became Identity"
+    assert "bias" not in str(diff)

@@ -134,6 +134,8 @@ def biases(before: Side, after: Side) -> Iterator[Candidate]:
             ops = side.forward_readers(weight)
             if not all(len(op.inputs) > 2 or op.traits.sums for op in ops):
                 continue
+            if any(_has_own_matrix(side, op) for op in ops):
+                continue  # The whole layer comes or goes.
             items = gradients.ops_for([weight])
             items.update([weight], ops)
             for op in ops:
@@ -143,6 +145,12 @@ def biases(before: Side, after: Side) -> Iterator[Candidate]:
             says = of_places(f"is {side.state}", f"are {side.state}")
             key, reason = ("bias", side.is_after), "the model has other weights"
             yield Candidate(key, _name(side, weight), says, reason, items, OWN_CHANGES)
+
+
+def _has_own_matrix(side: Side, op: Op) -> bool:
+    """Whether it reads a weight of several axes that the other program lacks."""
+    weights = (tensor for tensor in map(origin, op.inputs) if tensor.role == "weight")
+    return any(len(each.shape or ()) > 1 and not side.same_source(each) for each in weights)
 
 
 def _name(side: Side, weight: Tensor) -> str:
