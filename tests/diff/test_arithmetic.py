@@ -9,7 +9,7 @@ from harness.diff import compare
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.live_torch
 
-from tests.child.torch_models import written  # noqa: E402
+from tests.child.torch_models import Calling, written  # noqa: E402
 
 FORMULAS = {
     "base": lambda x, y, gate: (x * gate + y).tanh() + x,
@@ -56,10 +56,21 @@ def test_one_of_two_additions_becomes_a_subtraction():
     assert finding.summary.endswith("now calls add in place of sub")
 
 
-def test_a_layer_that_is_skipped_is_not_a_bias_that_is_gone():
-    model = Gated(FORMULAS["base"])
-    model.second = torch.nn.Identity()
-    skipped = written(model, torch.ones(2, 4), torch.ones(2, 4), train=True)
-    diff = compare(capture("base"), skipped)
-    assert diff.major[0].summary == "second: Linear became Identity"
-    assert "bias" not in str(diff)
+class Residual(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.branch = torch.nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.branch(x.tanh()) + x
+
+
+@pytest.mark.parametrize("layer", [torch.nn.Linear(4, 4), torch.nn.LayerNorm(4)])
+def test_a_layer_that_is_skipped_is_no_bias_or_residual_that_is_gone(layer):
+    def program(middle):
+        layers = torch.nn.Linear(6, 4), Residual(), middle, torch.nn.Linear(4, 3)
+        model = torch.nn.Sequential(*layers, Calling(lambda x: x.square().sum()))
+        return written(model, torch.ones(2, 6), train=True)
+
+    (finding,) = compare(program(layer), program(torch.nn.Identity())).major
+    assert finding.summary == f"module 2: {type(layer).__name__} became Identity"

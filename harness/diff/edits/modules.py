@@ -40,12 +40,21 @@ def residuals(before: Side, after: Side) -> Iterator[Candidate]:
         sums = [op for op in side.unpaired if op.traits.sums]
         for op in sums:
             if side.is_forward(op) and _is_residual(op) and side.partner.keys() >= {*producers(op)}:
+                # The matcher may have given its partner to another sum.
+                others = _residuals_in(side.other, side.same_module(op.scope))
+                if _residuals_in(side, op.scope) <= others:
+                    continue
                 size = op.outputs[0].elements
                 gradients = (s for s in sums if s.backward or not side.is_forward(s))
                 items = [op, *(each for each in gradients if each.outputs[0].elements == size)]
                 says = at_places(f"a residual connection is {side.state}")
                 key = "residual", side.is_after
                 yield Candidate(key, op.scope, says, _REASON, items, OWN_CHANGES)
+
+
+def _residuals_in(side: Side, scope: str) -> int:
+    sums = (op for op in side.scopes.get(scope, ()) if op.traits.sums and side.is_forward(op))
+    return sum(map(_is_residual, sums))
 
 
 def _is_residual(op: Op) -> bool:

@@ -154,6 +154,7 @@ class Side:
     def with_helpers(self, items: Iterable[Item]) -> set[Item]:
         """With the unpaired ops and sources that only feed these, or sum their gradients."""
         found = set(items)
+        found.update([op for item in found if isinstance(item, Op) for op in self._displaced(item)])
         waiting = list(found)
         for item in waiting:
             for other in self.near(item):
@@ -164,6 +165,14 @@ class Side:
                 ops = views_and_casts(item)
                 found.update(op for op in ops if op.family == "cast" and op not in self.partner)
         return found
+
+    def _displaced(self, op: Op) -> list[Op]:
+        """If its partner is in another module: that module's like ops that were left unpaired."""
+        partner = self.partner_op(op)
+        if not partner or partner.scope == op.scope or not self.is_forward(op):
+            return []
+        alike = (each for each in self.scopes.get(partner.scope, ()) if each.type == op.type)
+        return [each for each in alike if each not in self.partner and self.is_forward(each)]
 
     def _helps(self, item: Item, found: set[Item]) -> bool:
         served = self.near(item) if isinstance(item, Tensor) else readers(item)

@@ -134,8 +134,8 @@ def biases(before: Side, after: Side) -> Iterator[Candidate]:
             ops = side.forward_readers(weight)
             if not all(len(op.inputs) > 2 or op.traits.sums for op in ops):
                 continue
-            if any(_has_own_matrix(side, op) for op in ops):
-                continue  # The whole layer comes or goes.
+            if _goes_with_its_layer(side, weight):
+                continue
             items = gradients.ops_for([weight])
             items.update([weight], ops)
             for op in ops:
@@ -147,10 +147,11 @@ def biases(before: Side, after: Side) -> Iterator[Candidate]:
             yield Candidate(key, _name(side, weight), says, reason, items, OWN_CHANGES)
 
 
-def _has_own_matrix(side: Side, op: Op) -> bool:
-    """Whether it reads a weight of several axes that the other program lacks."""
-    weights = (tensor for tensor in map(origin, op.inputs) if tensor.role == "weight")
-    return any(len(each.shape or ()) > 1 and not side.same_source(each) for each in weights)
+def _goes_with_its_layer(side: Side, bias: Tensor) -> bool:
+    """Whether its module has other weights, and the other program lacks them all."""
+    module = _name(side, bias).rpartition(".")[0]
+    weights = [each for each in _weights(side) if _name(side, each).rpartition(".")[0] == module]
+    return len(weights) > 1 and not any(map(side.same_source, weights))
 
 
 def _name(side: Side, weight: Tensor) -> str:
