@@ -15,6 +15,7 @@ FORMULAS = {
     "base": lambda x, y, gate: (x * gate + y).tanh() + x,
     "halved": lambda x, y, gate: (x * 0.5 + y).tanh() + x,
     "doubled": lambda x, y, gate: (x * 2.0 + y).tanh() + x,
+    "doubled by an int": lambda x, y, gate: (x * 2 + y).tanh() + x,
     "subtracted": lambda x, y, gate: (x * gate - y).tanh() + x,
 }
 
@@ -47,6 +48,17 @@ def test_a_tensor_in_place_of_a_number():
     (finding,) = compare(capture("halved"), capture("base")).major
     assert "gains operand 1" in finding.summary
     assert "other = 0.5 dropped" in " ".join(finding.consequences)
+
+
+def test_a_whole_number_is_the_same_as_a_float():
+    (finding,) = compare(capture("doubled"), capture("doubled by an int")).findings
+    assert (finding.severity, finding.risk) == ("minor", "none")
+
+
+def test_unless_it_changes_the_dtype():
+    counts = torch.ones(4, dtype=torch.int64)
+    diff = compare(written(lambda x: x * 2, counts), written(lambda x: x * 2.0, counts))
+    assert [finding.risk for finding in diff.major] == ["results"]
 
 
 def test_one_of_two_additions_becomes_a_subtraction():

@@ -36,6 +36,7 @@ class Fx(Dialect):
     has_unknown_cost = staticmethod(costs.has_unknown_cost)
     is_checkpoint = staticmethod(checkpoints.is_checkpoint)
     literals = staticmethod(operands.literals)
+    harmless = staticmethod(operands.harmless)
     permutation = staticmethod(operands.permutation)
     unchanged_operand = staticmethod(operands.unchanged_operand)
     operation = staticmethod(operations.operation)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from harness.dialects.fx.records import NOT_FINITE
+from harness.ir.dialect import Change, Harmless
 from harness.ir.flow import earlier_forms
 from harness.ir.model import Op, Tensor
 
@@ -31,6 +32,14 @@ def literals(op: Op) -> Iterator[float]:
     for name, number in op.attributes.items():
         if name in _NUMBERS and (isinstance(number, (int, float)) or number in NOT_FINITE):
             yield float(number) if isinstance(number, str) else number
+
+
+def harmless(changes: Sequence[Change], op: Op) -> Iterator[Harmless]:
+    """A number that goes between 2 and 2.0. If the result's dtype changes, that is a finding."""
+    for change in changes:
+        name, was, now = change
+        if name in (*_NUMBERS, "alpha", "beta") and (was == f"{now}.0" or now == f"{was}.0"):
+            yield Harmless((change,))  # Not symmetric, or its released id would change.
 
 
 def permutation(op: Op) -> Sequence[int] | None:
