@@ -38,8 +38,7 @@ def _follow_composites(pairing: Pairing, drafts: Sequence[Draft]) -> None:
     for draft in drafts if composites else ():
         if any(site.around or not site.news for site in draft.sites):
             continue
-        nodes = [node for site in draft.sites for node in site.news]
-        nodes = [node for node in nodes if pairing.after.roles[node] != VIEW] or nodes
+        nodes = [node for node in draft.news if pairing.after.roles[node] != VIEW] or draft.news
         if all(node in composites for node in nodes):
             places = dict.fromkeys(composites[node] for node in nodes)
             ((cause, count),) = Counter(composite for composite, _ in places).most_common(1)
@@ -79,14 +78,14 @@ def _follow_moves(pairing: Pairing, drafts: Sequence[Draft]) -> tuple[list[Draft
     transports = [draft for draft in drafts if _is_transport(pairing, draft)]
     moves = [draft for draft in moves if draft not in transports]
     between_ipus = [draft for draft in moves if draft.aspect == PlacementField.IPU]
-    moved = _nodes_after(moves)
+    moved = {node for draft in moves for node in draft.news}
     users = lru_cache(maxsize=None)(partial(_users, pairing))
     ends = {
         d: [_ends(pairing, d.kind, site, users) & moved for site in d.sites] for d in transports
     }
     ends = {draft: sets for draft, sets in ends.items() if all(sets)}
     reached = {node for sets in ends.values() for nodes in sets for node in nodes}
-    causes = [draft for draft in moves if not reached.isdisjoint(_nodes_after([draft]))]
+    causes = [draft for draft in moves if not reached.isdisjoint(draft.news)]
     followers = list(ends)
     if between_ipus and _renumbers_stages(pairing):
         followers += [draft for draft in moves if draft.aspect == PlacementField.STAGE]
@@ -108,10 +107,6 @@ def _follow_moves(pairing: Pairing, drafts: Sequence[Draft]) -> tuple[list[Draft
     )
     cause.consequences += passthrough_counts(old, new, views=False)
     return causes, [cause]
-
-
-def _nodes_after(drafts: Sequence[Draft]) -> set[int]:
-    return {node for draft in drafts for site in draft.sites for node in site.news}
 
 
 def _is_transport(pairing: Pairing, draft: Draft) -> bool:

@@ -97,8 +97,9 @@ def _note_released(drafts: list[Draft]) -> None:
 def _edited_pairs(pairing: Pairing, draft: Draft) -> list[Pair]:
     """A tensor that no op produces stands for the ops that read it."""
     after = pairing.after
-    nodes = (node for site in draft.sites for node in site.news)
-    ops = (op for node in nodes for op in ([node] if after.ops[node] else after.readers_of(node)))
+    ops = (
+        op for node in draft.news for op in ([node] if after.ops[node] else after.readers_of(node))
+    )
     return [(pairing.backward[new], new) for new in ops]
 
 

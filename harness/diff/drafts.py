@@ -72,6 +72,11 @@ class Draft:
         """The finding that it is shown under, or itself."""
         return self.cause.root if self.cause else self
 
+    @property
+    def news(self) -> list[int]:
+        """Its nodes in `after`, site by site."""
+        return [node for site in self.sites for node in site.news]
+
     def rate(self, risk: Risk, reason: str, *, keeps_id: bool = False) -> Draft:
         self.risk, self.reason, self.keeps_id = risk, reason, keeps_id
         return self

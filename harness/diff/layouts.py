@@ -38,7 +38,7 @@ def _describe(
     changed = {n: (a, b) for n, a, b in pairs if sort.compared(a) != sort.compared(b)}
     if all(after.roles[node] == VIEW for node in changed):
         return
-    edited = {node: d for d in drafts for site in d.sites for node in site.news}
+    edited = {node: d for d in drafts for node in d.news}
     # For each node that a change reaches: the finding, or else the node, where it starts.
     starts: dict[int, Draft | int] = {}
     for node, edges in enumerate(after.inputs):

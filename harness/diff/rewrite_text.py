@@ -77,7 +77,7 @@ def _draft(kind: Kind, key: object, alike: list[Classified]) -> Draft:
     elif kind in STASHING | COPYING:
         draft.summary = transport_summary(kind, part, len(alike))
     else:
-        draft.summary = _summary(first)
+        draft.summary = _summary(first, kind)
     if kind in (Kind.INSERTED, Kind.REMOVED):
         name, *others = {_predecessor(e.new if kind == Kind.INSERTED else e.old) for e in alike}
         draft.summary += f" after {name}" if name and not others else ""
@@ -102,13 +102,13 @@ def _site(rewrite: Classified) -> Occurrence:
     return Occurrence([*olds, *readers], [*news, *readers.values()], where, rewrite.around)
 
 
-def _summary(rewrite: Classified) -> str:
-    if rewrite.kind == Kind.REWIRED:
+def _summary(rewrite: Classified, kind: Kind) -> str:
+    if kind == Kind.REWIRED:
         return _rewiring(rewrite)
     gone, come = map(tally, rewrite.types())
-    if rewrite.kind in (Kind.INSERTED, Kind.REMOVED):
-        return f"{come if rewrite.kind == Kind.INSERTED else gone} {rewrite.kind}"
-    return f"{gone} {rewrite.kind} {'by' if rewrite.kind == Kind.REPLACED else 'into'} {come}"
+    if kind in (Kind.INSERTED, Kind.REMOVED):
+        return f"{come if kind == Kind.INSERTED else gone} {kind}"
+    return f"{gone} {kind} {'by' if kind == Kind.REPLACED else 'into'} {come}"
 
 
 def _no_op(rewrite: Classified) -> str:
@@ -141,8 +141,7 @@ def _correct_fusion(draft: Draft, rewrite: Classified) -> None:
     if draft.kind in (Kind.FUSED, Kind.SPLIT) and one.types.keys() <= many.types.keys():
         had, has = (any(op.family in PRODUCTS for op in part.compute_ops) for part in (many, one))
         if had and not has:
-            gone, come = map(tally, rewrite.types())
-            draft.kind, draft.summary = Kind.REPLACED, f"{gone} replaced by {come}"
+            draft.kind, draft.summary = Kind.REPLACED, _summary(rewrite, Kind.REPLACED)
 
 
 def _predecessor(part: Subgraph) -> str:

@@ -148,7 +148,7 @@ class _Tracer:
         return draft
 
     def _list_under(self, draft: Draft, nodes: list[int]) -> None:
-        own = {node for site in draft.sites for node in site.news}
+        own = set(draft.news)
         work = [node for node in nodes if self.after.roles[node] != VIEW]
         if nodes and set(nodes) <= own and len(nodes) == 1:
             was, now = self.changed[nodes[0]]

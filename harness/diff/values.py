@@ -29,7 +29,7 @@ def describe_values(pairing: Pairing, drafts: list[Draft]) -> list[Draft]:
         for _, reader, _ in after.readers[site.news[0]]
     }
     for draft in roots(drafts) if found else ():
-        causes = [readers.get(node) for site in draft.sites for node in site.news]
+        causes = [readers.get(node) for node in draft.news]
         if draft.attributes and None not in causes and _restate_values(pairing, draft):
             draft.cause = causes[0]
     return found

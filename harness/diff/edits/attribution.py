@@ -172,7 +172,7 @@ def _read(before: Side, after: Side, draft: Draft, owned: Collection[Item]) -> I
         for item in (side.items[node] for node in nodes):
             if isinstance(item, Tensor) and item.role == "weight" and not side.same_source(item):
                 yield item
-    for item in (after.items[node] for site in draft.sites for node in site.news):
+    for item in (after.items[node] for node in draft.news):
         if isinstance(item, Op) and item not in owned and after.is_forward(item):
             yield from () if _is_view(item) else after.rewired(item)
 

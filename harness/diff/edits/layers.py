@@ -150,7 +150,7 @@ def epsilons(before: Side, after: Side) -> Iterator[Candidate]:
 def follow_groups(pairing: Pairing, after: Side, others: Sequence[Draft]) -> None:
     """Names the change of shape that is a norm's number of groups, and lists the rest under it."""
     for cause in (draft for draft in roots(others) if draft.kind == Kind.SHAPE_CHANGED):
-        ops = [op for site in cause.sites for node in site.news if (op := after.graph.ops[node])]
+        ops = [op for node in cause.news if (op := after.graph.ops[node])]
         steps = {(op.scope, op.source): step for op in ops if (step := _regrouping(after, op))}
         if not steps or any((op.scope, op.source) not in steps for op in ops):
             continue

@@ -86,9 +86,10 @@ def calls(before: Side, after: Side) -> Iterator[Candidate]:
             [op for op in own if op.source not in others and op.traits.family != "view"]
             for own, others in zip(ops, known[::-1])
         ]
-        if bool(changed[0]) != bool(changed[1]):
-            kept = int(bool(changed[0]))
-            changed[kept] = _exchanged(sides[kept], ops[kept], len(changed[1 - kept]))
+        changed = [
+            own or _exchanged(side, forward, len(others))
+            for side, forward, own, others in zip(sides, ops, changed, changed[::-1])
+        ]
         gone, come = (sorted({op.source for op in own}) for own in changed)
         are_known = all(side.program.modules for side in sides)
         if not are_known or not 0 < len(gone + come) <= _FEW_CALLS:

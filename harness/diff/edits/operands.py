@@ -15,19 +15,15 @@ def follow_numbers(pairing: Pairing, others: Sequence[Draft]) -> None:
     """Join the two findings. The one that says what is read now leads, so that its id holds it."""
     numbers = [draft for draft in roots(others) if draft.attributes]
     for number in numbers:
-        readers = _readers(number)
+        readers = set(number.news)
         gains = {_operands_gained(pairing, node) for node in readers}
         rewrites = [draft for draft in roots(others) if draft.kind in _READING]
         if gains == {len(number.attributes)}:
-            number.cause = next((each for each in rewrites if readers <= _readers(each)), None)
+            number.cause = next((each for each in rewrites if readers <= set(each.news)), None)
         elif gains == {-len(number.attributes)}:
             for each in rewrites:
-                if each.kind == Kind.REWIRED and _readers(each) <= readers:
+                if each.kind == Kind.REWIRED and set(each.news) <= readers:
                     each.cause = number
-
-
-def _readers(draft: Draft) -> set[int]:
-    return {node for site in draft.sites for node in site.news}
 
 
 def _operands_gained(pairing: Pairing, node: int) -> int | None:
