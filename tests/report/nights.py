@@ -5,6 +5,7 @@ import json
 from msgspec.structs import replace
 
 from harness.diff import compare
+from harness.report.outcome import RunOutcome
 from harness.store import FORMAT, Case, Check, Entry, Manifest, Origin, Run, TestResult
 from harness.store.records import CheckKind, PastResult, Status, TargetRecord
 from tests.recordings import recording, recording_text
@@ -99,3 +100,7 @@ def named(name, program="mlp-sgd"):
         for tensor in op["inputs"] + op["outputs"]:
             tensor["name"] += name
     return json.dumps(graphs)
+
+
+def outcome(night):
+    return RunOutcome(night.run)

@@ -1,23 +1,17 @@
+"""A run's headline and causes, and how they stand to those of the run before."""
+
 import shlex
 import xml.etree.ElementTree as ET
 
 import pytest
 
-from harness.cli import run
-from harness.report import commands
 from harness.report.junit import junit
-from harness.report.matrix import STATES, matrix_of
-from harness.report.outcome import RunOutcome
 from harness.report.summary import summary
 from harness.report.terminal import run_lines
 from harness.store import Check
 from harness.store.failures import carried_forward
 from harness.store.records import PastResult
-from tests.report.nights import NASTY, TORCH, Night, node_id, recorded
-
-
-def outcome(night):
-    return RunOutcome(night.run)
+from tests.report.nights import TORCH, Night, node_id, outcome, recorded
 
 
 def finding(identity="f1", summary="Relu replaced by Gelu", waived="", severity="major", **more):
@@ -200,83 +194,6 @@ def test_a_cause_is_the_telling_line_of_a_message(tmp_path, message, gist):
     night = Night(tmp_path, TORCH)
     night.result(TORCH, "a", "failed", message=message)
     assert cases(outcome(night).failures) == [(gist, ["a"])]
-
-
-def test_the_matrix_blames_only_the_aspect_at_fault_and_never_passes_a_replay(tmp_path):
-    old = recorded("2.6")
-    night = Night(tmp_path, old, TORCH)
-    night.result(old, "a")
-    night.result(old, "a", "skipped", aspect="numerics")
-    night.result(TORCH, "a", "passed", Check("timing", "no_baseline", "new box"), aspect="speed")
-    night.result(TORCH, "b", "failed", Check("health", "failed", "cycle"), aspect="numerics")
-
-    matrix = matrix_of(outcome(night))
-    assert list(matrix) == ["b", "a"]
-    assert list(matrix["a"][old.name].values()) == ["replayed", "skipped", "absent"]
-    assert list(matrix["a"]["torch"].values()) == ["absent", "absent", "no_baseline"]
-    assert list(matrix["b"]["torch"].values()) == ["failed", "skipped", "absent"]
-
-
-def test_no_two_states_share_a_glyph():
-    assert len({glyph for glyph, _ in STATES.values()}) == len(STATES)
-
-
-def test_replays_are_labelled_in_junit_and_markdown(tmp_path):
-    old = recorded("2.6")
-    night = Night(tmp_path, old, TORCH)
-    night.result(old, "a", "failed", message="trouble")
-    night.result(TORCH, "a")
-
-    replayed, live = ET.fromstring(junit(outcome(night)))
-    assert replayed.get("name") == "recorded-2.6 (replayed)"
-    assert replayed.find("testcase").get("name").endswith("(replayed)")
-    assert replayed.find(".//property[@name='replayed']").get("value") == "true"
-    assert b"(replayed)" not in ET.tostring(live)
-    assert "`a` on `recorded-2.6 (replayed)`" in summary(outcome(night))
-
-
-def test_names_stay_text_in_junit_and_markdown(tmp_path):
-    night = Night(tmp_path, TORCH)
-    night.result(TORCH, "``x`` @all\n# [a](b)", "failed", message=NASTY)
-
-    failure = ET.fromstring(junit(outcome(night))).find(".//failure")
-    assert failure.text == NASTY.replace("\x1b", r"\x1b").replace("\0", r"\x00")
-    assert "  - ``` ``x`` @all\\n# [a](b) ``` on `torch`\n" in summary(outcome(night))
-
-
-def test_the_summary_of_a_disaster_is_still_short(tmp_path):
-    night = Night(tmp_path, TORCH, planned=[f"lost{n}" for n in range(500)])
-    for number in range(30):
-        night.result(TORCH, f"case{number}", "failed", message=f"{number} " * 5000)
-
-    text = summary(outcome(night))
-    assert len(text) < 4000
-    assert "and 20 more" in text and "and 490 more" in text
-
-
-@pytest.mark.parametrize("name", ["$(reboot); 'x' \"y\" `z`\n", "-rf"])
-def test_commands_pass_names_through_a_shell_unchanged(tmp_path, monkeypatch, name):
-    monkeypatch.chdir(tmp_path)
-    words = shlex.split(commands.accept_case(tmp_path / "my run", "t", name, "ir"))
-    assert words[:5] == ["harness", "accept", "my run", "--target", "t"]
-    assert words[5:-4] == ([f"--case={name}"] if name == "-rf" else ["--case", name])
-
-
-def test_harness_run_understands_every_option_of_a_rerun():
-    options = {"against": "poplar-2.6-ipu2", "time_against": "-old", "strict": True}
-    words = shlex.split(commands.rerun(["new"], ["t.py::test[new-$x y]"], **options))
-    understood = run.command.make_context("run", words[2:]).params
-    expected = {**options, "target": ("new",), "pytest_arguments": ("t.py::test[new-$x y]",)}
-    assert {name: understood[name] for name in expected} == expected
-
-
-def test_a_rerun_names_only_the_options_that_were_used():
-    assert commands.rerun(["new"], ["t.py::test[new]"], against="", time_against="old") == (
-        "harness run --target new --time-against old --full 't.py::test[new]'"
-    )
-    assert commands.rerun(["in-process"], ["t.py::test"], strict=True) == (
-        "harness run --strict --full t.py::test"
-    )
 
 
 def test_a_failed_invariant_is_not_hidden_by_the_findings_beside_it(tmp_path):
